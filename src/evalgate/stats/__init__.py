@@ -1,0 +1,44 @@
+"""The statistics behind every verdict: pure functions of per-case summaries.
+
+docs/statistics.md explains the method and gives its measured error rates.
+"""
+
+from evalgate.stats.across_cases import (
+    Alternative,
+    Difference,
+    Interval,
+    mean_interval,
+    paired_test,
+    welch_test,
+)
+from evalgate.stats.diff import DETECT_DROP, MAX_DROP, Assessment, Change, Decision, assess
+from evalgate.stats.growth import GROWTH_LIMIT, Growth, growth
+from evalgate.stats.labels import Label, label_cases
+from evalgate.stats.plan import MAX_REPEATS, snapshot_batch
+from evalgate.stats.ratchet import best_score, fell_from_best
+from evalgate.stats.samples import Samples
+
+__all__ = [
+    "DETECT_DROP",
+    "GROWTH_LIMIT",
+    "MAX_DROP",
+    "MAX_REPEATS",
+    "Alternative",
+    "Assessment",
+    "Change",
+    "Decision",
+    "Difference",
+    "Growth",
+    "Interval",
+    "Label",
+    "Samples",
+    "assess",
+    "best_score",
+    "fell_from_best",
+    "growth",
+    "label_cases",
+    "mean_interval",
+    "paired_test",
+    "snapshot_batch",
+    "welch_test",
+]
