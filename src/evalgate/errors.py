@@ -1,0 +1,33 @@
+"""The errors that end a command with one message and an exit code."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class EvalgateError(Exception):
+    """A problem that a user can act on. The message gives the place, the problem and the fix."""
+
+    exit_code = 2
+
+    def __init__(self, message: str, place: object = "") -> None:
+        super().__init__(f"{place}: {message}" if place else message)
+
+
+class UsageError(EvalgateError):
+    """Bad usage, configuration or input."""
+
+
+class InconclusiveError(EvalgateError):
+    """The data is too thin or too damaged for a verdict."""
+
+    exit_code = 3
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest choice, or else lists the choices."""
+    known = sorted(choices)
+    if nearest := get_close_matches(word, known, n=1):
+        return f'Did you mean "{nearest[0]}"?'
+    if not known:
+        return "There are none."
+    return f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else ''}."

@@ -1,0 +1,1 @@
+"""Reading and writing plain files, with no knowledge of what they hold."""

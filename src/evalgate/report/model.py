@@ -1,0 +1,80 @@
+"""The report that every command returns and every renderer takes."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from evalgate.redaction import redact
+from evalgate.trials import Trial, Usage, no_usage
+from evalgate.values import to_json
+
+FORMAT = 1
+Verdict = Literal["pass", "fail", "inconclusive"]
+EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
+
+
+class Section(Struct, omit_defaults=True):
+    """What a person reads: a table, or text. Cells are plain text, never markup."""
+
+    title: str = ""
+    columns: list[str] = []  # may be empty for a table with no header
+    rows: list[list[str]] = []
+    text: str = ""
+    syntax: Literal["prose", "verbatim", "diff"] = "prose"  # only prose is wrapped
+
+
+class Outcome(Struct, omit_defaults=True):
+    """One case or rule, as JUnit, annotations and pytest show it."""
+
+    group: str
+    name: str
+    status: Literal["passed", "failed", "error", "skipped"]
+    message: str = ""
+    seconds: float = 0.0
+
+
+class Totals(Struct):
+    """What a run took. Usage counts only the calls that were really made."""
+
+    cases: int = 0
+    trials: int = 0
+    calls: int = 0
+    reused: int = 0
+    usage: Usage = msgspec.field(default_factory=no_usage)
+    seconds: float = 0.0
+
+    def add(self, trial: Trial) -> None:
+        self.trials += 1
+        for call in trial.all_calls():
+            if call.reused:
+                self.reused += 1
+            else:
+                self.calls += 1
+                self.usage += call.usage
+
+
+class Report(Struct):
+    kind: str  # the command: run, snapshot, diff, gate, analyze...
+    headline: str  # one sentence, without the verdict
+    verdict: Verdict | None = None  # None where a command only measures or lists
+    workflow: str = ""
+    sections: list[Section] = []
+    notes: list[str] = []
+    next: str = ""  # the command to run next
+    totals: Totals | None = None
+    traces: list[str] = []  # the trials behind it
+    outcomes: list[Outcome] = []
+    data: dict[str, Any] = {}  # results for programs; its keys join the top level of the JSON
+    answer: str | None = None  # a single input's output, which alone goes to stdout
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    def to_json(self) -> str:
+        """Return the report for programs. Sections only repeat `data` for people."""
+        fields = msgspec.structs.asdict(self)
+        del fields["sections"]
+        data = fields.pop("data")
+        return redact(to_json({"format": FORMAT, **fields, **data}).decode())

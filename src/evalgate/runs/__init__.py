@@ -1,0 +1,1 @@
+"""From options to finished trials: what every command that runs a workflow shares."""

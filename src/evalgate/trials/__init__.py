@@ -1,0 +1,51 @@
+"""The trial record, with its one reader and one writer."""
+
+from evalgate.trials.calls import (
+    Call,
+    Message,
+    Record,
+    Reply,
+    Request,
+    ToolCall,
+    ToolSpec,
+    Usage,
+    no_usage,
+)
+from evalgate.trials.record import (
+    FORMAT,
+    Attempt,
+    CaseRecord,
+    Fault,
+    Run,
+    RunKind,
+    Score,
+    Source,
+    Status,
+    StepRecord,
+    SystemRecord,
+    Trial,
+)
+
+__all__ = [
+    "FORMAT",
+    "Attempt",
+    "Call",
+    "CaseRecord",
+    "Fault",
+    "Message",
+    "Record",
+    "Reply",
+    "Request",
+    "Run",
+    "RunKind",
+    "Score",
+    "Source",
+    "Status",
+    "StepRecord",
+    "SystemRecord",
+    "ToolCall",
+    "ToolSpec",
+    "Trial",
+    "Usage",
+    "no_usage",
+]

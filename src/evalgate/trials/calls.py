@@ -1,0 +1,99 @@
+"""The record of one model call, in terms that no provider owns."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    """Fields at their default are left out of a line; unknown fields are ignored."""
+
+
+class Usage(Record):
+    """None means unknown, never zero."""
+
+    input_tokens: int | None = None  # the whole prompt, cached tokens included
+    output_tokens: int | None = None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = None
+
+    @property
+    def tokens(self) -> int | None:
+        return _known_sum(self.input_tokens, self.output_tokens)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            _known_sum(self.input_tokens, other.input_tokens),
+            _known_sum(self.output_tokens, other.output_tokens),
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            _known_sum(self.cost_usd, other.cost_usd),
+        )
+
+
+def _known_sum(first: Any, second: Any) -> Any:
+    return None if first is None or second is None else first + second
+
+
+def no_usage() -> Usage:
+    """Return the start of a sum."""
+    return Usage(0, 0, cost_usd=0.0)
+
+
+class ToolSpec(Record):
+    name: str
+    description: str = ""
+    schema: dict[str, Any] | None = None  # None: the provider runs it, as with web_search
+
+
+class ToolCall(Record):
+    name: str
+    arguments: Any = None
+    id: str = ""
+    result: str | None = None
+    is_error: bool = False
+    seconds: float = 0.0
+
+
+class Message(Record):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str = ""
+    is_error: bool = False
+    blocks: Any = None  # the provider's own content, which a tool loop must send back unchanged
+
+
+class Request(Record):
+    messages: list[Message]
+    system: str = ""
+    tools: list[ToolSpec] = []
+    max_tokens: int | None = None
+    effort: str | None = None
+    thinking: str | int | None = None
+    stop: list[str] = []
+    schema: dict[str, Any] | None = None
+    params: dict[str, Any] = {}
+
+
+class Reply(Record):
+    text: str = ""  # reasoning is never part of it
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = []
+    stop_reason: str = "end_turn"  # in Anthropic's words: tool_use, max_tokens, refusal...
+    blocks: Any = None
+
+
+class Call(Record):
+    id: str  # of the reply: it survives reuse, so that one reply is never two samples
+    backend: str
+    model: str  # the full id
+    usage: Usage
+    purpose: Literal["step", "judge", "proposer"] = "step"
+    key: str = ""  # digest of back end, model and request
+    endpoint: str = ""  # digest of the address
+    request: Request | None = None  # None in trials imported from formats that lack it
+    reply: Reply | None = None
+    seconds: float = 0.0
+    reused: bool = False

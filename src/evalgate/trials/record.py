@@ -1,0 +1,150 @@
+"""The trial: one case x variant x repeat, as one self-contained JSONL line."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from evalgate.trials.calls import Call, Record, ToolCall, Usage, no_usage
+from evalgate.values import digest
+
+FORMAT = 1
+Status = Literal["passed", "failed", "error"]
+# Gates pick among `run`, `diff` and `imported`; the others are not evidence about today's system.
+RunKind = Literal["run", "snapshot", "diff", "ab-test", "improve", "recheck", "step", "imported"]
+
+
+class Fault(Record):
+    """Why a step gave no usable output.
+
+    With status `error`: rate_limit, provider, auth, timeout, budget, replay_miss, judge, check.
+    With status `failed`: crash, truncation, refusal, tool_loop, denied.
+    """
+
+    kind: str
+    message: str
+
+
+class Score(Record):
+    name: str  # unique in a trial; on a step it is STEP.NAME
+    type: str
+    score: float | None  # from 0 to 1; None when the check itself failed
+    passed: bool
+    reason: str = ""
+    step: str = ""  # whose output was looked at
+    required: bool = True
+    digest: str = ""  # of the check, to tell when it was edited
+    message: str = ""  # the check's own message: the workflow's words, never a user's data
+    skipped: bool = False  # not reached, as something failed earlier; it counts as 0
+
+
+class Source(Record):
+    """A retrieved passage."""
+
+    source: str
+    text: str = ""
+    score: float = 0.0
+    id: str = ""
+
+
+class Attempt(Record):
+    """One try at a step. Later ones are repairs."""
+
+    output: Any = None
+    calls: list[Call] = []
+    tool_calls: list[ToolCall] = []
+    sources: list[Source] = []
+    scores: list[Score] = []
+    fault: Fault | None = None
+    seconds: float = 0.0
+
+
+class StepRecord(Record):
+    id: str
+    status: Literal["passed", "failed", "flagged", "skipped", "error"]
+    attempts: list[Attempt] = []
+    kind: str = "model"
+    role: str = ""
+    turn: int = 0
+    offset: float = 0.0  # seconds from the trial's start
+    seconds: float = 0.0
+
+    @property
+    def output(self) -> Any:
+        return self.attempts[-1].output if self.attempts else None
+
+
+class CaseRecord(Record):
+    id: str
+    digest: str
+    input: Any = None
+    expected: Any = None
+    tags: list[str] = []
+    split: str | None = None
+    variables: dict[str, Any] = {}
+    ad_hoc: bool = False  # not from a cases file, so its output stays out of snapshots
+
+
+class Run(Record):
+    id: str  # sorts by starting time
+    planned: int  # trials so far; an adaptive run raises it with each round
+    kind: RunKind = "run"
+    commit: str | None = None
+    cases: int = 0  # how many the workflow has, before any selection
+    shard: tuple[int, int] | None = None  # (I, N), from 1
+    selection: str = ""  # digest of the cases chosen before sharding: the same in every shard
+
+
+class SystemRecord(Record):
+    """What was under test."""
+
+    digest: str  # of everything below, the steps and their settings
+    prompts: str = ""
+    checks: str = ""
+    backend: str = ""
+    model: str = ""
+    effort: str | None = None
+    opaque: bool = False  # it runs code or services whose changes no digest can see
+
+
+class Trial(Record):
+    format: int
+    run: Run
+    workflow: str
+    variant: str
+    case: CaseRecord
+    repeat: int
+    status: Status
+    system: SystemRecord
+    output: Any = None
+    fault: Fault | None = None  # the first one
+    scores: list[Score] = []  # the final result of every check, those on steps included
+    metrics: dict[str, float] = {}  # users' own
+    steps: list[StepRecord] = []
+    calls: list[Call] = []  # by judges at the end
+    memory: str = ""  # the summary of earlier runs that joined the system prompts
+    started: float = 0.0  # Unix time
+    seconds: float = 0.0
+
+    def all_calls(self) -> Iterator[Call]:
+        for step in self.steps:
+            for attempt in step.attempts:
+                yield from attempt.calls
+        yield from self.calls
+
+    @property
+    def usage(self) -> Usage:
+        """The sum over all calls, judges' and reused ones included."""
+        return sum((call.usage for call in self.all_calls()), no_usage())
+
+    @property
+    def sample(self) -> str | None:
+        """Name the replies behind this trial. Trials that share a name are one sample."""
+        replies = [call.id for call in self.all_calls() if call.purpose == "step"]
+        return digest(replies) if replies else None
+
+    @property
+    def reason(self) -> str:
+        """Say why the trial did not pass."""
+        if self.fault:
+            return self.fault.message
+        failures = (s for s in self.scores if s.required and not s.passed and not s.skipped)
+        return next((score.reason or score.name for score in failures), "")
