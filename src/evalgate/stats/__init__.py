@@ -11,7 +11,9 @@ from evalgate.stats.across_cases import (
     paired_test,
     welch_test,
 )
-from evalgate.stats.diff import DETECT_DROP, MAX_DROP, Assessment, Change, Decision, assess
+from evalgate.stats.change import Change, Decision
+from evalgate.stats.diff import DETECT_DROP, MAX_DROP, Assessment, Remedy, assess
+from evalgate.stats.estimate import expected_score
 from evalgate.stats.growth import GROWTH_LIMIT, Growth, growth
 from evalgate.stats.labels import Label, label_cases
 from evalgate.stats.plan import MAX_REPEATS, snapshot_batch
@@ -31,9 +33,11 @@ __all__ = [
     "Growth",
     "Interval",
     "Label",
+    "Remedy",
     "Samples",
     "assess",
     "best_score",
+    "expected_score",
     "fell_from_best",
     "growth",
     "label_cases",

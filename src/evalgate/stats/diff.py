@@ -1,37 +1,25 @@
 """Did the expected score on these cases fall, beyond re-run noise? And what should run next?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from evalgate.stats.labels import Label, label_cases
-from evalgate.stats.plan import MAX_REPEATS
+from evalgate.stats.change import Change, Decision, Question, Reading, read_change
+from evalgate.stats.labels import Label, check_protected, confirming_batch, label_cases
+from evalgate.stats.plan import calls_left, even_batch, first_batch, targeted_batch
+from evalgate.stats.ratchet import diff_fell_from_best
 from evalgate.stats.samples import Ints, Mask, Samples
 
-Decision = Literal["pass", "fail", "inconclusive"]
+Remedy = Literal["repeats", "cases", "snapshot"]
 
 MAX_DROP = 0.01
 DETECT_DROP = 0.05
 
-
-@dataclass(frozen=True)
-class Change:
-    """One metric's comparison. Scores are shares from 0 to 1, and a fall is negative."""
-
-    cases: int
-    """How many cases have results on both sides."""
-    old: float
-    new: float
-    change: float
-    """`new - old`: the estimated change in expected score, with cases weighted equally."""
-    low: float
-    high: float
-    """The 95% interval of `change`."""
-    unseen_drop: float
-    """The largest drop (0 or more) that the results do not rule out."""
-    decision: Decision
+SECONDARY_DOUBT = 0.4
+"""What the secondary metrics share between them, as a part of the primary's doubt."""
+REPEATS_TO_TRY = (1, 3, 8, 20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +42,8 @@ class Assessment:
     """How many more repeats to run of each case; all zeros when settled or at the cap."""
     repeats_needed: int
     """If inconclusive, about how many more repeats of each case would settle it; otherwise 0."""
+    remedy: Remedy = "repeats"
+    """If inconclusive, what is short: those repeats, more cases, or repeats in the snapshot."""
 
     @property
     def done(self) -> bool:
@@ -87,38 +77,133 @@ def assess(
 
     With errors left, call it twice, counting them as 0 and as 1, and trust only a shared decision.
     """
-    labels = label_cases(old[0], new[0])
-    changes = [_change(a, b, max_drop, detect_drop) for a, b in zip(old, new, strict=True)]
-    guarded = [] if protected is None else np.flatnonzero(protected).tolist()
-    broken = [case for case in guarded if labels[case] == "broke"]
-    first = changes[0]
-    below = bool(first and best is not None and first.old + first.high < best - max_drop - 1e-9)
-    decisions = {change.decision for change in changes if change}
-    decision: Decision = "inconclusive" if "inconclusive" in decisions or not first else "pass"
-    if "fail" in decisions or broken or below:
-        decision = "fail"
     count = new[0].count
-    unsettled = any(c and c.decision != "fail" and c.unseen_drop > detect_drop for c in changes)
-    mixed = np.any([(a + b).mixed for a, b in zip(old, new, strict=True)], axis=0)
-    wanted = np.where(mixed, np.minimum(count + 4, MAX_REPEATS) if unsettled else 4, 1)
-    batch = np.maximum(np.where(count == 0, 1, wanted) - count, 0)
-    needed = 4 if decision == "inconclusive" else 0
-    return Assessment(decision, changes, labels, broken, [], below, batch, needed)
+    nobody = np.zeros(len(count), dtype=np.bool_)
+    protected = nobody if protected is None else protected
+    chosen = protected if always is None else protected | always
+    unlisted = max(0, (population or 0) - len(count))
+    if not unlisted and count.all():
+        chosen = nobody
+    question = Question(max_drop, detect_drop, chosen, unlisted, 1.0, not calls_left(count))
+    same_as = [_first_copy(metric, old, new) for metric in range(len(old))]
+    distinct = sorted(set(same_as))
+    metrics = {}
+    for index in distinct:
+        share = SECONDARY_DOUBT / (len(distinct) - 1) if index else 1.0
+        asked = replace(question, doubt_share=share)
+        if metric := _Metric.among(old[index], new[index], count, asked):
+            metrics[index] = metric
+    readings = {index: metric.read() for index, metric in metrics.items()}
 
-
-def _change(old: Samples, new: Samples, max_drop: float, detect_drop: float) -> Change | None:
-    both = (old.count > 0) & (new.count > 0)
-    if not both.any():
-        return None
-    old, new = old[both], new[both]
-    own = (old.scatter + new.scatter) / np.maximum(old.count + new.count - 2, 1)
-    thin = (old + new).scatter / (old.count + new.count - 1)
-    noise = np.where(new.count < 3, thin, own)
-    error = float(np.sqrt((noise / old.count + noise / new.count).sum())) / len(old)
-    before, after = float(old.means.mean()), float(new.means.mean())
-    change = after - before
-    decision: Decision = "inconclusive" if change <= -detect_drop + 1e-9 else "pass"
-    if change + 1.645 * error < -max_drop - 1e-9:
+    broken, suspect = check_protected(old[0], new[0], protected)
+    below_best = (
+        best is not None
+        and 0 in readings
+        and diff_fell_from_best(best, metrics[0].old, metrics[0].new, readings[0], max_drop)
+    )
+    decisions = {reading.change.decision for reading in readings.values()}
+    decision: Decision = "pass"
+    if "fail" in decisions or broken.any() or below_best:
         decision = "fail"
-    low, high = change - 1.96 * error, change + 1.96 * error
-    return Change(len(old), before, after, change, low, high, max(0.0, -low), decision)
+    elif "inconclusive" in decisions or suspect.any() or 0 not in readings:
+        decision = "inconclusive"
+
+    batch = first_batch(count, chosen, auto_sample)
+    if not batch.any():
+        batch = confirming_batch(old[0], new[0], suspect)
+        if decision != "fail" and not question.capped:
+            batch = np.maximum(batch, _settling_batch(metrics, readings, count))
+    needed = 0
+    remedy: Remedy = "repeats"
+    if decision == "inconclusive":
+        unclear = [metrics[i] for i in readings if readings[i].change.decision == "inconclusive"]
+        needed, remedy = _what_would_settle(unclear, old[0], new[0], protected)
+    return Assessment(
+        decision=decision,
+        changes=[readings[index].change if index in readings else None for index in same_as],
+        labels=label_cases(old[0], new[0]),
+        broken_protected=np.flatnonzero(broken).tolist(),
+        open_protected=np.flatnonzero(suspect).tolist(),
+        below_best=below_best,
+        batch=batch,
+        repeats_needed=needed,
+        remedy=remedy,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Metric:
+    """A metric's results, narrowed to the cases that it applies to."""
+
+    cases: Mask
+    old: Samples
+    new: Samples
+    question: Question
+
+    @classmethod
+    def among(cls, old: Samples, new: Samples, runs: Ints, question: Question) -> "_Metric | None":
+        cases = (old.count > 0) & ((new.count > 0) | (runs == 0))
+        if not new.count[cases].any():
+            return None
+        # A check that few cases have would never settle at the suite's own `detect_drop`.
+        share = float(cases.mean())
+        chosen = question.chosen[cases]
+        question = replace(
+            question,
+            detect_drop=min(question.detect_drop / share, max(question.detect_drop, 0.5)),
+            chosen=chosen,
+            unlisted=0 if chosen.all() else round(question.unlisted * share),
+        )
+        return cls(cases, old[cases], new[cases], question)
+
+    def read(self) -> Reading:
+        return read_change(self.old, self.new, self.question)
+
+
+def _first_copy(metric: int, old: Sequence[Samples], new: Sequence[Samples]) -> int:
+    """A metric that repeats an earlier one is no second chance of a false alarm."""
+    return next(
+        earlier
+        for earlier in range(metric + 1)
+        if all(
+            np.array_equal(side[earlier].count, side[metric].count)
+            and np.array_equal(side[earlier].total, side[metric].total)
+            for side in (old, new)
+        )
+    )
+
+
+def _settling_batch(metrics: dict[int, _Metric], readings: dict[int, Reading], count: Ints) -> Ints:
+    batch = np.zeros_like(count)
+    worth = np.zeros(len(count))
+    for index, metric in metrics.items():
+        reading = readings[index]
+        if metric.question.unlisted and not reading.settled:
+            # Repeats cannot tell more about cases that a fixed sample left out.
+            reading = replace(metric, question=replace(metric.question, unlisted=0)).read()
+        if reading.settled:
+            continue
+        if reading.worth is None:
+            batch = np.maximum(batch, even_batch(count, metric.cases))
+        else:
+            worth[metric.cases] = np.hypot(worth[metric.cases], reading.worth)
+    return np.maximum(batch, targeted_batch(count, worth)) if worth.any() else batch
+
+
+def _what_would_settle(
+    unclear: list[_Metric], old: Samples, new: Samples, protected: Mask
+) -> tuple[int, Remedy]:
+    """Find how many more repeats would end the doubt, if they came out like those so far."""
+    for repeats in REPEATS_TO_TRY:
+        _, suspect = check_protected(old, _extended(new, repeats), protected)
+        later = (replace(metric, new=_extended(metric.new, repeats)).read() for metric in unclear)
+        if not suspect.any() and all(r.change.decision != "inconclusive" for r in later):
+            return repeats, "repeats"
+    sampled = any(metric.question.unlisted or not metric.new.count.all() for metric in unclear)
+    return REPEATS_TO_TRY[-1], "cases" if sampled else "snapshot"
+
+
+def _extended(samples: Samples, repeats: int) -> Samples:
+    count = samples.count + repeats * (samples.count > 0)
+    factor = count / np.maximum(samples.count, 1)
+    return Samples(count, samples.total * factor, samples.squares * factor)

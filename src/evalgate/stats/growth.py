@@ -4,14 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalgate.stats.samples import Samples
+from evalgate.stats.belief import student
+from evalgate.stats.samples import ROUNDING, Samples
 
 GROWTH_LIMIT = 1.5
+DOUBT = 0.01
 
 
 @dataclass(frozen=True)
 class Growth:
-    """Means for one trial, with cases weighted equally."""
+    """Means for one trial, with cases weighted equally.
+
+    If `new` is past the limit but `exceeded` is False, more repeats would settle it.
+    """
 
     old: float
     new: float
@@ -27,7 +32,18 @@ def growth(old: Samples, new: Samples, limit: float = GROWTH_LIMIT) -> Growth | 
     if not both.any():
         return None
     old, new = old[both], new[both]
-    noise = old.scatter / np.maximum(old.count - 1, 1)
-    error = limit * np.sqrt((noise / old.count + noise / new.count).sum()) / len(old)
     before, after = float(old.means.mean()), float(new.means.mean())
-    return Growth(before, after, bool(after - limit * before > 2.33 * error + 1e-9 * before))
+    # A case that ran once is as noisy as it used to be or, if more, as far as it strays from the
+    # others' growth: one runaway reply is not growth.
+    stray = (new.means - (old.means * after / before if before else after)) ** 2
+    scaled = limit**2 * old.variances
+    noise_after = np.where(new.count > 1, new.variances, np.maximum(scaled, stray))
+    noise_before = np.where(old.count > 1, scaled, new.variances)
+    variance = float((noise_before / old.count + noise_after / new.count).sum()) / len(old) ** 2
+    freedom = int((old.count + new.count - 1).sum()) - 1
+    excess = after - limit * before
+    if not freedom or excess <= ROUNDING * after:
+        return Growth(before, after, False)
+    return Growth(
+        before, after, student(excess / after, variance / after**2, freedom).fell(0) < DOUBT
+    )

@@ -1,11 +1,23 @@
 """Which cases to run next."""
 
+import math
+
 import numpy as np
 
-from evalgate.stats.samples import Ints, Samples
+from evalgate.stats.estimate import coins_in
+from evalgate.stats.samples import Floats, Ints, Mask, Samples
+
+SNAPSHOT_REPEATS = 4
+SNAPSHOT_REPEATS_IF_MIXED = 14
+SNAPSHOT_REPEATS_IF_GRADED = 6
 
 MAX_REPEATS = 24
 """A diff never runs one case more often than this."""
+CAP_CALLS_A_CASE = 6
+CAP_CALLS_AT_LEAST = 160
+
+FIRST_SAMPLE = 80
+SMALLEST_BATCH = 10
 
 
 def snapshot_batch(metrics: list[Samples]) -> Ints:
@@ -13,5 +25,56 @@ def snapshot_batch(metrics: list[Samples]) -> Ints:
 
     `metrics` holds the results so far, the primary first; start with counts of 0.
     """
-    primary = metrics[0]
-    return np.maximum(np.where(primary.mixed, 12, 4) - primary.count, 0)
+    count = metrics[0].count
+    wanted = np.full(len(count), SNAPSHOT_REPEATS)
+    if np.all(count >= SNAPSHOT_REPEATS):
+        noisy = [metric for metric in metrics if metric.mixed.any()]
+        if all(coins_in(metric) for metric in noisy):
+            for metric in noisy:
+                wanted[metric.mixed] = SNAPSHOT_REPEATS_IF_MIXED
+        else:
+            # Plain means are biased by repeats that depend on a case's first results.
+            wanted[:] = SNAPSHOT_REPEATS_IF_GRADED
+    return np.maximum(wanted - count, 0)
+
+
+def calls_left(count: Ints) -> int:
+    """How many more calls a diff may spend on an open verdict."""
+    cap = min(max(CAP_CALLS_A_CASE * len(count), CAP_CALLS_AT_LEAST), MAX_REPEATS * len(count))
+    return max(0, cap - int(count.sum()))
+
+
+def first_batch(count: Ints, chosen: Mask, auto_sample: bool) -> Ints:
+    """One run of each case that must have one and has not."""
+    due = chosen | (np.cumsum(~chosen) <= FIRST_SAMPLE) if auto_sample else True
+    return ((count == 0) & due).astype(np.int64)
+
+
+def even_batch(count: Ints, cases: Mask) -> Ints:
+    """More of the sample if some of `cases` have not run; else half as many repeats again."""
+    if not count[cases].all():
+        waiting = count == 0
+        return (waiting & (np.cumsum(waiting) <= _batch_size(count))).astype(np.int64)
+    level = min(math.ceil(1.5 * count[cases].min()), MAX_REPEATS)
+    return np.maximum(level - count, 0) * cases
+
+
+def targeted_batch(count: Ints, worth: Floats) -> Ints:
+    """The runs that are worth most. Each is worth less than the one before it of the same case."""
+    waiting = count == 0
+    if waiting.any():
+        # Cases join in the caller's order, whatever their old results, so the sample stays random.
+        worth = np.where(waiting, worth[waiting].mean(), worth)
+    room = np.where(waiting, 1, np.clip(MAX_REPEATS - count, 0, count + 2)) * (worth > 0)
+    cases = np.repeat(np.arange(len(count)), room)
+    earlier = np.arange(len(cases)) - np.repeat(room.cumsum() - room, room)
+    value = worth[cases] / (1 + earlier / (count[cases] + 2))
+    best = np.argsort(-value, kind="stable")[: _batch_size(count)]
+    return np.bincount(cases[best], minlength=len(count))
+
+
+def _batch_size(count: Ints) -> int:
+    """Batches grow with what has been spent, so that even the hardest verdict takes few."""
+    spent = int(count.sum())
+    size = max(0.15 * spent, 0.6 * (spent - len(count))) if count.all() else 0.4 * spent
+    return min(max(math.ceil(size), SMALLEST_BATCH), calls_left(count))

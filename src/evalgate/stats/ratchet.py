@@ -1,14 +1,14 @@
 """The best score since the last acceptance, kept so that small drops cannot add up unseen."""
 
-import numpy as np
+import math
 
-from evalgate.stats.samples import Samples
+from evalgate.stats.change import Reading
+from evalgate.stats.estimate import expected_score
+from evalgate.stats.labels import CONFIRMING_RUNS
+from evalgate.stats.samples import ROUNDING, Samples
 
-
-def _level(samples: Samples) -> tuple[float, float]:
-    ran = samples[samples.count > 0]
-    noise = ran.scatter / np.maximum(ran.count - 1, 1) / ran.count
-    return float(ran.means.mean()), float(np.sqrt(noise.sum()) / len(ran))
+LUCKY_ERRORS = 2.0
+UNLUCKY_ERRORS = 3.0
 
 
 def best_score(previous: float | None, snapshot: Samples) -> float:
@@ -21,8 +21,8 @@ def best_score(previous: float | None, snapshot: Samples) -> float:
     in score that is due to that alone: (new mean over all its cases - over the shared ones) -
     (old mean over all its cases - over the shared ones).
     """
-    score, error = _level(snapshot)
-    return max(previous or 0.0, score - 2 * error)
+    score, error = expected_score(snapshot)
+    return max(previous or 0.0, score - LUCKY_ERRORS * error)
 
 
 def fell_from_best(best: float, snapshot: Samples, max_drop: float) -> bool:
@@ -30,5 +30,22 @@ def fell_from_best(best: float, snapshot: Samples, max_drop: float) -> bool:
 
     For a diff, whose re-runs are uneven, give `best` to `assess` instead.
     """
-    score, error = _level(snapshot)
-    return score + 2 * error < best - max_drop - 1e-9
+    return _below(best - max_drop, *expected_score(snapshot))
+
+
+def diff_fell_from_best(
+    best: float, old: Samples, new: Samples, reading: Reading, max_drop: float
+) -> bool:
+    """The same for the system under a diff, whose score is the snapshot's plus the change."""
+    score, error = expected_score(old)
+    if best <= score + ROUNDING:
+        return False  # The comparison with the snapshot asks the same, and more sharply.
+    confirmed = (new.count >= CONFIRMING_RUNS) | (new.means >= old.means)
+    if not error and not new.mixed.any() and confirmed.all() and not reading.sampled:
+        return _below(best - max_drop, reading.change.new, 0)
+    belief = reading.belief
+    return _below(best - max_drop, score + belief.mean, math.hypot(error, belief.deviation))
+
+
+def _below(floor: float, score: float, error: float) -> bool:
+    return score + UNLUCKY_ERRORS * error < floor - ROUNDING

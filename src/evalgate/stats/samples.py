@@ -56,6 +56,16 @@ class Samples:
         return np.where(scatter > ROUNDING * self.squares, scatter, 0.0)
 
     @property
+    def variances(self) -> Floats:
+        """Each case's sample variance; 0 where it has fewer than two values."""
+        return self.scatter / np.maximum(self.count - 1, 1)
+
+    @property
+    def even(self) -> bool:
+        """Whether all the cases that ran did so equally often."""
+        return bool(np.all((self.count == 0) | (self.count == self.count.max(initial=0))))
+
+    @property
     def mixed(self) -> Mask:
         """The cases whose repeats did not all give the same value."""
         return self.scatter > 0
