@@ -7,7 +7,7 @@ from pydantic import Field
 from evalgate.spec.base import Spec
 from evalgate.spec.exporters import Exporter
 from evalgate.spec.models import NamedModel, Price
-from evalgate.spec.tools import McpServer, ToolSettings
+from evalgate.spec.tools import IndexSettings, McpServer, ToolSettings
 
 
 class Config(Spec):
@@ -17,5 +17,6 @@ class Config(Spec):
     prices: dict[str, Price] = Field(default_factory=dict)  # by model name or id
     mcp_servers: dict[str, McpServer] = Field(default_factory=dict)
     tools: ToolSettings = Field(default_factory=ToolSettings)
+    indexes: dict[str, IndexSettings] = Field(default_factory=dict)
     exporters: tuple[Exporter, ...] = ()
     language: Literal["en", "ko"] = "en"
