@@ -50,7 +50,42 @@ class Case(Spec):
     def digest(self) -> str:
         """Fingerprint what is asked and expected. Ids, tags and checks may change beside it."""
         turns = [(turn.input, turn.expected) for turn in self.turns]
-        return digest([self.input, self.expected, self.variables, turns, self.history, self.files])
+        variables = self.other_variables
+        return digest([self.input, self.expected, variables, turns, self.history, self.files])
+
+    @property
+    def other_variables(self) -> dict[str, Any]:
+        """The variables, but for the one that holds the input under its column's name."""
+        return {name: value for name, value in self.variables.items() if value != self.input}
+
+
+class _SharedKeys:
+    """Copies of an instance's dictionary share their keys, which halves the size of a case."""
+
+    def __init__(self) -> None:
+        for name, field in Case.model_fields.items():
+            setattr(self, name, field.default)
+
+
+_defaults = vars(_SharedKeys())
+_ALL_FIELDS = set(Case.model_fields)
+
+
+def unchecked_case(fields: dict[str, Any]) -> Case:
+    """Build a case from values that already have their fields' types, `variables` among them.
+
+    Validation, and `model_construct` too, cost several times the reading of a row.
+    """
+    values = _defaults.copy()
+    for name, value in fields.items():
+        values[name] = value
+    case = object.__new__(Case)
+    assign = object.__setattr__
+    assign(case, "__dict__", values)
+    assign(case, "__pydantic_fields_set__", _ALL_FIELDS)
+    assign(case, "__pydantic_extra__", None)
+    assign(case, "__pydantic_private__", None)
+    return case
 
 
 class CasesFile(Spec):

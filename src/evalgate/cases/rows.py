@@ -1,0 +1,152 @@
+"""One row of a table, or one mapping, as a case."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from evalgate.cases.columns import Layout, lay_out, require_named
+from evalgate.cases.promptfoo import check_of_assertion, check_of_cell
+from evalgate.cases.table import Table
+from evalgate.errors import UsageError
+from evalgate.files.located import Located
+from evalgate.files.yaml import parse_yaml
+from evalgate.spec import Case, CasesFile, Recorded, parse
+from evalgate.spec.case import unchecked_case
+from evalgate.values import as_value, shorten
+
+_PLAIN = frozenset(("id", "input", "expected", "tags", "split", "variables", "place"))
+_TAG_SEPARATOR = re.compile(r"[,;|\n]")
+
+
+def table_cases(table: Table, source: CasesFile) -> Iterator[Case]:
+    header = f"{table.file}:{table.line}"
+    require_named(source, table.columns, header)
+    layout = lay_out(table.columns, source, header)
+    if not layout.parts and not all(_could_be_name(column) for column in table.columns):
+        raise UsageError(
+            "this row does not look like a header. Add a row that names the columns, such as "
+            "input,expected.",
+            header,
+        )
+    for line, cells in table.rows:
+        yield _case(cells, layout, f"{table.file}:{line}", None)
+
+
+def _could_be_name(column: str) -> bool:
+    return column.isidentifier() and column.count("_") < 4
+
+
+def mapping_cases(items: Iterable[tuple[str, Any]], source: CasesFile) -> Iterator[Case]:
+    """Read cases from values with their places. A bare text is a case's input."""
+    layouts: dict[tuple[str, ...], Layout] = {}
+    for place, item in items:
+        if isinstance(item, str):
+            item = {source.input or "input": item}
+        if not isinstance(item, Mapping) or not item:
+            problem = f'a case is a mapping such as {{input: Hi}}, but this is "{shorten(item)}".'
+            raise UsageError(problem, place)
+        if (layout := layouts.get(keys := tuple(item))) is None:
+            layout = layouts[keys] = _layout_of_keys(item, source, place)
+        yield _case(list(item.values()), layout, place, item)
+    if layouts:
+        require_named(source, {key for keys in layouts for key in keys}, source.place)
+
+
+def _layout_of_keys(item: Mapping[str, Any], source: CasesFile, place: str) -> Layout:
+    keys = [str(key) for key in item]
+    if source.input:
+        require_named(CasesFile(path=source.path, input=source.input), keys, place)
+    return lay_out(keys, source, place)
+
+
+def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, Any] | None) -> Case:
+    """`item` is the mapping that the cells came from, or None in a table."""
+    fields: dict[str, Any] = {"place": place}
+    for part, index in layout.parts:
+        value = cells[index]
+        if isinstance(item, Located) and isinstance(value, int | float):
+            value = item.as_typed.get(list(item)[index], value)
+        if part == "input" or part == "output":
+            fields[part] = value
+        elif value is None or (item is None and not value.strip()):
+            continue
+        elif part == "expected":
+            fields[part] = value
+        elif part == "id" or part == "split":
+            fields[part] = _label(value, part, place)
+        elif part == "tags":
+            fields[part] = _tags(value, place)
+        else:
+            fields[part] = _nested(value, part, place) if item is None else value
+    given = fields.get("variables")
+    fields["variables"] = {name: cells[index] for name, index in layout.variables}
+    if given is None and not layout.assertions and _PLAIN.issuperset(fields):
+        return unchecked_case(fields)
+    if not isinstance(given, Mapping | None):
+        raise UsageError('"variables" must be a mapping of names to values.', place)
+    fields["variables"] |= given or {}
+    assertions = [str(cells[index]) for index in layout.assertions if cells[index] is not None]
+    return _validated(fields, [text for text in assertions if text.strip()], item)
+
+
+def _validated(fields: dict[str, Any], cells: list[str], item: Mapping[str, Any] | None) -> Case:
+    place = fields.pop("place")
+    checks = _as_list(fields.get("checks"))
+    checks += [check_of_cell(cell, place) for cell in cells]
+    checks += [check_of_assertion(one, place) for one in _as_list(fields.pop("assert", None))]
+    fields["checks"] = checks
+    if (output := fields.pop("output", None)) is not None:
+        fields.setdefault("recorded", Recorded(output=output))
+    if "turns" in fields:
+        if fields.get("input") or "expected" in fields:
+            raise UsageError("a case has either turns, or input and expected. Keep one.", place)
+        turns = _as_list(fields["turns"])
+        fields["turns"] = [{"input": turn} if isinstance(turn, str) else turn for turn in turns]
+    if isinstance(item, Located):
+        return parse(Case, item.holding(fields))
+    for key in ("checks", "turns"):  # JSON knows no lines, so these take the case's
+        fields[key] = [_placed(one, place) for one in fields.get(key, ())]
+    return parse(Case, Located(fields, file=place))
+
+
+def _placed(value: Any, place: str) -> Any:
+    if not isinstance(value, dict):
+        return value
+    placed = Located(value, file=place)
+    if isinstance(value, Located):
+        placed.as_typed = value.as_typed
+    if isinstance(value.get("checks"), list):
+        placed["checks"] = [_placed(check, place) for check in value["checks"]]
+    return placed
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _label(value: Any, part: str, place: str) -> str:
+    if not isinstance(value, str | int | float):
+        raise UsageError(f'"{part}" must be text, but is "{shorten(value)}".', place)
+    return str(value).strip()
+
+
+def _tags(value: Any, place: str) -> tuple[str, ...]:
+    if isinstance(value := as_value(value), str):
+        value = [tag.strip(" '\"") for tag in _TAG_SEPARATOR.split(value.strip().strip("[]"))]
+    return tuple(filter(None, (_label(tag, "tags", place) for tag in _as_list(value))))
+
+
+def _nested(cell: str, part: str, place: str) -> Any:
+    """Read a cell that holds a list or a mapping, as JSON or YAML."""
+    try:
+        value = as_value(cell)
+        value = parse_yaml(cell, place) if isinstance(value, str) else value
+    except UsageError:
+        value = None
+    if not isinstance(value, list | dict):
+        raise UsageError(
+            f'the column "{part}" must hold JSON, but has "{shorten(cell)}". If it is a template '
+            "variable, rename it.",
+            place,
+        )
+    return value

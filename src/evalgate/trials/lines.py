@@ -1,0 +1,132 @@
+"""The numbered lines of a trace, in blocks, and what is said when one cannot be read."""
+
+import shutil
+import tempfile
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import IO, Any, TypeVar
+
+import msgspec
+
+from evalgate.errors import UsageError
+from evalgate.files.text import MEGABYTE
+
+Note = Callable[[str], None]
+T = TypeVar("T")
+
+LINE_LIMIT_MB = 256
+BLOCK_BYTES = 2 * MEGABYTE
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def no_note(text: str) -> None:
+    """Drop a note that nobody is listening for."""
+
+
+class Lines:
+    """An open trace. `head` is its first block, from which its format is told."""
+
+    def __init__(self, file: IO[bytes], name: str, note: Note) -> None:
+        self.name = name
+        self._file = file
+        self._note = note
+        self.head = self._next_block().removeprefix(BOM_UTF8)
+        self._after_head = file.tell() if file.seekable() else 0
+
+    @property
+    def is_one_block(self) -> bool:
+        return len(self.head) < BLOCK_BYTES - len(BOM_UTF8)
+
+    def _next_block(self) -> bytes:
+        block = self._file.read(BLOCK_BYTES)
+        rest_of_line = self._file.readline(LINE_LIMIT_MB * MEGABYTE)
+        if len(rest_of_line) == LINE_LIMIT_MB * MEGABYTE:
+            raise UsageError(f"a line is over the limit of {LINE_LIMIT_MB} MB.", self.name)
+        return block + rest_of_line
+
+    def blocks(self) -> Iterator[bytes]:
+        """Yield runs of whole lines, from the start."""
+        if self._file.seekable():
+            self._file.seek(self._after_head)
+        return chain([self.head], iter(self._next_block, b""))
+
+    @contextmanager
+    def rewindable(self) -> Iterator[None]:
+        """Let `blocks` be called more than once, even on a pipe."""
+        if self._file.seekable():
+            yield
+            return
+        with tempfile.TemporaryFile() as spool:
+            shutil.copyfileobj(self._file, spool)
+            self._file = spool
+            yield
+
+    def decode(
+        self, block: bytes, first: int, decode: Callable[[bytes], T], noun: str
+    ) -> Iterator[tuple[int, T]]:
+        """Decode a block line by line. Only a last line that a crash cut short is passed over."""
+        lines = block.split(b"\n")
+        last = first + len(lines) - 1
+        for number, line in enumerate(lines, first):
+            try:
+                yield number, decode(line)
+            except UNREADABLE as error:
+                place = f"{self.name}:{number}"
+                if not line.strip():
+                    continue
+                if number != last or not line.startswith(b"{") or "truncated" not in str(error):
+                    raise unreadable(error, noun, place) from None
+                self._note(f"{place}: the last line was cut short, so it is left out.")
+
+    def grouped(
+        self,
+        decode: Callable[[bytes, int], list[T]],
+        keys: Callable[[bytes], set[str]],
+        key: Callable[[T], str],
+    ) -> Iterator[list[T]]:
+        """Gather items that lie anywhere in the file, holding each group only while it is open.
+
+        `decode` takes a block and its first line's number; `keys` names the groups in a block.
+        """
+        with self.rewindable():
+            last_block: dict[str, int] = {}
+            for index, block in enumerate(() if self.is_one_block else self.blocks()):
+                last_block.update(dict.fromkeys(keys(block), index))
+            groups: dict[str, list[T]] = {}
+            first = 1
+            for index, block in enumerate(self.blocks()):
+                for item in decode(block, first):
+                    if (name := key(item)) in groups:
+                        groups[name].append(item)
+                    else:
+                        groups[name] = [item]
+                first += block.count(b"\n")
+                for name in [name for name in groups if last_block.get(name, 0) <= index]:
+                    yield groups.pop(name)
+            yield from groups.values()
+
+
+def readable(block: bytes, decoder: "msgspec.json.Decoder[T]") -> list[T]:
+    """Decode what can be decoded, for a first look. The pass that follows reports the rest."""
+    try:
+        return decoder.decode_lines(block)
+    except UNREADABLE:
+        found: list[Any] = []
+        for line in block.split(b"\n"):
+            try:
+                found.append(decoder.decode(line))
+            except UNREADABLE:
+                continue
+        return found
+
+
+def unreadable(error: Exception, noun: str, place: str) -> UsageError:
+    if isinstance(error, msgspec.ValidationError):
+        problem = f"this is JSON, but not {noun}: {error}."
+    elif isinstance(error, RecursionError):
+        problem = "this is nested too deeply to read."
+    else:
+        problem = f"this is not JSON in UTF-8 ({str(error).removeprefix('JSON is malformed: ')})."
+    return UsageError(f"{problem} Repair or remove the line, or name another trace.", place)

@@ -1,0 +1,144 @@
+"""The one reader of traces: ours, eddgate's events and OTLP."""
+
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from evalgate.errors import UsageError
+from evalgate.files.text import MEGABYTE, shown
+from evalgate.trials.lines import UNREADABLE, Lines, Note, no_note
+from evalgate.trials.record import FORMAT, Trial
+from evalgate.values import to_json
+
+_OTLP = re.compile(rb'\s*\{\s*"(resourceSpans|resource_spans|batches)"')
+_decode_trial = msgspec.json.Decoder(Trial).decode
+
+
+class Trace(NamedTuple):
+    name: str  # as messages show it
+    path: Path | None  # None for stdin
+
+
+class _Marks(msgspec.Struct, rename="camel"):
+    """The keys that tell formats and their versions apart."""
+
+    format: int = 0
+    trace_id: str = ""
+    step_id: str | None = None
+
+
+def read_trials(sources: Iterable[str | Path], *, note: Note = no_note) -> Iterator[Trial]:
+    """Stream the trials in files, folders and "-". Errors that nothing superseded come last."""
+    return (trial for _, trial in read_traces(find_traces(sources), note))
+
+
+def trace_files(source: Path) -> list[Path]:
+    """Return the file itself, or the traces anywhere below a folder."""
+    if not source.exists():
+        raise UsageError("no such trace or folder. Check the path.", shown(source))
+    if not source.is_dir():
+        return [source]
+    return sorted(
+        path
+        for path in source.rglob("*")
+        if not any(part.startswith(".") for part in path.relative_to(source).parts)
+        and path.is_file()
+        and _is_trace(path)
+    )
+
+
+def _is_trace(path: Path) -> bool:
+    if path.suffix.lower() != ".json":
+        return path.suffix.lower() in (".jsonl", ".ndjson")
+    with path.open("rb") as file:  # reports and settings are .json too
+        return _OTLP.search(file.read(256)) is not None
+
+
+def find_traces(sources: Iterable[str | Path]) -> list[Trace]:
+    traces = []
+    for source in sources:
+        if str(source) == "-":
+            traces.append(Trace("stdin", None))
+        else:
+            traces += [Trace(shown(path), path) for path in trace_files(Path(source))]
+    return traces
+
+
+def read_traces(traces: Iterable[Trace], note: Note) -> Iterator[tuple[Trace, Trial]]:
+    """Yield each trial once, with the trace that holds it."""
+    finished: set[int] = set()  # hashes, to keep a million trials in tens of megabytes
+    errors: dict[int, tuple[Trace, int]] = {}
+    with tempfile.SpooledTemporaryFile(8 * MEGABYTE) as held:
+        for trace in traces:
+            for line, trial in _read_trace(trace, note):
+                key = hash((trial.run.id, trial.variant, trial.case.id, trial.repeat))
+                if key in finished:
+                    raise _doubled(trial, f"{trace.name}:{line}" if line else trace.name)
+                if trial.status == "error":
+                    errors[key] = trace, held.tell()
+                    held.write(to_json(trial) + b"\n")
+                else:
+                    finished.add(key)
+                    errors.pop(key, None)
+                    yield trace, trial
+        for trace, offset in errors.values():
+            held.seek(offset)
+            yield trace, _decode_trial(held.readline())
+
+
+def _doubled(trial: Trial, place: str) -> UsageError:
+    return UsageError(
+        f'run {trial.run.id} holds case "{trial.case.id}", repeat {trial.repeat}, twice. '
+        "A trace or shard was probably copied or named twice: keep one.",
+        place,
+    )
+
+
+def _read_trace(trace: Trace, note: Note) -> Iterator[tuple[int, Trial]]:
+    """Yield trials with their line numbers; 0 for those that were put together from many lines."""
+    if trace.path is None and sys.stdin.isatty():
+        raise UsageError("nothing is piped in. Pipe a trace, or name a file.", trace.name)
+    with trace.path.open("rb") if trace.path else nullcontext(sys.stdin.buffer) as file:
+        lines = Lines(file, trace.name, note)
+        if _OTLP.match(lines.head):
+            from evalgate.trials.importers.otlp import otlp_trials
+
+            yield from ((0, trial) for trial in otlp_trials(lines))
+        elif _is_event(_marks(lines.head.lstrip().partition(b"\n")[0])):
+            from evalgate.trials.importers.eddgate import eddgate_trials
+
+            yield from ((0, trial) for trial in eddgate_trials(lines))
+        else:
+            first = 1
+            for block in lines.blocks():
+                yield from lines.decode(block, first, _decode_known_format, "a trial")
+                first += block.count(b"\n")
+
+
+def _marks(line: bytes) -> _Marks:
+    try:
+        return msgspec.json.decode(line, type=_Marks)
+    except UNREADABLE:
+        return _Marks()
+
+
+def _is_event(marks: _Marks) -> bool:
+    return bool(marks.trace_id) and marks.step_id is not None
+
+
+def _decode_known_format(line: bytes) -> Trial:
+    try:
+        trial = _decode_trial(line)
+        if (found := trial.format) == FORMAT:
+            return trial
+    except msgspec.ValidationError:
+        if (found := _marks(line).format) <= FORMAT:
+            raise
+    advice = " (upgrade evalgate for newer formats)" if found > FORMAT else ""
+    raise msgspec.ValidationError(f"it has format {found}, and {FORMAT} is read here{advice}")

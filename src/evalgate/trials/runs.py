@@ -1,0 +1,90 @@
+"""What one pass over traces learns about each run, and how shards join into whole runs."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from evalgate.errors import EvalgateError, InconclusiveError, UsageError
+from evalgate.trials.reader import Trace
+from evalgate.trials.record import Run, SystemRecord, Trial
+
+PartKey = tuple[str, tuple[int, int] | None, str, str]
+
+
+@dataclass(slots=True)
+class Part:
+    """The trials of one workflow and variant in one run or shard."""
+
+    run: Run
+    workflow: str
+    variant: str
+    system: SystemRecord
+    traces: list[Trace]
+    trials: int = 0
+    missing: int = 0  # of all that the run planned, whatever their variant
+
+    @property
+    def key(self) -> PartKey:
+        return self.run.id, self.run.shard, self.workflow, self.variant
+
+
+def part_key(trial: Trial) -> PartKey:
+    return trial.run.id, trial.run.shard, trial.workflow, trial.variant
+
+
+def survey(trials: Iterable[tuple[Trace, Trial]]) -> list[Part]:
+    """Return the parts, newest first."""
+    parts: dict[PartKey, Part] = {}
+    for trace, trial in trials:
+        if (part := parts.get(key := part_key(trial))) is None:
+            part = parts[key] = Part(trial.run, trial.workflow, trial.variant, trial.system, [])
+        part.trials += 1
+        if trial.run.planned > part.run.planned:
+            part.run = trial.run
+        if trace not in part.traces:
+            part.traces.append(trace)
+    found: Counter[object] = Counter()
+    planned: Counter[object] = Counter()
+    for key, part in parts.items():
+        found[key[:2]] += part.trials
+        planned[key[:2]] = max(planned[key[:2]], part.run.planned)
+    for key, part in parts.items():
+        part.missing = max(0, planned[key[:2]] - found[key[:2]])
+    return sorted(parts.values(), key=lambda part: part.run.id, reverse=True)
+
+
+def whole_runs(parts: list[Part]) -> list[list[Part]]:
+    """Join the shards of one workflow and variant, newest first.
+
+    The newest run must be whole. Older sets of shards that are not whole are passed over.
+    """
+    families: dict[object, list[Part]] = {}
+    for part in parts:
+        run = part.run
+        family = (
+            (part.system.digest, run.selection, run.commit, run.shard[1]) if run.shard else run.id
+        )
+        families.setdefault(family, []).append(part)
+    runs: list[list[Part]] = []
+    for shards in families.values():
+        count = shards[0].run.shard[1] if shards[0].run.shard else 1
+        rounds = [shards[start : start + count] for start in range(0, len(shards), max(count, 1))]
+        if count == 1 or all(len({s.run.shard for s in one}) == count for one in rounds):
+            runs += rounds
+        elif shards[0] is parts[0]:
+            raise _not_whole(shards, count)
+    return runs
+
+
+def _not_whole(shards: list[Part], count: int) -> EvalgateError:
+    times = Counter(part.run.shard[0] for part in shards if part.run.shard)
+    subject = f'of "{shards[0].workflow}"'
+    index, most = times.most_common(1)[0]
+    if most > 1:
+        files = ", ".join(p.traces[0].name for p in shards if p.run.shard == (index, count))
+        return UsageError(f"shard {index}/{count} {subject} is doubled: {files}. Keep one.")
+    absent = [f"{index}/{count}" for index in range(1, min(count, 1000) + 1) if index not in times]
+    return InconclusiveError(
+        f"shard {', '.join(absent[:10])} {subject} is missing, or ran on another commit, system or "
+        f"choice of cases. Add its trace, or run it with --shard {absent[0]}."
+    )

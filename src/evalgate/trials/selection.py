@@ -1,0 +1,174 @@
+"""The choice of runs: which saved trials are evidence about today's system."""
+
+import re
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+
+from evalgate.trials.lines import Note, no_note
+from evalgate.trials.reader import Trace, find_traces, read_traces
+from evalgate.trials.record import Trial
+from evalgate.trials.runs import Part, PartKey, part_key, survey, whole_runs
+from evalgate.values import counted
+
+_ORDINARY = ("run", "diff", "imported")
+_ORDINARY_IF_NAMED = ("snapshot", "recheck")
+_DEFAULT_NAME = re.compile(r"(.+)-\d{8}[-T]?\d{4}.*")
+
+
+class Selection:
+    def __init__(self) -> None:
+        self.chosen: list[str] = []  # lines to print
+        self.gaps: list[str] = []  # why no gate may pass on these trials
+        self.files: list[Path] = []
+        self.run_ids: list[str] = []
+        self._newest: dict[PartKey, Part] = {}
+        self._older: dict[PartKey, Part] = {}
+        self._traces: list[Trace] = []
+
+    def trials(self) -> Iterator[Trial]:
+        """Stream the chosen trials, counting each set of replies once."""
+        cases, whole_suites = self._todays_cases()
+        samples: set[int] = set()
+        for _, trial in read_traces(self._traces, no_note):
+            if (key := part_key(trial)) not in self._newest:
+                if key not in self._older:
+                    continue
+                if today := cases.get((trial.workflow, trial.variant, trial.case.id)):
+                    digest, answered = today
+                    if digest != trial.case.digest or (answered and trial.status == "error"):
+                        continue  # since edited, or run again with a result
+                elif (trial.workflow, trial.variant) in whole_suites and not trial.case.ad_hoc:
+                    continue  # since removed
+            if trial.status != "error" and (sample := trial.sample):
+                mark = hash((trial.workflow, trial.variant, trial.case.id, trial.status, sample))
+                if mark in samples:
+                    continue
+                samples.add(mark)
+            yield trial
+
+    def _todays_cases(
+        self,
+    ) -> tuple[dict[tuple[str, str, str], tuple[str, bool]], set[tuple[str, str]]]:
+        """Return the newest runs' cases, and the systems whose every case is among them."""
+        cases: dict[tuple[str, str, str], tuple[str, bool]] = {}
+        unseen = {(p.workflow, p.variant): p.run.cases for p in self._newest.values()}
+        holding = {trace for part in self._newest.values() for trace in part.traces}
+        traces = [trace for trace in self._traces if trace in holding] if self._older else []
+        for _, trial in read_traces(traces, no_note):
+            key = trial.workflow, trial.variant, trial.case.id
+            if part_key(trial) in self._newest and key not in cases:
+                cases[key] = trial.case.digest, trial.status != "error"  # errors come last
+                unseen[key[:2]] -= not trial.case.ad_hoc
+        suites = {(p.workflow, p.variant) for p in self._newest.values() if p.run.cases}
+        return cases, {system for system in suites if unseen[system] <= 0}
+
+    def _choose(self, parts: list[Part]) -> None:
+        """Take the newest of one workflow and variant's runs, and its like."""
+        newest, *earlier = whole_runs(parts)
+        first = newest[0]
+        same = [p for run in earlier for p in run if p.system == first.system]
+        older = [] if first.system.opaque else same
+        if first.run.kind == "imported":  # each is a run of one trial, and none replaces another
+            newest, older = newest + same, []
+        self._newest |= {part.key: part for part in newest}
+        self._older |= {part.key: part for part in older}
+        name = first.workflow + ("" if first.variant == "default" else f" ({first.variant})")
+        line = f"{name}: {_described(newest)}"
+        if older:
+            line += f", and of the same system, {_described(older)}"
+        if passed_over := len(parts) - len(newest) - len(older):
+            line += f"; {counted(passed_over, 'older run')} left out"
+        self.chosen.append(line)
+        self.gaps += [
+            f"{name}: the run in {part.traces[0].name} is {counted(part.missing, 'trial')} short. "
+            f"Finish it with --resume {part.traces[0].name}."
+            for part in newest
+            if part.missing
+        ]
+
+    def _spooled(self, trace: Trace) -> Trace:
+        """Copy stdin or a pipe to a file that lasts as long as this selection."""
+        if trace.path.is_file() if trace.path else sys.stdin.isatty():
+            return trace
+        with (
+            trace.path.open("rb") if trace.path else nullcontext(sys.stdin.buffer) as pipe,
+            tempfile.NamedTemporaryFile(prefix="evalgate-", delete=False) as spool,
+        ):
+            weakref.finalize(self, Path(spool.name).unlink, missing_ok=True)
+            shutil.copyfileobj(pipe, spool)
+        return Trace(trace.name, Path(spool.name))
+
+
+def select_runs(
+    sources: Iterable[str | Path],
+    *,
+    workflow: str | None = None,
+    variant: str | None = None,
+    leave_out: Collection[str] = (),
+    note: Note = no_note,
+) -> Selection:
+    """Choose the newest ordinary run of each workflow and variant, and others of that system."""
+    selection = Selection()
+    sources = list(sources)
+    given = find_traces(sources)
+    traces = [selection._spooled(trace) for trace in given]
+    parts = survey(read_traces(traces, note))
+    named = [source for source in sources if not Path(source).is_dir()]
+    kinds: tuple[str, ...] = _ORDINARY
+    if len(named) == len(traces) == 1 and not any(part.run.kind in kinds for part in parts):
+        kinds = _ORDINARY_IF_NAMED
+    groups: dict[tuple[str, str], list[Part]] = {}
+    left_out = frozenset(leave_out)
+    for part in parts:
+        wanted = workflow in (None, part.workflow) and variant in (None, part.variant)
+        if wanted and part.run.kind in kinds and part.run.id not in left_out:
+            groups.setdefault((part.workflow, part.variant), []).append(part)
+    for _, group in sorted(groups.items()):
+        selection._choose(group)
+
+    chosen = [*selection._newest.values(), *selection._older.values()]
+    holding = {trace for part in chosen for trace in part.traces}
+    selection._traces = [trace for trace in traces if trace in holding]
+    selection.files = [trace.path for trace in given if trace.path and trace in holding]
+    selection.run_ids = sorted({part.run.id for part in chosen})
+    filled = {trace for part in parts for trace in part.traces}
+    by_name = {trace.name for trace in find_traces(named)}
+    selection.gaps += [
+        f"{trace.name} holds no trials: its run stopped before one finished. "
+        "Run it again, or remove the file."
+        for trace in traces
+        if trace not in filled
+        and _may_be_newer(trace, selection._newest.values(), workflow, trace.name in by_name)
+    ]
+    return selection
+
+
+def _may_be_newer(empty: Trace, newest: Iterable[Part], workflow: str | None, named: bool) -> bool:
+    """Tell whether an empty trace may be a later try at a chosen workflow."""
+    parts = list(newest)
+    if default_name := _DEFAULT_NAME.fullmatch(Path(empty.name).stem):
+        owner = _letters(default_name[1])
+        if workflow and owner != _letters(workflow):
+            return False
+        parts = [part for part in parts if _letters(part.workflow) == owner] or parts
+    written = [_modified(trace) for trace in {t for part in parts for t in part.traces}]
+    return named or _modified(empty) >= max(written, default=0)
+
+
+def _modified(trace: Trace) -> int:
+    return trace.path.stat().st_mtime_ns if trace.path else 0
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).lower()
+
+
+def _described(parts: list[Part]) -> str:
+    names = list(dict.fromkeys(trace.name for part in parts for trace in part.traces))
+    where = ", ".join(names) if len(names) <= 2 else counted(len(names), "file")
+    return f"{counted(sum(part.trials for part in parts), 'trial')} in {where}"
