@@ -105,6 +105,16 @@ class SystemRecord(Record):
     opaque: bool = False  # it runs code or services whose changes no digest can see
 
 
+class SnapshotRecord(Record):
+    """What a snapshot knows beside its trials. Only its first line holds this."""
+
+    runs: list[str]  # the ids of the runs that it was made from
+    best: float  # the best pass rate surely reached since the last `--accept`
+    taken: float = 0.0  # when its newest trial started
+    prompts: dict[str, str] = {}  # by role, for `--recheck`
+    step_prompts: dict[str, dict[str, str | None]] = {}  # each model step's `prompt` and `system`
+
+
 class Trial(Record):
     format: int
     run: Run
@@ -123,6 +133,7 @@ class Trial(Record):
     memory: str = ""  # the summary of earlier runs that joined the system prompts
     started: float = 0.0  # Unix time
     seconds: float = 0.0
+    snapshot: SnapshotRecord | None = None
 
     def all_calls(self) -> Iterator[Call]:
         for step in self.steps:

@@ -1,0 +1,112 @@
+"""Asks the statistics about a pairing, once for each way that unknown results could have gone."""
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from evalgate import stats
+from evalgate.compare.pairing import PASS_RATE, Pairing, Results
+from evalgate.spec import PROTECTED
+from evalgate.stats.samples import Ints, Mask
+
+# Cases may each name checks of their own. Past this many, the rarest count only in the pass rate.
+MAX_CHECKS = 32
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_drop: float = stats.MAX_DROP
+    detect_drop: float = stats.DETECT_DROP
+    lost: float | None = None  # how far the old pass rate lies below the best remembered one
+    chosen: Collection[str] | None = None  # the cases to compare; by default all
+    always: Collection[str] = ()  # cases that are in a sample by choice
+    auto_sample: bool = False
+    population: int | None = None  # how many cases a fixed sample was drawn from
+    rescored: Collection[str] = ()
+    unbounded: Collection[str] = ()  # "tokens" or "cost", where a rule replaces the usual limit
+
+
+@dataclass(frozen=True)
+class Assessed:
+    names: list[str]  # of the metrics, in the order of `changes`
+    worst: stats.Assessment  # with every unknown result against the new side
+    best: stats.Assessment  # with every one in its favour
+    old: Results
+    new: Results
+
+    @property
+    def decision(self) -> stats.Decision:
+        return self.worst.decision if self.worst.decision == self.best.decision else "inconclusive"
+
+    @property
+    def batch(self) -> Ints:
+        """More repeats for each case, save those where repeats have been giving no answer."""
+        return np.maximum(self.worst.batch, self.best.batch) * (self.new.unknown == 0)
+
+
+def chosen_pairs(pairing: Pairing, settings: Settings) -> Pairing:
+    if settings.chosen is None:
+        return pairing
+    return pairing.only(_among(pairing.ids, settings.chosen))
+
+
+def assess_pairs(pairing: Pairing, settings: Settings) -> Assessed:
+    """Assess the pass rate and every required check's score. Needs at least one pair."""
+    metrics = {PASS_RATE: pairing.passes()}
+    for name in commonest_checks(pairing, "required"):
+        scores = pairing.scores(name)
+        # A metric that repeats another would only raise the bar for both.
+        if not any(all(map(_same, scores, other)) for other in metrics.values()):
+            metrics[f"{name} score"] = scores
+    old, new = metrics[PASS_RATE]
+    protected = _tagged_protected(pairing)
+    always = _among(pairing.ids, settings.always) if settings.always else None
+
+    def assess(unknown: float) -> stats.Assessment:
+        before = [results.filled(1 - unknown) for results, _ in metrics.values()]
+        level = float(before[0].means.mean())
+        return stats.assess(
+            before,
+            [results.filled(unknown) for _, results in metrics.values()],
+            max_drop=settings.max_drop,
+            detect_drop=settings.detect_drop,
+            protected=protected,
+            always=always,
+            auto_sample=settings.auto_sample,
+            population=settings.population,
+            best=None if settings.lost is None else level + settings.lost,
+        )
+
+    worst = assess(0.0)
+    best = assess(1.0) if old.unknown.any() or new.unknown.any() else worst
+    return Assessed(list(metrics), worst, best, old, new)
+
+
+def commonest_checks(pairing: Pairing, which: str) -> list[str]:
+    uses: Counter[str] = Counter()
+    for checks, cases in Counter(pairing.shared).items():
+        uses.update(dict.fromkeys(getattr(checks, which), cases))
+    return sorted(uses, key=lambda name: (-uses[name], name))[:MAX_CHECKS]
+
+
+def _tagged_protected(pairing: Pairing) -> Mask:
+    """A case is protected if either side says so."""
+    old, new = (
+        np.array([PROTECTED in case.tags for case in tally.cases], bool)
+        for tally in (pairing.old, pairing.new)
+    )
+    either: Mask = old[pairing.old_rows] | new[pairing.new_rows]
+    return either
+
+
+def _among(ids: list[str], wanted: Collection[str]) -> Mask:
+    return np.fromiter(map(frozenset(wanted).__contains__, ids), bool, len(ids))
+
+
+def _same(first: Results, second: Results) -> bool:
+    return all(
+        np.array_equal(getattr(first.known, part), getattr(second.known, part))
+        for part in ("count", "total", "squares")
+    )

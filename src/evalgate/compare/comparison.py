@@ -1,0 +1,207 @@
+"""Whether a new tally is worse than an old one, and what happened to each case."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from evalgate import stats
+from evalgate.compare.assessment import (
+    Assessed,
+    Settings,
+    assess_pairs,
+    chosen_pairs,
+    commonest_checks,
+)
+from evalgate.compare.pairing import Pairing, pair
+from evalgate.metrics import Tally
+from evalgate.metrics.readings import samples_of
+from evalgate.metrics.tally import Key
+from evalgate.spec import PROTECTED
+from evalgate.values import counted, shorten
+
+__all__ = ["CaseChange", "Comparison", "Settings", "compare", "listed"]
+
+MIN_OVERLAP = 0.8
+# `error`: the case has no usable new result.
+CaseLabel = Literal["broke", "error", "fixed", "flaky", "edited", "removed", "added", "unchanged"]
+_USAGE: dict[str, Key] = {"tokens": ("own_tokens", ""), "cost": ("own_cost", "")}
+_REFRESH = "If that is meant, take a new snapshot with --accept."
+
+
+class CaseChange(Struct, omit_defaults=True, gc=False):
+    id: str
+    label: CaseLabel
+    old: tuple[int, int] | None = None  # passes and trials
+    new: tuple[int, int] | None = None
+    reason: str = ""
+    suspect: bool = False  # it looks broken, on too few results to tell
+
+
+@dataclass
+class Comparison:
+    pairing: Pairing  # of the chosen cases
+    overlap: float  # the share of the old cases that can still be compared
+    assessed: Assessed | None = None
+    cases: list[CaseChange] = field(default_factory=list)
+    left_out: int = 0  # comparable cases that were not run
+    changes: dict[str, stats.Change] = field(default_factory=dict)  # errors count as failures
+    tracked: dict[str, tuple[float, float]] = field(default_factory=dict)  # old and new means
+    growth: dict[str, stats.Growth] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # why it cannot pass; each says what would help
+
+    @property
+    def verdict(self) -> stats.Decision:
+        return "fail" if self.failures else "inconclusive" if self.doubts else "pass"
+
+
+def compare(old: Tally, new: Tally, settings: Settings | None = None) -> Comparison:
+    """Compare like with like. Cases declared in `new` but never run count as left out."""
+    settings = settings or Settings()
+    whole = pair(old, new, settings.rescored)
+    pairing = chosen_pairs(whole, settings)
+    result = Comparison(pairing, len(whole.shared) / max(len(old.cases), 1))
+    result.doubts += _blind_spots(whole, result.overlap)
+    if any(new.cases[row].trials for row in pairing.new_rows):
+        result.assessed = assessed = assess_pairs(pairing, settings)
+        named = zip(assessed.names, assessed.worst.changes, strict=True)
+        result.changes = {name: change for name, change in named if change}
+        result.cases += _paired_cases(pairing, assessed)
+        result.failures += _failures(pairing, assessed, settings)
+        if assessed.decision == "inconclusive":
+            result.doubts += _open_questions(pairing, assessed, settings)
+        _add_usage(result, settings)
+        _add_tracked(result)
+    elif not result.doubts:
+        result.doubts.append("No case of the snapshot has a new trial. Run those cases.")
+    result.left_out = len(whole.shared) - len(result.cases)
+    result.cases += (CaseChange(case_id, "edited") for case_id in whole.edited)
+    result.cases += (CaseChange(case_id, "removed") for case_id in whole.removed)
+    result.cases += (_added(new, case_id) for case_id in whole.added)
+    return result
+
+
+def listed(names: list[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(shorten(name, 40) for name in names[:most]) + more
+
+
+def _blind_spots(pairing: Pairing, overlap: float) -> Iterator[str]:
+    old = pairing.old
+    if edited := pairing.check_names("edited"):
+        yield (
+            f"These checks were edited, and the snapshot's outputs were not rescored: "
+            f"{listed(edited)}. {_REFRESH}"
+        )
+    if removed := pairing.check_names("removed"):
+        yield (
+            f"These checks were removed or are no longer required, so a drop in them would go "
+            f"unseen: {listed(removed)}. {_REFRESH}"
+        )
+    gone = [*pairing.removed, *pairing.edited]
+    if lost := [case for case in gone if PROTECTED in old.cases[old.rows[case]].tags]:
+        yield f"Protected cases were removed or edited: {listed(lost)}. {_REFRESH}"
+    if overlap < MIN_OVERLAP:
+        yield (
+            f"Only {len(pairing.shared):,} of the snapshot's {counted(len(old.cases), 'case')} "
+            f"can be compared, and {MIN_OVERLAP:.0%} are needed. Bring the others back, or take "
+            "a new snapshot with --accept."
+        )
+
+
+def _paired_cases(pairing: Pairing, assessed: Assessed) -> Iterator[CaseChange]:
+    old, new = assessed.old, assessed.new
+    sides = [side.known.total.astype(int).tolist() for side in (old, new)]
+    counts = [(side.known.count + side.unknown).tolist() for side in (old, new)]
+    labels = stats.label_cases(old.known, new.known) if new.unknown.any() else assessed.best.labels
+    errors = pairing.new.error_reasons()
+    for i, row in enumerate(pairing.new_rows.tolist()):
+        case = pairing.new.cases[row]
+        before, after = (sides[0][i], counts[0][i]), (sides[1][i], counts[1][i])
+        if not after[1]:
+            continue
+        label: CaseLabel = labels[i] if new.known.count[i] else "error"
+        suspect = label != "broke" and before[0] == before[1] and not after[0]
+        reason = errors.get(case.id, case.reason) if label == "error" else case.reason
+        yield CaseChange(case.id, label, before, after, reason, suspect)
+
+
+def _added(new: Tally, case_id: str) -> CaseChange:
+    case = new.cases[new.rows[case_id]]
+    results = (case.passed, case.trials) if case.trials else None
+    return CaseChange(case_id, "added", new=results, reason=case.reason)
+
+
+def _failures(pairing: Pairing, assessed: Assessed, settings: Settings) -> Iterator[str]:
+    """Say what fails even if every unknown result had been a pass."""
+    kindest = assessed.best
+    if kindest.decision != "fail":
+        return
+    limit = f"more than {points(settings.max_drop)}"
+    for name, change in zip(assessed.names, kindest.changes, strict=True):
+        if change and change.decision == "fail":
+            yield f"The {name.replace('pass_rate', 'pass rate')} fell by {limit}, beyond noise."
+    if kindest.broken_protected:
+        ids = pairing.ids
+        yield f"Protected cases broke: {listed([ids[i] for i in kindest.broken_protected])}."
+    if kindest.below_best:
+        yield f"Small drops have added up: the pass rate is {limit} below its best since --accept."
+
+
+def _open_questions(pairing: Pairing, assessed: Assessed, settings: Settings) -> Iterator[str]:
+    errors = sum(pairing.new.cases[row].errors for row in pairing.new_rows)
+    hidden = int(assessed.old.unknown.sum() + assessed.new.unknown.sum()) - errors
+    if errors:
+        yield (
+            f"The verdict hangs on {counted(errors, 'trial')} that ended in an error "
+            f"({pairing.new.commonest_error()}). Fix the cause and run them again."
+        )
+    if hidden:
+        yield (
+            f"In {counted(hidden, 'trial')}, a check that only one side has stopped the others "
+            "from running. Give a new check `required: false` for now, or take a new snapshot "
+            "with --accept."
+        )
+    if errors or hidden:
+        return
+    state = assessed.worst
+    more = f"About {counted(max(state.repeats_needed, 1), 'more repeat')} of each case"
+    if state.open_protected:
+        ids = pairing.ids
+        unsure = listed([ids[i] for i in state.open_protected])
+        yield f"Protected cases look broken, on too few repeats: {unsure}. {more} would settle it."
+    else:
+        yield (
+            f"A drop of {points(settings.detect_drop)} or more can be neither shown nor ruled "
+            f"out. {more} would settle it (--trials)."
+        )
+
+
+def points(share: float) -> str:
+    number = f"{share * 100:.3g}"
+    return f"{number} {'point' if number == '1' else 'points'}"
+
+
+def _add_usage(result: Comparison, settings: Settings) -> None:
+    pairing = result.pairing
+    for name, key in _USAGE.items():
+        old = samples_of(pairing.old, key)[pairing.old_rows]
+        grown = stats.growth(old, samples_of(pairing.new, key)[pairing.new_rows])
+        if not grown:
+            continue
+        result.growth[name] = grown
+        # What was free has no multiple.
+        if grown.exceeded and grown.old and name not in settings.unbounded:
+            result.failures.append(
+                f"The {name} for a trial grew to {grown.new / grown.old:.1f} times the "
+                f"snapshot's; the limit is {stats.GROWTH_LIMIT}."
+            )
+
+
+def _add_tracked(result: Comparison) -> None:
+    for name in commonest_checks(result.pairing, "tracked"):
+        old, new = (side.known for side in result.pairing.scores(name))
+        if (both := (old.count > 0) & (new.count > 0)).any():
+            result.tracked[name] = float(old.means[both].mean()), float(new.means[both].mean())

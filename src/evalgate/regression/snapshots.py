@@ -1,0 +1,120 @@
+"""Snapshot files: where they lie, and how they are read."""
+
+import re
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalgate.errors import InconclusiveError, UsageError
+from evalgate.files.text import shown
+from evalgate.metrics import Tally
+from evalgate.project.folder import Project
+from evalgate.regression.sections import command_for, title_of
+from evalgate.spec import DEFAULT_VARIANT
+from evalgate.trials import Trial
+from evalgate.trials.reader import read_trials
+from evalgate.trials.record import SnapshotRecord
+from evalgate.values import digest
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
+_LONGEST_NAME = 80
+_RESTORE = "Restore it from git, or take a new one with `evalgate test snapshot --accept`."
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A snapshot file, known by its first line."""
+
+    path: Path
+    first: Trial
+    record: SnapshotRecord
+    name: str  # as messages show it
+
+    @classmethod
+    def open(cls, path: Path, name: str = "") -> "Snapshot":
+        name = name or shown(path)
+        first = next(read_trials([path]), None)
+        if first is None or first.snapshot is None:
+            raise UsageError(f"this is not a snapshot, or has lost its start. {_RESTORE}", name)
+        return cls(path, first, first.snapshot, name)
+
+    def trials(self) -> Iterator[Trial]:
+        """Stream the trials; raise at the end if some are missing."""
+        found = 0
+        for trial in read_trials([self.path]):
+            found += 1
+            yield trial
+        if found != (planned := self.first.run.planned):
+            problem = f"the snapshot should hold {planned:,} trials, but has {found:,}."
+            raise InconclusiveError(f"{problem} {_RESTORE}", self.name)
+
+
+class Baseline:
+    """A snapshot's numbers, and the replies that it has already counted."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.tally = Tally()
+        samples = array("Q")
+        for trial in snapshot.trials():
+            self.tally.add(trial)
+            if sample := trial.sample:
+                samples.append(int(sample, 16))
+        self._samples = array("Q", sorted(samples))
+        rates = self.tally.pass_rates().values()
+        self.lost = snapshot.record.best - sum(rates) / len(rates)
+
+    def has_counted(self, trial: Trial) -> bool:
+        if not self._samples or not (sample := trial.sample):
+            return False
+        at = bisect_left(self._samples, number := int(sample, 16))
+        return at < len(self._samples) and self._samples[at] == number
+
+    def next_repeat(self, case_id: str) -> int:
+        row = self.tally.rows.get(case_id)
+        return 0 if row is None else self.tally.cases[row].next_repeat
+
+
+def snapshot_path(folder: Path, workflow: str, variant: str) -> Path:
+    parts = [workflow] if variant == DEFAULT_VARIANT else [workflow, variant]
+    return folder / f"{'.'.join(map(safe_name, parts))}.jsonl"
+
+
+def safe_name(name: str) -> str:
+    """Return a file name of its own for any name."""
+    plain = _UNSAFE.sub("-", name).strip("-")[:_LONGEST_NAME]
+    return name if plain == name else f"{plain}-{digest(name)[:8]}".lstrip("-")
+
+
+def all_snapshots(folder: Path) -> list[Snapshot]:
+    return [Snapshot.open(path) for path in sorted(folder.glob("*.jsonl"))]
+
+
+def find_snapshot(source: Path, workflow: str, variant: str, name: str = "") -> Snapshot:
+    """Open a workflow's snapshot, given the file or a folder. `name` stands for `source`."""
+    path = source
+    if not source.is_file():
+        places = [snapshot_path(f, workflow, variant) for f in (source, source / "snapshots")]
+        path = next((place for place in places if place.is_file()), places[0])
+        name = name and f"{name}/{path.relative_to(source)}"
+    title = title_of(workflow, variant)
+    if not path.is_file():
+        command = command_for("test snapshot", workflow, variant)
+        problem = f"there is no snapshot of {title}. Take one with `{command}`, and commit it."
+        raise UsageError(problem, name or shown(path))
+    snapshot = Snapshot.open(path, name)
+    if (held := (snapshot.first.workflow, snapshot.first.variant)) != (workflow, variant):
+        problem = f"this is the snapshot of {title_of(*held)}, not of {title}."
+        raise UsageError(f"{problem} A variant is gated against its own only.", snapshot.name)
+    return snapshot
+
+
+def next_repeats(project: Project, workflow_name: str, variant: str) -> dict[str, int]:
+    """Return, for each case, the first repeat number that its snapshot has not used."""
+    path = snapshot_path(project.snapshots_dir, workflow_name, variant)
+    repeats: dict[str, int] = {}
+    for trial in read_trials([path] if path.is_file() else []):
+        repeats[trial.case.id] = max(repeats.get(trial.case.id, 0), trial.repeat + 1)
+    return repeats
