@@ -31,9 +31,13 @@ class Lines:
     def __init__(self, file: IO[bytes], name: str, note: Note) -> None:
         self.name = name
         self._file = file
-        self._note = note
+        self.note = note
         self.head = self._next_block().removeprefix(BOM_UTF8)
         self._after_head = file.tell() if file.seekable() else 0
+
+    @property
+    def first_line(self) -> bytes:
+        return self.head.lstrip().partition(b"\n")[0]
 
     @property
     def is_one_block(self) -> bool:
@@ -78,7 +82,7 @@ class Lines:
                     continue
                 if number != last or not line.startswith(b"{") or "truncated" not in str(error):
                     raise unreadable(error, noun, place) from None
-                self._note(f"{place}: the last line was cut short, so it is left out.")
+                self.note(f"{place}: the last line was cut short, so it is left out.")
 
     def grouped(
         self,

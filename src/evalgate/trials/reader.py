@@ -16,7 +16,8 @@ from evalgate.trials.lines import UNREADABLE, Lines, Note, no_note
 from evalgate.trials.record import FORMAT, Trial
 from evalgate.values import to_json
 
-_OTLP = re.compile(rb'\s*\{\s*"(resourceSpans|resource_spans|batches)"')
+_OTLP = re.compile(rb'"(resourceSpans|batches)"\s*:\s*\[')
+_OTLP_WITHIN = 1024  # bytes from the start
 _decode_trial = msgspec.json.Decoder(Trial).decode
 
 
@@ -57,7 +58,7 @@ def _is_trace(path: Path) -> bool:
     if path.suffix.lower() != ".json":
         return path.suffix.lower() in (".jsonl", ".ndjson")
     with path.open("rb") as file:  # reports and settings are .json too
-        return _OTLP.search(file.read(256)) is not None
+        return _OTLP.search(file.read(_OTLP_WITHIN)) is not None
 
 
 def find_traces(sources: Iterable[str | Path]) -> list[Trace]:
@@ -106,14 +107,15 @@ def _read_trace(trace: Trace, note: Note) -> Iterator[tuple[int, Trial]]:
         raise UsageError("nothing is piped in. Pipe a trace, or name a file.", trace.name)
     with trace.path.open("rb") if trace.path else nullcontext(sys.stdin.buffer) as file:
         lines = Lines(file, trace.name, note)
-        if _OTLP.match(lines.head):
-            from evalgate.trials.importers.otlp import otlp_trials
-
-            yield from ((0, trial) for trial in otlp_trials(lines))
-        elif _is_event(_marks(lines.head.lstrip().partition(b"\n")[0])):
+        marks = _marks(lines.first_line)
+        if marks.trace_id and marks.step_id is not None:
             from evalgate.trials.importers.eddgate import eddgate_trials
 
             yield from ((0, trial) for trial in eddgate_trials(lines))
+        elif not marks.format and _OTLP.search(lines.head, 0, _OTLP_WITHIN):
+            from evalgate.trials.importers.otlp import otlp_trials
+
+            yield from ((0, trial) for trial in otlp_trials(lines))
         else:
             first = 1
             for block in lines.blocks():
@@ -126,10 +128,6 @@ def _marks(line: bytes) -> _Marks:
         return msgspec.json.decode(line, type=_Marks)
     except UNREADABLE:
         return _Marks()
-
-
-def _is_event(marks: _Marks) -> bool:
-    return bool(marks.trace_id) and marks.step_id is not None
 
 
 def _decode_known_format(line: bytes) -> Trial:

@@ -1,0 +1,185 @@
+"""OTLP's JSON envelopes as plain spans, gathered by trace."""
+
+import base64
+import binascii
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.json import Decoder
+
+from evalgate.errors import UsageError
+from evalgate.files.text import MEGABYTE
+from evalgate.trials.lines import LINE_LIMIT_MB, UNREADABLE, Lines, readable, unreadable
+
+_Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+
+@dataclass(slots=True)
+class Span:
+    trace: str
+    id: str
+    parent: str
+    name: str
+    start: float  # Unix time
+    seconds: float
+    attributes: dict[str, Any]
+    service: str
+    error: str | None
+
+    def get(self, *keys: str) -> Any:
+        """Return the first of these attributes that the span has."""
+        return next((self.attributes[key] for key in keys if key in self.attributes), None)
+
+
+class _Part(msgspec.Struct, rename="camel"):
+    pass
+
+
+class _Values(_Part):
+    values: list["_Value"] = []
+
+
+class _Pairs(_Part):
+    values: list["_Pair"] = []
+
+
+class _Value(_Part):
+    string_value: str | None = None
+    int_value: int | None = None
+    double_value: float | None = None
+    bool_value: bool | None = None
+    array_value: _Values | None = None
+    kvlist_value: _Pairs | None = None
+
+    def plain(self) -> Any:
+        if self.array_value:
+            return [value.plain() for value in self.array_value.values]
+        if self.kvlist_value:
+            return _plain(self.kvlist_value.values)
+        scalars = self.string_value, self.int_value, self.double_value, self.bool_value
+        return next((value for value in scalars if value is not None), None)
+
+
+class _Pair(_Part):
+    key: str
+    value: _Value | None = None
+
+
+class _Status(_Part):
+    code: int | str = 0
+    message: str = ""
+
+
+class _Span(_Part):
+    trace_id: str
+    span_id: str
+    parent_span_id: str | None = None
+    name: str = ""
+    start_time_unix_nano: _Nanoseconds = 0
+    end_time_unix_nano: _Nanoseconds = 0
+    attributes: list[_Pair] = []
+    status: _Status | None = None
+
+
+class _Scope(_Part):
+    spans: list[_Span] = []
+
+
+class _Resource(_Part):
+    attributes: list[_Pair] = []
+
+
+class _Batch(_Part):
+    resource: _Resource | None = None
+    scope_spans: list[_Scope] = []
+    instrumentation_library_spans: list[_Scope] = []
+
+
+class _Envelope(_Part):
+    resource_spans: list[_Batch] | None = None
+    batches: list[_Batch] | None = None
+    trace: "_Envelope | None" = None  # as Tempo's second API wraps it
+
+    def __post_init__(self) -> None:
+        if self.resource_spans is None and self.batches is None and self.trace is None:
+            raise ValueError("it has no resourceSpans")
+
+
+_Document = _Envelope | list[_Envelope]
+# Lax, because OTLP writes 64-bit numbers as text.
+_documents: Decoder[_Document] = Decoder(_Document, strict=False)
+
+
+def traces_of(lines: Lines) -> Iterator[list[Span]]:
+    """Yield each trace's spans, from one JSON document or from one on each line."""
+
+    def decode(block: bytes, first: int) -> list[Span]:
+        documents = lines.decode(block, first, _documents.decode, "OTLP")
+        return [span for _, document in documents for span in _spans(document)]
+
+    def traces_in(block: bytes) -> set[str]:
+        return {span.trace for one in readable(block, _documents) for span in _spans(one)}
+
+    if readable(lines.first_line, Decoder(msgspec.Raw)):
+        yield from lines.grouped(decode, traces_in, attrgetter("trace"))
+        return
+    traces: dict[str, list[Span]] = {}
+    for span in _spans(_whole_file(lines)):
+        traces.setdefault(span.trace, []).append(span)
+    yield from traces.values()
+
+
+def _whole_file(lines: Lines) -> _Document:
+    data = bytearray()
+    for block in lines.blocks():
+        data += block
+        if len(data) > LINE_LIMIT_MB * MEGABYTE:
+            problem = f"one JSON document is over the limit of {LINE_LIMIT_MB} MB."
+            raise UsageError(f"{problem} Export it as JSON Lines.", lines.name)
+    try:
+        return _documents.decode(data)
+    except UNREADABLE as error:
+        raise unreadable(error, "OTLP", lines.name) from None
+
+
+def _spans(document: _Document) -> Iterator[Span]:
+    for envelope in document if isinstance(document, list) else [document]:
+        if envelope.trace:
+            yield from _spans(envelope.trace)
+        for batch in envelope.resource_spans or envelope.batches or ():
+            resource = _plain(batch.resource.attributes) if batch.resource else {}
+            for scope in batch.scope_spans or batch.instrumentation_library_spans:
+                yield from (
+                    _span(one, str(resource.get("service.name", ""))) for one in scope.spans
+                )
+
+
+def _span(span: _Span, service: str) -> Span:
+    status = span.status or _Status()
+    failed = status.code in (2, "2", "STATUS_CODE_ERROR", "ERROR")
+    return Span(
+        _hex(span.trace_id),
+        _hex(span.span_id),
+        _hex(span.parent_span_id or ""),
+        span.name,
+        span.start_time_unix_nano / 1e9,
+        max(0, span.end_time_unix_nano - span.start_time_unix_nano) / 1e9,
+        _plain(span.attributes),
+        service,
+        (status.message or f"{span.name} ended in an error") if failed else None,
+    )
+
+
+def _plain(pairs: list[_Pair]) -> dict[str, Any]:
+    return {pair.key: pair.value.plain() for pair in pairs if pair.value}
+
+
+def _hex(identifier: str) -> str:
+    """Ids of 8 and 16 bytes end in padding in base64, which protobuf's own JSON uses."""
+    try:
+        return base64.b64decode(identifier).hex() if identifier[-1:] == "=" else identifier.lower()
+    except (binascii.Error, ValueError):
+        return identifier
