@@ -28,7 +28,7 @@ _USUAL_NAMES = {
 }
 _NAMEABLE = ("id", "input", "expected", "tags", "split", "output")
 _TYPOS_ALLOWED = {"expected": 2, "checks": 1, "tags": 1, "input": 1, "output": 1}
-_MEANT_AS_CHECKS = ("asserts", "assertions", "evaluators")
+_MEANT_AS_CHECKS = ("asserts", "assertions", "evaluators", "expected_tool_use")
 _ASSERTION = re.compile(r"__expected\d*")
 _PROMPTFOO_LABELS = ("__description", "__metric", "__metadata")
 

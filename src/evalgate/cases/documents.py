@@ -19,16 +19,28 @@ _LISTS_OF_CASES = ("cases", "tests", "eval_cases", "evalCases")
 Placed = tuple[str, Any]
 
 
-def read_document(path: Path) -> Iterator[Placed]:
-    """Yield the items of a list, the items under `cases`, or else the one value in the file."""
+def read_items(path: Path) -> tuple[Iterator[Placed], bool]:
+    """Return a list's items, those under `cases`, or else the one value; and if it was a list."""
     file = shown(path)
     if path.suffix.lower() in JSON_LINES:
-        yield from _json_lines(path, file)
-    elif path.suffix.lower() == ".json":
-        yield from _json_items(read_text(path, LIMIT_MB).encode(), file)
-    elif (document := read_yaml(path)) is not None:
-        key = _list_key(document, file)
-        yield from placed_items(document[key] if key else document, file)
+        return _json_lines(path, file), True
+    if path.suffix.lower() == ".json":
+        data = listing = read_text(path, LIMIT_MB).encode()
+        if data.lstrip().startswith(b"{"):
+            parts = _decoded(data, file, kind=dict[str, msgspec.Raw])
+            listing = bytes(parts[key]) if (key := _list_key(parts, file)) else data
+        if listing.lstrip().startswith(b"["):
+            return _json_items(data, listing, file), True
+        return placed_items(_decoded(listing, file), f"{file}:1"), False
+    document = read_yaml(path)
+    items = document[key] if (key := _list_key(document, file)) else document
+    return placed_items([] if items is None else items, file), isinstance(items, list)
+
+
+def read_value(path: Path) -> Any:
+    if path.suffix.lower() == ".json":
+        return _decoded(read_text(path).encode(), shown(path))
+    return read_yaml(path)
 
 
 def placed_items(items: Any, place: str) -> Iterator[Placed]:
@@ -53,29 +65,22 @@ def _json_lines(path: Path, file: str) -> Iterator[Placed]:
         try:
             for number, line in enumerate(lines, 1):
                 if line.strip():
-                    yield f"{file}:{number}", decode_json(line.encode(), file, number)
+                    yield f"{file}:{number}", _decoded(line.encode(), file, number)
         except UnicodeDecodeError:
             read_text(path, LIMIT_MB)  # refuses it, naming the line
             raise
 
 
-def _json_items(data: bytes, file: str) -> Iterator[Placed]:
-    listing = data
-    if data.lstrip().startswith(b"{"):
-        parts = decode_json(data, file, kind=dict[str, msgspec.Raw])
-        listing = bytes(parts[key]) if (key := _list_key(parts, file)) else data
-    if not listing.lstrip().startswith(b"["):
-        yield f"{file}:1", decode_json(listing, file)
-        return
+def _json_items(data: bytes, listing: bytes, file: str) -> Iterator[Placed]:
     line, counted_to, searched_to = 1, 0, data.find(listing)
-    for raw in decode_json(listing, file, kind=list[msgspec.Raw]):
+    for raw in _decoded(listing, file, kind=list[msgspec.Raw]):
         start = data.find(item := bytes(raw), searched_to)
         line += data.count(b"\n", counted_to, start)
         counted_to, searched_to = start, start + len(item)
-        yield f"{file}:{line}", decode_json(item, file, line)
+        yield f"{file}:{line}", _decoded(item, file, line)
 
 
-def decode_json(data: bytes, file: str, line: int = 1, kind: Any = Any) -> Any:
+def _decoded(data: bytes, file: str, line: int = 1, kind: Any = Any) -> Any:
     """Decode JSON that starts on `line`."""
     try:
         value = msgspec.json.decode(data, type=kind)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from evalgate.cases.columns import Layout, lay_out, require_named
+from evalgate.cases.file_edits import file_edit_as_ours, is_file_edit
 from evalgate.cases.promptfoo import check_of_assertion, check_of_cell
 from evalgate.cases.table import Table
 from evalgate.errors import UsageError
@@ -14,7 +15,7 @@ from evalgate.spec import Case, CasesFile, Recorded, parse
 from evalgate.spec.case import unchecked_case
 from evalgate.values import as_value, shorten
 
-_PLAIN = frozenset(("id", "input", "expected", "tags", "split", "variables", "place"))
+_PLAIN = frozenset(("id", "input", "expected", "tags", "split", "output", "variables", "place"))
 _TAG_SEPARATOR = re.compile(r"[,;|\n]")
 
 
@@ -29,7 +30,15 @@ def table_cases(table: Table, source: CasesFile) -> Iterator[Case]:
             header,
         )
     for line, cells in table.rows:
-        yield _case(cells, layout, f"{table.file}:{line}", None)
+        case = _case(cells, layout, f"{table.file}:{line}", None)
+        if case.input == "" and case.expected is None and _is_bare(case):
+            problem = "this row has no input, and expects nothing."
+            raise UsageError(f"{problem} Fill it in, or remove it if it is a remark.", case.place)
+        yield case
+
+
+def _is_bare(case: Case) -> bool:
+    return not (case.checks or case.turns or case.recorded or any(case.variables.values()))
 
 
 def _could_be_name(column: str) -> bool:
@@ -42,6 +51,8 @@ def mapping_cases(items: Iterable[tuple[str, Any]], source: CasesFile) -> Iterat
     for place, item in items:
         if isinstance(item, str):
             item = {source.input or "input": item}
+        elif is_file_edit(item):
+            item = file_edit_as_ours(item, place)
         if not isinstance(item, Mapping) or not item:
             problem = f'a case is a mapping such as {{input: Hi}}, but this is "{shorten(item)}".'
             raise UsageError(problem, place)
@@ -66,8 +77,10 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
         value = cells[index]
         if isinstance(item, Located) and isinstance(value, int | float):
             value = item.as_typed.get(list(item)[index], value)
-        if part == "input" or part == "output":
+        if part == "input":
             fields[part] = value
+        elif part == "output" and value is not None:
+            fields[part] = Recorded(output=value)
         elif value is None or (item is None and not value.strip()):
             continue
         elif part == "expected":
@@ -81,6 +94,7 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
     given = fields.get("variables")
     fields["variables"] = {name: cells[index] for name, index in layout.variables}
     if given is None and not layout.assertions and _PLAIN.issuperset(fields):
+        fields["recorded"] = fields.pop("output", None)
         return unchecked_case(fields)
     if not isinstance(given, Mapping | None):
         raise UsageError('"variables" must be a mapping of names to values.', place)
@@ -95,8 +109,8 @@ def _validated(fields: dict[str, Any], cells: list[str], item: Mapping[str, Any]
     checks += [check_of_cell(cell, place) for cell in cells]
     checks += [check_of_assertion(one, place) for one in _as_list(fields.pop("assert", None))]
     fields["checks"] = checks
-    if (output := fields.pop("output", None)) is not None:
-        fields.setdefault("recorded", Recorded(output=output))
+    if "output" in fields:
+        fields.setdefault("recorded", fields.pop("output"))
     if "turns" in fields:
         if fields.get("input") or "expected" in fields:
             raise UsageError("a case has either turns, or input and expected. Keep one.", place)
@@ -104,7 +118,12 @@ def _validated(fields: dict[str, Any], cells: list[str], item: Mapping[str, Any]
         fields["turns"] = [{"input": turn} if isinstance(turn, str) else turn for turn in turns]
     if isinstance(item, Located):
         return parse(Case, item.holding(fields))
-    for key in ("checks", "turns"):  # JSON knows no lines, so these take the case's
+    return placed_case(fields, place)
+
+
+def placed_case(fields: dict[str, Any], place: str) -> Case:
+    """Validate a case from a format that knows no lines: its parts all take its place."""
+    for key in ("checks", "turns"):
         fields[key] = [_placed(one, place) for one in fields.get(key, ())]
     return parse(Case, Located(fields, file=place))
 

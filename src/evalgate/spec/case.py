@@ -1,8 +1,9 @@
 """Cases, and the files that hold them."""
 
+from pathlib import PureWindowsPath
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from evalgate.spec.base import Names, Spec
 from evalgate.spec.check import Check
@@ -45,6 +46,15 @@ class Case(Spec):
     history: tuple[dict[Literal["role", "content"], str], ...] = ()  # earlier messages, as given
     files: dict[str, str] | None = None  # laid out in a fresh folder for each trial
     recorded: Recorded | None = None
+
+    @field_validator("files")
+    @classmethod
+    def _stay_inside(cls, files: dict[str, str] | None) -> dict[str, str] | None:
+        for name in files or ():
+            path = PureWindowsPath(name)  # it knows both kinds of slash
+            if path.anchor or ".." in path.parts or not path.parts:
+                raise ValueError(f'the file "{name}" lies outside the case\'s folder. Rename it.')
+        return files
 
     @property
     def digest(self) -> str:
@@ -99,3 +109,5 @@ class CasesFile(Spec):
     split: str | None = None
     output: str | None = None  # answers made elsewhere
     sheet: str | None = None
+    # For an evalset: its metric settings, or a file of them beside it; by default test_config.json.
+    metrics: str | dict[str, Any] | None = None
