@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from evalgate.redaction import redact
-from evalgate.trials import Trial, Usage, no_usage
+from evalgate.trials import Call, Trial, Usage, no_usage
 from evalgate.values import to_json
 
 FORMAT = 1
@@ -47,11 +47,14 @@ class Totals(Struct):
     def add(self, trial: Trial) -> None:
         self.trials += 1
         for call in trial.all_calls():
-            if call.reused:
-                self.reused += 1
-            else:
-                self.calls += 1
-                self.usage += call.usage
+            self.add_call(call)
+
+    def add_call(self, call: Call) -> None:
+        if call.reused:
+            self.reused += 1
+        else:
+            self.calls += 1
+            self.usage += call.usage
 
 
 class Report(Struct):

@@ -15,11 +15,16 @@ from evalgate.spec.step import ModelSettings, Step
 DEFAULT_VARIANT = "default"
 
 
+class StepOverride(ModelSettings):
+    prompt: str | None = None
+
+
 class Variant(ModelSettings):
     """Named overrides. A variant never changes a check or a judge's model."""
 
     prompts: dict[str, str] = Field(default_factory=dict)  # role: the path of another prompt
     data: dict[str, Any] = Field(default_factory=dict)  # for templates and Python steps
+    steps: dict[str, StepOverride] = Field(default_factory=dict)  # for single steps, by id
 
 
 class Workflow(ModelSettings):
@@ -60,6 +65,11 @@ class Workflow(ModelSettings):
         references = [
             *((f'step "{s.id}" depends on', d, s.place) for s in self.steps for d in s.depends_on),
             *(("a check looks at step", c.step, c.place) for c in self.checks if c.step),
+            *(
+                ("a variant changes step", s, v.place)
+                for v in self.variants.values()
+                for s in v.steps
+            ),
             *([("the output is step", self.output, self.place)] if self.output else []),
         ]
         for subject, step_id, place in references:
@@ -89,6 +99,21 @@ class Workflow(ModelSettings):
             levels.append([step for step in self.steps if step.id in ready])
             graph.done(*ready)
         return levels
+
+    @property
+    def output_step(self) -> str:
+        """Return the id of the step that gives the answer."""
+        answering = [s.id for s in self.steps if s.kind not in ("approval", "decision")]
+        return self.output or (answering or [s.id for s in self.steps] or [""])[-1]
+
+    def ancestors(self, step_id: str) -> set[str]:
+        found: set[str] = set()
+        waiting = [step_id]
+        while waiting:
+            new = set(self.step(waiting.pop()).depends_on) - found
+            found |= new
+            waiting += new
+        return found
 
     def step(self, step_id: str) -> Step:
         for step in self.steps:

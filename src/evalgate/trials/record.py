@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from evalgate.trials.calls import Call, Record, ToolCall, Usage, no_usage
+from evalgate.trials.calls import Call, Message, Record, ToolCall, Usage, no_usage
 from evalgate.values import digest
 
 FORMAT = 1
@@ -54,7 +54,9 @@ class Attempt(Record):
     sources: list[Source] = []
     scores: list[Score] = []
     fault: Fault | None = None
-    seconds: float = 0.0
+    seconds: float = 0.0  # of work: waits for a rate limit and judges' time are left out
+    turns: int | None = None  # how often the model spoke
+    messages: list[Message] = []  # as users' own code reported them
 
 
 class StepRecord(Record):

@@ -1,0 +1,47 @@
+"""Turns whatever ends a command early into one message and an exit code."""
+
+import json
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import typer
+
+from evalgate.cli.streams import emit
+from evalgate.errors import EvalgateError, InconclusiveError, UsageError
+from evalgate.report.safe_text import for_terminal
+
+
+@contextmanager
+def reported(*, as_json: bool) -> Iterator[None]:
+    """Nothing here exits 0 or 1: those are verdicts."""
+    try:
+        yield
+    except (typer.Exit, typer.TyperException):
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        failure = _explain(error)
+        message = for_terminal(str(failure))
+        with suppress(OSError):
+            print(message, file=sys.stderr)
+        if as_json:
+            verdict = "inconclusive" if isinstance(failure, InconclusiveError) else None
+            emit(json.dumps({"verdict": verdict, "error": message}))
+        raise typer.Exit(failure.exit_code) from None
+
+
+def _explain(error: BaseException) -> EvalgateError:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, EvalgateError):
+        return error
+    if isinstance(error, KeyboardInterrupt | typer.Abort):
+        return InconclusiveError("Interrupted, so there is no verdict.")
+    if isinstance(error, BrokenPipeError):
+        return InconclusiveError("The output pipe was closed, so there is no verdict.")
+    if isinstance(error, OSError) and error.strerror:
+        fix = "Check the path, its permissions and the free space."
+        return UsageError(f"{error.strerror.lower()}. {fix}", error.filename or "")
+    details = "".join(traceback.format_exception(error))
+    return EvalgateError(f"{details}This is a bug in evalgate. Please report it.")

@@ -1,0 +1,73 @@
+"""What each command does before and after its verb."""
+
+import os
+import stat
+import sys
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import typer
+
+from evalgate.cli.options import OutputOptions, ProjectOptions
+from evalgate.cli.streams import divert_prints, emit, holds_trials, stdout
+
+if TYPE_CHECKING:
+    from evalgate.project.folder import Project
+    from evalgate.report.model import Report
+    from evalgate.runner.observer import Observer
+
+T = TypeVar("T")
+
+
+def open_project(where: ProjectOptions) -> "Project":
+    from evalgate.project.folder import Project
+
+    return Project(where.root, where.workflows_dir, where.prompts_dir)
+
+
+def drive(verb: Callable[["Observer"], Coroutine[Any, Any, T]], output: OutputOptions) -> T:
+    """Run a verb with its progress on stderr. Afterwards, write to stdout with `emit`."""
+    import asyncio
+
+    from evalgate.cli.progress import TerminalObserver
+
+    divert_prints()
+    with TerminalObserver(quiet=output.quiet) as observer:
+        return asyncio.run(verb(observer))
+
+
+def finish(report: "Report", output: OutputOptions) -> NoReturn:
+    """Show the report, write its files, and exit with its verdict."""
+    from evalgate.report.files import write_reports
+
+    piped_trials = holds_trials()
+    if output.json and not piped_trials:
+        emit(report.to_json())
+    elif output.json:
+        print(report.to_json(), file=sys.stderr)
+    else:
+        if report.answer and not piped_trials:
+            emit(_answer(report.answer))
+        if not output.quiet or report.exit_code:
+            _show(report, on_stderr=output.quiet or piped_trials or report.answer is not None)
+    write_reports(report, output.reports)
+    raise typer.Exit(report.exit_code)
+
+
+def _show(report: "Report", *, on_stderr: bool) -> None:
+    from evalgate.report.terminal import render
+
+    if on_stderr:
+        print(render(report, sys.stderr), file=sys.stderr)
+    else:
+        emit(render(report, stdout()), utf8=False)
+
+
+def _answer(text: str) -> str:
+    """An answer is data and stays exact, unless a terminal or a CI log would act on it."""
+    from evalgate.redaction import redact
+    from evalgate.report.safe_text import for_terminal
+
+    stream = stdout()
+    logged = "GITHUB_ACTIONS" in os.environ and not stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    return for_terminal(text) if stream.isatty() or logged else redact(text)

@@ -1,0 +1,18 @@
+"""Loads `evalgate.yaml`, or eddgate's configuration where there is none."""
+
+from pathlib import Path
+
+from evalgate.files.text import shown
+from evalgate.files.yaml import read_yaml
+from evalgate.project.eddgate import translate_config
+from evalgate.project.folder import CONFIG_NAMES
+from evalgate.spec import Config, parse
+
+
+def load_config(root: Path) -> Config:
+    ours, theirs = (root / name for name in CONFIG_NAMES)
+    if ours.exists():
+        return parse(Config, read_yaml(ours) or {}, shown(ours))
+    if theirs.exists():
+        return parse(Config, translate_config(read_yaml(theirs) or {}), shown(theirs))
+    return Config()

@@ -1,0 +1,120 @@
+"""Where things are in a user's project, and among the built-ins."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalgate.errors import UsageError, suggest
+from evalgate.files.text import shown
+
+if TYPE_CHECKING:
+    from evalgate.spec import Config
+
+_PACKAGE = Path(__file__).parents[1]
+# The wheel holds the data folders; an editable install reads them from the repository.
+BUILTIN = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.parents[1]
+YAML = (".yaml", ".yml")
+CONFIG_NAMES = ("evalgate.yaml", "eddgate.config.yaml")
+
+
+class Project:
+    def __init__(
+        self,
+        root: Path = Path(),
+        workflows_dir: Path | None = None,
+        prompts_dir: Path | None = None,
+    ) -> None:
+        for folder in (root, workflows_dir, prompts_dir):
+            if folder is not None and not folder.is_dir():
+                raise UsageError("no such folder. Check the path.", folder)
+        self.root = root.resolve()
+        self.workflows_dir = workflows_dir.resolve() if workflows_dir else None
+        self.prompts_dir = prompts_dir.resolve() if prompts_dir else None
+        self.builtin_dir = BUILTIN
+        self.traces_dir = self.root / "traces"
+        self.snapshots_dir = self.root / "snapshots"
+        self.rules_dir = self.root / "gate-rules"
+        self.state_dir = self.root / ".evalgate"
+
+    @cached_property
+    def config(self) -> "Config":
+        from evalgate.project.config import load_config
+
+        return load_config(self.root)
+
+    def _folders(self, name: str, chosen: Path | None = None) -> list[Path]:
+        return [chosen] if chosen else [self.root / name, self.root / "templates" / name]
+
+    def workflow_files(self, *, builtin: bool = True) -> dict[str, Path]:
+        """Return workflows by their file's stem. The project's own hide built-in ones."""
+        own = _by_stem(self._folders("workflows", self.workflows_dir), YAML)
+        if not self.workflows_dir:
+            loose = _by_stem([self.root], YAML)
+            own |= {stem: path for stem, path in loose.items() if stem not in own}
+        found = {stem: path for stem, path in own.items() if self._is_workflow(path)}
+        if builtin:
+            for stem, path in _by_stem([BUILTIN / "workflows"], YAML).items():
+                if self._is_workflow(path):
+                    found.setdefault(stem, path)
+        return found
+
+    def _is_workflow(self, path: Path) -> bool:
+        """Tell workflows from the YAML cases beside them, and from other files in the root."""
+        if path.name in CONFIG_NAMES:
+            return False
+        with path.open("rb") as file:
+            lines = file.read(65536).removeprefix(b"\xef\xbb\xbf").splitlines()
+        keys = {line.partition(b":")[0] for line in lines if line[:1] not in b"# "}
+        if path.parent == self.root:
+            return b"steps" in keys and b"jobs" not in keys
+        is_list = b"steps" not in keys and any(key.startswith(b"- ") for key in keys)
+        return b"steps" in keys or b"checks" in keys or not (is_list or keys <= {b"cases", b"---"})
+
+    def find_workflow(self, name_or_path: str) -> Path:
+        given = Path(name_or_path)
+        if given.suffix in YAML or len(given.parts) > 1:
+            found = next((p for p in (given, self.root / given) if p.is_file()), None)
+            if found is None:
+                raise UsageError("no such workflow file. Check the path.", shown(given))
+            return found.resolve()
+        for path in (
+            folder / f"{given}{end}" for folder in self._own_workflow_dirs for end in YAML
+        ):
+            if path.is_file():
+                return path
+        files = self.workflow_files()
+        if name_or_path not in files:
+            raise UsageError(
+                f'there is no workflow "{name_or_path}". {suggest(name_or_path, files)}'
+            )
+        return files[name_or_path]
+
+    @property
+    def _own_workflow_dirs(self) -> list[Path]:
+        return self._folders("workflows", self.workflows_dir)
+
+    def prompt_files(self, near: Path | None = None) -> dict[str, Path]:
+        """Return system prompts by role. `near` is a workflow file, which may bring its own."""
+        folders = self._folders("prompts", self.prompts_dir)
+        if near and not self.prompts_dir:
+            folders += [near.parent / "prompts", near.parent.parent / "prompts"]
+        return _by_stem([*folders, BUILTIN / "prompts"], (".md", ".txt"))
+
+    def prompt_path(self, role: str, near: Path | None = None) -> Path | None:
+        return self.prompt_files(near).get(role)
+
+    def role_files(self) -> dict[str, Path]:
+        return _by_stem(self._folders("roles"), YAML)
+
+    def is_builtin(self, path: Path) -> bool:
+        return self.root != BUILTIN and path.parent in (BUILTIN / "workflows", BUILTIN / "prompts")
+
+
+def _by_stem(folders: Iterable[Path], endings: tuple[str, ...]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for folder in folders:
+        for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+            if path.suffix in endings and not path.name.startswith(".") and path.is_file():
+                found.setdefault(path.stem, path)
+    return found

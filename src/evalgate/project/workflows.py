@@ -1,0 +1,116 @@
+"""Loads a workflow with its prompts and cases."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evalgate.errors import UsageError, suggest
+from evalgate.files.located import Located
+from evalgate.files.text import read_text, shown
+from evalgate.files.yaml import read_yaml
+from evalgate.project.eddgate import translate_workflow
+from evalgate.project.folder import Project
+from evalgate.spec import Case, CasesFile, Role, Step, Variant, Workflow, parse
+
+_COLUMNS = sorted(CasesFile.model_fields.keys() - {"place", "path"})
+
+
+@dataclass(frozen=True)
+class LoadedWorkflow:
+    project: Project
+    path: Path
+    workflow: Workflow
+    notes: list[str] = field(default_factory=list)
+    # What a program gave directly: cases, and Python steps by id.
+    cases: Sequence[Case] | None = None
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+    def load_cases(self, other: Path | None = None, columns: Sequence[str] = ()) -> list[Case]:
+        """Return the workflow's cases, or those of another file."""
+        from evalgate.cases import load_cases
+
+        if self.cases is not None and other is None:
+            return list(self.cases)
+        source: Any = str(other.absolute()) if other else self.workflow.cases
+        if source is None:
+            problem = "the workflow has no cases. Add `cases: FILE`, or pass --cases or -i."
+            raise UsageError(problem, shown(self.path))
+        if columns:
+            file = {"path": source} if isinstance(source, str) else source
+            if not isinstance(file, Mapping) or "path" not in file:
+                raise UsageError("--column needs one file of cases. Name it with --cases.")
+            source = {**file, **dict(map(_column, columns))}
+        return load_cases(source, self.path.parent, self.project.root, self.workflow.place)
+
+    def prompt_paths(self, variant: Variant | None = None) -> dict[str, Path]:
+        """Return the file of each role's system prompt under a variant."""
+        files = self.project.prompt_files(self.path)
+        paths = {}
+        for step in self.workflow.steps:
+            if step.role in files:
+                paths[step.role] = files[step.role]
+            elif step.role and step.system is None:
+                problem = f'the role "{step.role}" has no prompt. Write prompts/{step.role}.md.'
+                nearest = suggest(step.role, files)
+                raise UsageError(
+                    f"{problem} {nearest}" if "mean" in nearest else problem, step.place
+                )
+        roles = {step.role for step in self.workflow.steps if step.role}
+        for role, path in variant.prompts.items() if variant else ():
+            assert variant
+            if role not in roles:
+                problem = f'no step has the role "{role}". {suggest(role, roles)}'
+                raise UsageError(problem, variant.place)
+            paths[role] = self.find_file(path, variant.place)
+        return paths
+
+    def prompts(self, variant: Variant | None = None) -> dict[str, str]:
+        inline = {s.role: s.system for s in self.workflow.steps if s.role and s.system is not None}
+        return inline | {role: read_text(path) for role, path in self.prompt_paths(variant).items()}
+
+    def find_file(self, path: str, place: str) -> Path:
+        """Find a file that the workflow names: from the project's root, or near the workflow."""
+        for folder in (self.project.root, self.path.parent, self.path.parent.parent):
+            if (folder / path).is_file():
+                return folder / path
+        raise UsageError(f'there is no file "{path}". Give its path from the project root.', place)
+
+
+def load_workflow(project: Project, name_or_path: str) -> LoadedWorkflow:
+    path = project.find_workflow(name_or_path)
+    data = read_yaml(path)
+    if not isinstance(data, Located):
+        raise UsageError("a workflow is a mapping, such as `steps: [{id: answer}]`.", shown(path))
+    data = translate_workflow(data, project.config.step_type_models)
+    data.setdefault("name", path.stem)
+    workflow = parse(Workflow, data)
+    if roles := load_roles(project):
+        steps = tuple(_in_role(step, roles.get(step.role or "")) for step in workflow.steps)
+        workflow = workflow.model_copy(update={"steps": steps})
+    return LoadedWorkflow(project, path, workflow)
+
+
+def load_roles(project: Project) -> dict[str, Role]:
+    roles = (parse(Role, read_yaml(path), shown(path)) for path in project.role_files().values())
+    return {role.id: role for role in roles}
+
+
+def _in_role(step: Step, role: Role | None) -> Step:
+    """Fill in what the step leaves open from its role file."""
+    if role is None or step.kind != "model":
+        return step
+    settings = {
+        "system": role.system_prompt,
+        "model": step.model or role.model,
+        "tools": step.tools or role.tools,
+        "constraints": (*role.constraints, *step.constraints),
+    }
+    return step.model_copy(update=settings)
+
+
+def _column(given: str) -> tuple[str, str]:
+    key, equals, name = given.partition("=")
+    if not equals or key not in _COLUMNS:
+        raise UsageError(f"--column {given} should read FIELD=NAME. {suggest(key, _COLUMNS)}")
+    return key, name

@@ -1,0 +1,28 @@
+"""Writes a report to files, in the format that each one's ending names."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from evalgate.errors import UsageError
+from evalgate.files.text import write_text
+from evalgate.redaction import redact
+from evalgate.report.model import Report
+
+# Each module has `render(report) -> str`.
+_RENDERERS = {".html": "html", ".md": "markdown", ".xml": "junit"}
+
+
+def check_paths(paths: Sequence[Path]) -> None:
+    """Refuse, before any work, a file that could not be written after it."""
+    for path in paths:
+        if path.suffix.lower() not in (*_RENDERERS, ".json") or path.is_dir():
+            raise UsageError("a report is a file ending in .html, .md, .xml or .json.", path)
+
+
+def write_reports(report: Report, paths: Sequence[Path]) -> None:
+    for path in paths:
+        if renderer := _RENDERERS.get(path.suffix.lower()):
+            write_text(path, redact(import_module(f"evalgate.report.{renderer}").render(report)))
+        else:
+            write_text(path, report.to_json() + "\n")

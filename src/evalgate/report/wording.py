@@ -1,0 +1,28 @@
+"""How figures are spelt in every report."""
+
+from evalgate.report.model import Totals
+from evalgate.values import counted
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.{4 if cost >= 1e-4 else 6}f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 120:
+        return f"{seconds // 60:.0f} min {seconds % 60:.0f} s"
+    return f"{seconds:.{0 if seconds >= 10 else 1}f} s"
+
+
+def totals_line(totals: Totals) -> str:
+    parts = [counted(totals.cases, "case")]
+    if totals.trials != totals.cases:
+        parts.append(counted(totals.trials, "trial"))
+    if totals.calls:
+        cost = totals.usage.cost_usd
+        parts += [counted(totals.calls, "call"), "cost unknown" if cost is None else dollars(cost)]
+    if totals.reused:
+        parts.append(f"{counted(totals.reused, 'reply', 'replies')} reused")
+    return ", ".join([*parts, duration(totals.seconds)])

@@ -1,0 +1,1 @@
+"""Runs workflows over cases, and records each trial."""

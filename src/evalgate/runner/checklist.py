@@ -1,0 +1,88 @@
+"""Which checks score which case, and under what names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from evalgate.checks import Checker, build_checkers
+from evalgate.errors import UsageError
+from evalgate.runner.stage import Stage
+from evalgate.spec import Case, Turn, Workflow
+from evalgate.values import digest
+
+
+@dataclass(frozen=True)
+class TurnChecks:
+    on_steps: dict[str, list[Checker]]
+    at_end: list[Checker]
+
+
+@dataclass(frozen=True)
+class CaseChecks:
+    turns: list[TurnChecks]  # one, unless the case is a conversation
+    left_out: list[Checker]  # they need an `expected` that the case lacks
+
+    @cached_property
+    def everything(self) -> list[Checker]:
+        groups = (group for turn in self.turns for group in (*turn.on_steps.values(), turn.at_end))
+        return [checker for group in groups for checker in group]
+
+
+class Checklist:
+    def __init__(self, workflow: Workflow, stages: Sequence[Stage], root: Path, judge: str) -> None:
+        self._workflow, self._root, self._judge = workflow, root, judge
+        self._on_steps = {stage.step.id: stage.checkers for stage in stages}
+        taken = [checker.name for stage in stages for checker in stage.checkers]
+        self._at_end = build_checkers(workflow.checks, root, judge_model=judge, taken=taken)
+        self._all = [*(c for group in self._on_steps.values() for c in group), *self._at_end]
+        self.digest = digest([(checker.name, checker.digest) for checker in self._all])
+        self._shared = {known: self._single(known, []) for known in (True, False)}
+
+    def for_case(self, case: Case) -> CaseChecks:
+        if not case.checks and not case.turns:
+            return self._shared[case.expected is not None]
+        for check in (*case.checks, *(check for turn in case.turns for check in turn.checks)):
+            if check.step and check.step not in self._on_steps:
+                raise UsageError(
+                    f'a check looks at step "{check.step}", which does not exist.', case.place
+                )
+        taken = [checker.name for checker in self._all]
+        own = build_checkers(case.checks, self._root, judge_model=self._judge, taken=taken)
+        if case.turns:
+            return self._conversation(case.turns, own)
+        return self._single(case.expected is not None, own)
+
+    def _single(self, has_expected: bool, own: list[Checker]) -> CaseChecks:
+        def usable(checkers: list[Checker]) -> list[Checker]:
+            return [c for c in checkers if has_expected or not c.needs_expected]
+
+        on_steps = {step: usable(checkers) for step, checkers in self._on_steps.items()}
+        left_out = [c for c in (*self._all, *own) if c.needs_expected and not has_expected]
+        return CaseChecks([TurnChecks(on_steps, usable([*self._at_end, *own]))], left_out)
+
+    def _conversation(self, turns: Sequence[Turn], own: list[Checker]) -> CaseChecks:
+        """Checks against `expected` score each turn that has one. The rest score the last."""
+        whole = [*self._at_end, *own]
+        against_expected = [checker for checker in whole if checker.needs_expected]
+        planned, left_out = [], []
+        for number, turn in enumerate(turns, 1):
+            known = turn.expected is not None
+
+            def named(checks: list[Checker], step: str = "", number: int = number) -> list[Checker]:
+                prefix = f"turn{number}.{step}{'.' if step else ''}"
+                specs = [checker.check for checker in checks]
+                return build_checkers(specs, self._root, prefix=prefix, judge_model=self._judge)
+
+            on_steps = {
+                step: named([c for c in checkers if known or not c.needs_expected], step)
+                for step, checkers in self._on_steps.items()
+            }
+            of_turn = build_checkers(turn.checks, self._root, judge_model=self._judge)
+            left_out += [c for c in of_turn if c.needs_expected and not known]
+            at_end = [c for c in (*against_expected, *of_turn) if known or not c.needs_expected]
+            planned.append(TurnChecks(on_steps, named(at_end)))
+        planned[-1].at_end.extend(checker for checker in whole if not checker.needs_expected)
+        if all(turn.expected is None for turn in turns):
+            left_out += against_expected
+        return CaseChecks(planned, left_out)

@@ -1,0 +1,51 @@
+"""The one executor: many jobs at once, each trial handed on as it finishes."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from evalgate.runner.services import Services
+from evalgate.runner.system import Job
+from evalgate.runner.trial import run_trial
+from evalgate.trials import Run, Trial
+
+__all__ = ["Job", "execute"]
+
+# Users' own code has no limiter of ours in front of it.
+OWN_CODE_AT_ONCE = 16
+_OWN_CODE = ("python", "command", "http")
+_TRIALS_BETWEEN_YIELDS = 50
+
+
+async def execute(
+    jobs: Sequence[Job],
+    services: Services,
+    run: Run,
+    on_trial: Callable[[Trial], None],
+    concurrency: int | None = None,
+) -> None:
+    """Run the jobs in order of starting. Once `services.stopped` is set, no more start."""
+    systems = list(dict.fromkeys(job.system for job in jobs))
+    await services.prepare(systems)
+    at_once = concurrency or services.caller.max_in_flight
+    runs_own_code = any(s.step.kind in _OWN_CODE for system in systems for s in system.stages)
+    if runs_own_code and not concurrency and not services.batched:
+        at_once = min(at_once, OWN_CODE_AT_ONCE)
+    waiting = enumerate(jobs, 1)
+
+    async def work() -> None:
+        for number, job in waiting:
+            if services.stopped:
+                return
+            on_trial(await run_trial(job, services, run))
+            if number % _TRIALS_BETWEEN_YIELDS == 0:  # reused replies never wait for anything
+                await asyncio.sleep(0)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(at_once, len(jobs))):
+                group.create_task(work())
+    except ExceptionGroup as failures:
+        first: Exception = failures
+        while isinstance(first, ExceptionGroup):
+            first = first.exceptions[0]
+        raise first from None

@@ -1,0 +1,144 @@
+"""What the trials of a run share: connections, and users' class steps."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from evalgate import usercode
+from evalgate.errors import UsageError
+from evalgate.models import Caller, RunStopped
+from evalgate.processes import narrow_environment
+from evalgate.runner.observer import Observer
+from evalgate.runner.stage import Stage
+from evalgate.runner.system import System
+from evalgate.spec import Config
+from evalgate.trials import Request, ToolSpec
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from evalgate.rag import Retriever
+    from evalgate.tools import Toolbox
+
+
+class Services:
+    """Opens only what the workflow uses. Enter, prepare and leave it in one task."""
+
+    def __init__(
+        self,
+        caller: Caller,
+        observer: Observer,
+        config: Config,
+        root: Path,
+        *,
+        batched: bool = False,
+    ) -> None:
+        self.caller, self.observer, self.batched = caller, observer, batched
+        self._config, self._root = config, root
+        self._exits = AsyncExitStack()
+        self._toolbox: Toolbox | None = None
+        self._prepared: set[Stage] = set()
+        self.stopped: RunStopped | None = None  # once set, no more trials start
+        self.tools: dict[Stage, list[ToolSpec]] = {}
+        self.functions: dict[Stage, Callable[..., Any]] = {}
+
+    async def __aenter__(self) -> Self:
+        await self._exits.enter_async_context(self.caller)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._exits.aclose()
+
+    @property
+    def toolbox(self) -> "Toolbox":
+        assert self._toolbox is not None
+        return self._toolbox
+
+    @cached_property
+    def retriever(self) -> "Retriever":
+        from evalgate.rag import Retriever
+
+        retriever = Retriever(self._root, self.toolbox)
+        self._exits.callback(retriever.close)
+        return retriever
+
+    @cached_property
+    def http(self) -> "httpx2.AsyncClient":
+        from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+        import httpx2
+
+        # A cookie would carry one case's conversation into the next.
+        no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+        limits = httpx2.Limits(max_connections=None)
+        client = httpx2.AsyncClient(timeout=None, cookies=no_cookies, limits=limits)
+        self._exits.push_async_callback(client.aclose)
+        return client
+
+    async def prepare(self, systems: Iterable[System]) -> None:
+        """Find whatever would stop these systems, before any of them spends money."""
+        for stage in (stage for system in systems for stage in system.stages):
+            if stage not in self._prepared:
+                await self.prepare_stage(stage)
+
+    async def prepare_stage(self, stage: Stage) -> None:
+        self._prepared.add(stage)
+        step = stage.step
+        if (step.tools or step.retrieve) and self._toolbox is None:
+            from evalgate.tools import Toolbox
+
+            self._toolbox = await self._exits.enter_async_context(Toolbox(self._config, self._root))
+        if step.tools:
+            self.toolbox.check(step)
+            self.tools[stage] = await self.toolbox.specs(step)
+        if stage.model:
+            self.caller.check(stage.model, self.request(stage))
+        if step.retrieve:
+            self.retriever.check(step.retrieve.index, step.place)
+        if step.command:
+            narrow_environment(step.env, step.place)
+        if step.http:
+            from evalgate.runner.steps.http import target
+
+            target(step.http)
+        if stage.function:
+            self.functions[stage] = await self._started(stage.function, step.place)
+
+    def request(self, stage: Stage, system_prompt: str = "") -> Request:
+        """Return a model step's request, with no messages yet."""
+        step = stage.step
+        return Request(
+            messages=[],
+            system=system_prompt,
+            tools=self.tools.get(stage, []),
+            max_tokens=step.max_tokens,
+            effort=step.effort,
+            thinking=step.thinking,
+            stop=list(step.stop or ()),
+            schema=step.output_schema,
+            params=step.params or {},
+        )
+
+    async def _started(self, function: Callable[..., Any], place: str) -> Callable[..., Any]:
+        if not inspect.isclass(function):
+            return function
+        try:
+            adapter = function()
+            if hasattr(adapter, "setup"):
+                await usercode.call(adapter.setup)
+        except (Exception, SystemExit) as error:
+            problem = f"{function.__name__} could not be set up: {usercode.describe(error)}"
+            raise UsageError(problem, place) from None
+        if hasattr(adapter, "teardown"):
+            self._exits.push_async_callback(self._tear_down, adapter)
+        run: Callable[..., Any] = adapter.run
+        return run
+
+    async def _tear_down(self, adapter: Any) -> None:
+        try:
+            await usercode.call(adapter.teardown)
+        except (Exception, SystemExit) as error:  # the trials are finished, and stand
+            self.observer.note(f"{type(adapter).__name__}.teardown: {usercode.describe(error)}")

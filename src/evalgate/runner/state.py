@@ -1,0 +1,137 @@
+"""What one trial knows while it runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from evalgate.checks import Ask, Subject
+from evalgate.models import Caller, CallError, RunStopped
+from evalgate.runner.observer import Observer
+from evalgate.runner.stage import Stage
+from evalgate.runner.system import Job
+from evalgate.trials import Call, Fault, Message, Reply, Request, Status, StepRecord, no_usage
+from evalgate.values import as_text, as_value
+
+if TYPE_CHECKING:
+    from evalgate.runner.services import Services
+
+
+class StepFault(Exception):
+    """A step gave no output: through its own fault (`failed`), or not (`error`)."""
+
+    def __init__(self, kind: str, message: str, status: Status = "failed") -> None:
+        super().__init__(message)
+        self.fault = Fault(kind, message)
+        self.status = status
+
+
+@dataclass(slots=True)
+class TrialState:
+    job: Job
+    services: "Services"
+    workspace: Path | None = None
+    began: float = field(default_factory=perf_counter)
+    records: list[StepRecord] = field(default_factory=list)  # of all turns, as they started
+    metrics: dict[str, float] = field(default_factory=dict)
+    scratchpad: dict[str, Any] = field(default_factory=dict)
+    history: list[Message] = field(default_factory=list)  # earlier turns
+    transcript: list[Message] = field(default_factory=list)  # as Python steps reported it
+    # The turn under way
+    turn: int = 0
+    input: Any = None
+    expected: Any = None
+    outputs: dict[str, Any] = field(default_factory=dict)
+    halted: bool = False  # a step blocked the run
+    error: Fault | None = None  # why we cannot tell how the trial went
+
+    @property
+    def caller(self) -> Caller:
+        return self.services.caller
+
+    @property
+    def observer(self) -> Observer:
+        return self.services.observer
+
+    @property
+    def earlier_turns(self) -> list[dict[str, str]]:
+        return [{"role": message.role, "content": message.content} for message in self.history]
+
+    def template_values(self) -> dict[str, Any]:
+        steps = {step: as_value(output) for step, output in self.outputs.items()}
+        given = {} if self.input is None else {"input": self.input}
+        ours = {"steps": steps, "history": self.earlier_turns, **given}
+        return {**self.job.system.data, **self.job.case.variables, **ours}
+
+    def prompt(self, stage: Stage) -> str:
+        """Return the step's prompt: by default the input, then the outputs that it depends on."""
+        if stage.template:
+            return stage.template.render(self.template_values())
+        given = as_text(self.job.case.variables if self.input is None else self.input)
+        earlier = (f"## Output of {s}\n\n{as_text(self.outputs[s])}" for s in stage.step.depends_on)
+        return "\n\n".join([given, *earlier])
+
+    def incoming(self, stage: Stage) -> Any:
+        """Return what reaches a step that only passes it on."""
+        if len(stage.step.depends_on) == 1 and not stage.template:
+            return self.outputs[stage.step.depends_on[0]]
+        return self.prompt(stage)
+
+    def asker(self, calls: list[Call]) -> Ask:
+        """Return the way for judges to call a model, recording into `calls`."""
+
+        async def ask(name: str | None, request: Request) -> Reply:
+            model = self.job.system.judge_model(name)
+            return await self.caller.converse(
+                model, request, repeat=self.job.repeat, calls=calls, purpose="judge"
+            )
+
+        return ask
+
+    def note_error(self, error: "StepFault | CallError") -> None:
+        if error.status == "error":
+            self.error = self.error or error.fault
+        if isinstance(error, RunStopped):
+            self.services.stopped = self.services.stopped or error
+
+    def working_seconds(self) -> float:
+        return _span(self.records) or 0.0
+
+    def subject(self, output: Any, records: Sequence[StepRecord], step: str = "") -> Subject:
+        """Describe an output for checks. `records` are the steps whose doing counts."""
+        attempts = [attempt for record in records for attempt in record.attempts]
+        calls = [call for attempt in attempts for call in attempt.calls if call.purpose == "step"]
+        counted = [attempt.turns for attempt in attempts if attempt.turns is not None]
+        case, workflow = self.job.case, self.job.system.workflow
+        depends_on = workflow.step(step).depends_on if step else ()
+        # What users' own code spent is unknown unless it says.
+        measured = calls or all(record.kind == "model" for record in records)
+        return Subject(
+            output=output,
+            input=self.input,
+            expected=self.expected,
+            variables=case.variables,
+            case_id=case.id,
+            tags=case.tags,
+            tool_calls=[call for attempt in attempts for call in attempt.tool_calls],
+            sources=[s for r in self.records if r.attempts for s in r.attempts[-1].sources],
+            upstream={other: self.outputs[other] for other in depends_on if other in self.outputs},
+            turns=sum(counted) if counted else None,
+            seconds=_span(records),
+            usage=sum((call.usage for call in calls), no_usage()) if measured else None,
+            workspace=self.workspace,
+            messages=self.transcript or self.history,
+            metrics=self.metrics,
+            scratchpad=self.scratchpad,
+        )
+
+
+def _span(records: Sequence[StepRecord]) -> float | None:
+    """Return how long the steps worked, counting once the time that they shared."""
+    total, end = 0.0, 0.0
+    for record in sorted(records, key=lambda record: record.offset):
+        finish = record.offset + sum(attempt.seconds for attempt in record.attempts)
+        total += max(0.0, finish - max(end, record.offset))
+        end = max(end, finish)
+    return total if any(record.kind != "recorded" for record in records) else None

@@ -1,0 +1,23 @@
+"""One module for each kind of step.
+
+Each has `async perform(state, stage, attempt, repairs)`, which fills in the attempt or raises
+`StepFault`. `repairs` holds each earlier attempt's output with the reason why it failed.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from evalgate.runner.stage import Stage
+from evalgate.runner.state import TrialState
+from evalgate.trials import Attempt
+
+Repairs = Sequence[tuple[Any, str]]
+Perform = Callable[[TrialState, Stage, Attempt, Repairs], Awaitable[None]]
+
+
+@cache
+def performer(kind: str) -> Perform:
+    perform: Perform = import_module(f"{__name__}.{kind}").perform
+    return perform

@@ -1,0 +1,17 @@
+"""A step that records in the trace what was decided, when, and after which steps."""
+
+from datetime import UTC, datetime
+
+from evalgate.runner.stage import Stage
+from evalgate.runner.state import TrialState
+from evalgate.runner.steps import Repairs
+from evalgate.trials import Attempt
+
+
+async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
+    earlier = (record for record in state.records if record.id != stage.step.id)
+    attempt.output = {
+        "decided": state.incoming(stage),
+        "at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "after": {record.id: record.status for record in earlier if record.turn == state.turn},
+    }

@@ -1,0 +1,107 @@
+"""A step that is an HTTP endpoint: JSON in, a path to the answer out."""
+
+import re
+from typing import Any
+
+import httpx2
+
+from evalgate.errors import UsageError
+from evalgate.files.text import MEGABYTE
+from evalgate.processes import OUTPUT_LIMIT_MB, variable
+from evalgate.redaction import register_secret
+from evalgate.runner.stage import Stage
+from evalgate.runner.state import StepFault, TrialState
+from evalgate.runner.steps import Repairs
+from evalgate.runner.steps.result import record_result, time_limit
+from evalgate.spec.step import Http
+from evalgate.template import Template
+from evalgate.trials import Attempt
+from evalgate.usercode import describe
+from evalgate.values import as_text, as_value, at_path, shorten, to_json
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_LONE_VALUE = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
+# These say nothing about the answer's quality.
+_NO_VERDICT = {
+    **dict.fromkeys((401, 403, 407), "auth"),
+    **dict.fromkeys((408, 504), "timeout"),
+    **dict.fromkeys((502, 503, 529), "provider"),
+    429: "rate_limit",
+}
+
+
+def target(http: Http) -> tuple[str, dict[str, str]]:
+    """Return the address and headers, with the environment variables that they name."""
+
+    def secret(found: re.Match[str]) -> str:
+        register_secret(value := variable(found[1], http.place))
+        return value
+
+    url = _VARIABLE.sub(lambda found: variable(found[1], http.place), http.url)
+    if not url.startswith(("http://", "https://")):
+        raise UsageError("the url must start with http:// or https://.", http.place)
+    return url, {name: _VARIABLE.sub(secret, value) for name, value in http.headers.items()}
+
+
+async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
+    http = stage.step.http
+    assert http
+    body = _body(state, stage, repairs)
+    async with time_limit(stage.step, attempt):
+        try:
+            status, text = await _send(state.services.http, http, body)
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            problem = f"no reply from the endpoint: {describe(error)}"
+            raise StepFault("provider", problem, "error") from None
+    if not 200 <= status < 300:
+        problem = f"the endpoint answered {status}: {text[:2000]}"
+        kind = _NO_VERDICT.get(status)
+        raise StepFault(kind or "crash", problem, "error" if kind else "failed")
+    try:
+        answer = at_path(as_value(text), http.output) if http.output else as_value(text)
+    except LookupError:
+        raise StepFault(
+            "crash", f'the reply has no "{http.output}": {shorten(text, 200)}'
+        ) from None
+    record_result(answer, state, stage, attempt)
+
+
+def _body(state: TrialState, stage: Stage, repairs: Repairs) -> Any:
+    if stage.body is not None:
+        return _filled(stage.body, state.template_values())
+    plain = state.input is not None and not stage.template and not stage.step.depends_on
+    body = {"input": state.input if plain else state.prompt(stage)}
+    if state.history:
+        body["history"] = state.earlier_turns
+    return body | ({"feedback": repairs[-1][1]} if repairs else {})
+
+
+def _filled(body: Any, values: dict[str, Any]) -> Any:
+    if isinstance(body, dict):
+        return {key: _filled(value, values) for key, value in body.items()}
+    if isinstance(body, list):
+        return [_filled(value, values) for value in body]
+    if not isinstance(body, Template):
+        return body
+    text = body.render(values)
+    lone = _LONE_VALUE.fullmatch(body.source)  # keeps its type: a list stays a list
+    return at_path(values, lone[1]) if lone and lone[1].partition(".")[0] in values else text
+
+
+async def _send(client: httpx2.AsyncClient, http: Http, body: Any) -> tuple[int, str]:
+    url, headers = target(http)
+    if http.method == "GET":
+        fields = body if isinstance(body, dict) else {"input": body}
+        address = httpx2.URL(url).copy_merge_params({k: as_text(v) for k, v in fields.items()})
+        reply = client.stream("GET", address, headers=headers)
+    else:
+        all_headers = httpx2.Headers({"content-type": "application/json"})
+        all_headers.update(headers)
+        reply = client.stream(http.method, url, headers=all_headers, content=to_json(body))
+    async with reply as response:
+        parts, size = [], 0
+        async for part in response.aiter_text():
+            parts.append(part)
+            if (size := size + len(part)) > OUTPUT_LIMIT_MB * MEGABYTE:
+                raise StepFault("crash", f"the reply is over the limit of {OUTPUT_LIMIT_MB} MB.")
+        return response.status_code, "".join(parts)

@@ -1,0 +1,51 @@
+"""A step that calls a model, with its tools."""
+
+from evalgate.runner.stage import Stage
+from evalgate.runner.state import StepFault, TrialState
+from evalgate.runner.steps import Repairs
+from evalgate.trials import Attempt, Fault, Message, ToolCall
+from evalgate.values import as_text, as_value
+
+_CUT_OFF = Fault("truncation", "the reply was cut off. Raise the step's max_tokens.")
+_UNFINISHED = {
+    "max_tokens": _CUT_OFF,
+    "model_context_window_exceeded": Fault("truncation", "the reply filled the context window."),
+    "refusal": Fault("refusal", "the model refused to answer."),
+    "schema_enforcement_failed": Fault("truncation", "the reply could not be kept to the schema."),
+}
+
+
+async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
+    step, services = stage.step, state.services
+    assert stage.model
+    request = services.request(stage, state.job.system.system_prompts[step.id])
+    request.messages = [*state.history, Message("user", state.prompt(stage))]
+    for output, reason in repairs:
+        request.messages += [
+            Message("assistant", as_text(output).strip() or "(no answer)"),
+            Message("user", f"That answer was rejected:\n{reason}\n\nAnswer again, in full."),
+        ]
+
+    async def run_tool(call: ToolCall) -> None:
+        from evalgate.tools import ToolboxError
+
+        attempt.tool_calls.append(call)
+        try:
+            await services.toolbox.run(step, call, state.workspace)
+        except ToolboxError as error:
+            raise StepFault("tool", str(error), "error") from None
+
+    try:
+        reply = await state.caller.converse(
+            stage.model,
+            request,
+            repeat=state.job.repeat,
+            calls=attempt.calls,
+            run_tool=run_tool if step.tools else None,
+            max_turns=step.max_turns,
+        )
+    finally:
+        attempt.turns = len(attempt.calls)
+        attempt.seconds = sum(part.seconds for part in (*attempt.calls, *attempt.tool_calls))
+    attempt.output = reply.text if step.output_schema is None else as_value(reply.text)
+    attempt.fault = _UNFINISHED.get(reply.stop_reason)

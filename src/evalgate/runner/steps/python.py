@@ -1,0 +1,50 @@
+"""A step that is the user's function or class."""
+
+import asyncio
+from copy import deepcopy
+
+from evalgate import usercode
+from evalgate.runner.context import Context
+from evalgate.runner.stage import Stage
+from evalgate.runner.state import TrialState
+from evalgate.runner.steps import Repairs
+from evalgate.runner.steps.result import crash, record_result, time_limit
+from evalgate.trials import Attempt
+
+
+async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
+    # Copies, so that a step that edits its input cannot change the next repeat's.
+    given = state.job.case.variables if state.input is None else state.input
+    arguments = [state.prompt(stage) if stage.template else deepcopy(given)]
+    if stage.takes_context:
+        arguments.append(_context(state, stage, repairs))
+    async with time_limit(stage.step, attempt):
+        try:
+            returned = await usercode.call(state.services.functions[stage], *arguments)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            raise crash(error, state.job.system.root) from None
+    record_result(returned, state, stage, attempt)
+
+
+def _context(state: TrialState, stage: Stage, repairs: Repairs) -> Context:
+    system, case, repeat = state.job
+    return Context(
+        case_id=case.id,
+        variables=deepcopy(case.variables),
+        tags=case.tags,
+        repeat=repeat,
+        variant=system.variant,
+        model=stage.step.model or "",
+        effort=stage.step.effort,
+        data=deepcopy(system.data),
+        prompts=dict(system.prompts),
+        steps=deepcopy(state.outputs),
+        history=state.earlier_turns,
+        feedback=repairs[-1][1] if repairs else "",
+        root=system.root,
+        workspace=state.workspace,
+        scratchpad=state.scratchpad,
+    )

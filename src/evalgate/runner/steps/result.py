@@ -1,0 +1,120 @@
+"""What Python, command and HTTP steps share: a time limit, and reading what came back."""
+
+import asyncio
+import math
+import traceback
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import fields
+from pathlib import Path
+from time import perf_counter
+from typing import Any, TypeVar
+
+import msgspec
+from pydantic_core import to_jsonable_python
+
+from evalgate.models import price_usage
+from evalgate.runner.context import StepResult
+from evalgate.runner.stage import Stage
+from evalgate.runner.state import StepFault, TrialState
+from evalgate.spec import Step
+from evalgate.trials import Attempt, Call, Message, Source, ToolCall, Usage
+from evalgate.usercode import describe
+from evalgate.values import as_text
+
+T = TypeVar("T")
+_RESULT_KEYS = {each.name for each in fields(StepResult)}
+
+
+@asynccontextmanager
+async def time_limit(step: Step, attempt: Attempt) -> AsyncIterator[None]:
+    began = perf_counter()
+    try:
+        async with asyncio.timeout(step.timeout):
+            yield
+    except TimeoutError:
+        problem = f'step "{step.id}" gave no answer in {step.timeout:g} s. Raise its timeout.'
+        raise StepFault("timeout", problem, "error") from None
+    finally:
+        attempt.seconds = round(perf_counter() - began, 4)
+
+
+def crash(error: BaseException, root: Path) -> StepFault:
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    own = next(
+        (
+            f
+            for f in frames
+            if f.filename.startswith(f"{root}/") and "site-packages" not in f.filename
+        ),
+        None,
+    )
+    place = f" ({Path(own.filename).relative_to(root)}:{own.lineno})" if own else ""
+    return StepFault("crash", describe(error)[:2000] + place)
+
+
+def is_result(value: Any) -> bool:
+    return isinstance(value, Mapping) and {"output"} < value.keys() <= _RESULT_KEYS
+
+
+def record_result(returned: Any, state: TrialState, stage: Stage, attempt: Attempt) -> None:
+    """Record a bare output, a `StepResult`, or a mapping with `output` and more of its keys."""
+    if isinstance(returned, str):
+        attempt.output = returned
+        return
+    if is_result(returned):
+        returned = StepResult(**returned)
+    try:
+        if isinstance(returned, StepResult):
+            _record_details(returned, state, stage, attempt)
+            said = [m.content for m in attempt.messages if m.role == "assistant"]
+            returned = said[-1] if returned.output is None and said else returned.output
+        attempt.output = _plain(returned)
+    except Exception as error:  # serialising runs users' code too
+        problem = f"the step's result cannot be saved as JSON: {describe(error)}"
+        raise StepFault("crash", problem) from None
+
+
+def _plain(value: Any) -> Any:
+    def unwrap(other: Any) -> Any:
+        return other.tolist() if hasattr(other, "tolist") else msgspec.to_builtins(other)
+
+    return to_jsonable_python(value, fallback=unwrap, inf_nan_mode="null")
+
+
+def _record_details(result: StepResult, state: TrialState, stage: Stage, attempt: Attempt) -> None:
+    attempt.messages = _records(result.messages, Message, text="content")
+    state.transcript += attempt.messages
+    in_messages = [call for message in attempt.messages for call in message.tool_calls]
+    attempt.tool_calls = tool_calls(result.tool_calls) or in_messages
+    attempt.sources = _records(result.sources, Source, text="text")
+    spoken = sum(message.role == "assistant" for message in attempt.messages)
+    attempt.turns = (spoken or None) if result.turns is None else int(result.turns)
+    numbers = {
+        str(name): float(value) for name, value in result.metrics.items() if value is not None
+    }
+    state.metrics |= {name: value for name, value in numbers.items() if math.isfinite(value)}
+    if result.usage is not None:
+        model = str(result.model or stage.step.model)
+        usage = msgspec.convert(_plain(result.usage), Usage)
+        priced = price_usage(model, usage, state.job.system.config)
+        call = Call(uuid.uuid4().hex[:16], stage.step.kind, model, priced, seconds=attempt.seconds)
+        attempt.calls.append(call)
+
+
+def tool_calls(given: Sequence[Any]) -> list[ToolCall]:
+    named = [{"name": call} if isinstance(call, str) else call for call in given]
+    return _records(named, ToolCall, text="result")
+
+
+def _records(items: Sequence[Any], kind: type[T], text: str) -> list[T]:
+    """Convert mappings to records. A misspelt key is refused, as a check could pass without it."""
+    found = []
+    for item in _plain(list(items)):
+        if unknown := item.keys() - set(kind.__struct_fields__):  # type: ignore[attr-defined]
+            known = ", ".join(kind.__struct_fields__)  # type: ignore[attr-defined]
+            raise ValueError(f"a {kind.__name__} has no {min(unknown)!r}; it has {known}")
+        item = {key: as_text(v) if key == text else v for key, v in item.items() if v is not None}
+        found.append(msgspec.convert(item, kind))
+    return found

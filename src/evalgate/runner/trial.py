@@ -1,0 +1,173 @@
+"""Runs one job, turn by turn, to its trial."""
+
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from evalgate.checks import Checker, Subject, run_checks
+from evalgate.models import CallError
+from evalgate.runner.checklist import TurnChecks
+from evalgate.runner.graph import not_reached, note_unscored, run_steps
+from evalgate.runner.services import Services
+from evalgate.runner.state import TrialState
+from evalgate.runner.steps.result import tool_calls
+from evalgate.runner.system import Job
+from evalgate.spec import Case, Turn
+from evalgate.trials import (
+    FORMAT,
+    Attempt,
+    Call,
+    CaseRecord,
+    Fault,
+    Message,
+    Run,
+    Score,
+    Status,
+    StepRecord,
+    Trial,
+)
+from evalgate.values import as_text
+
+AD_HOC = "-i"  # the place of a case that came from no file
+Produce = Callable[[TrialState, Case | Turn, TurnChecks], Awaitable[None]]
+
+
+async def run_trial(job: Job, services: Services, run: Run) -> Trial:
+    if job.case.files is None:
+        return await play(TrialState(job, services), run, _run_turn)
+    with _workspace(job.case.files) as workspace:
+        return await play(TrialState(job, services, workspace), run, _run_turn)
+
+
+def given_step(output: object, step_id: str, turn: int = 0) -> StepRecord:
+    return StepRecord(
+        step_id or "recorded", "passed", [Attempt(output)], kind="recorded", turn=turn
+    )
+
+
+async def _run_turn(state: TrialState, turn: Case | Turn, checks: TurnChecks) -> None:
+    if state.job.system.stages:
+        await run_steps(state, checks.on_steps)
+    elif turn.recorded:
+        record = given_step(turn.recorded.output, "", state.turn)
+        record.attempts[0].tool_calls = tool_calls(turn.recorded.tool_calls)
+        state.records.append(record)
+        state.outputs[""] = record.output
+
+
+async def play(state: TrialState, run: Run, produce: Produce) -> Trial:
+    system, case, repeat = state.job
+    started = time.time()
+    state.history = [msgspec.convert(message, Message) for message in case.history]
+    scores: list[Score] = []
+    calls: list[Call] = []
+    output = None
+    turns: Sequence[Case | Turn] = case.turns or (case,)
+    for number, checks in enumerate(system.checklist.for_case(case).turns):
+        turn = turns[number]
+        state.turn, state.input, state.expected = number, turn.input, turn.expected
+        state.outputs = {}
+        await produce(state, turn, checks)
+        for step, checkers in checks.on_steps.items():
+            scores += _step_scores(state, step, checkers) if checkers else ()
+        scores += await _final_scores(state, checks.at_end, scores, calls)
+        output = state.outputs.get(system.output_step)
+        if case.turns:
+            said = Message("user", as_text(turn.input)), Message("assistant", as_text(output))
+            state.history += said
+    status, fault = _outcome(state, scores)
+    return Trial(
+        FORMAT,
+        run,
+        system.workflow.name,
+        system.variant,
+        _case_record(case),
+        repeat,
+        status,
+        system.record,
+        output=output,
+        fault=fault,
+        scores=scores,
+        metrics=state.metrics,
+        steps=state.records,
+        calls=calls,
+        memory=system.memory,
+        started=round(started, 3),
+        seconds=round(state.working_seconds(), 4),
+    )
+
+
+def _step_scores(state: TrialState, step: str, checkers: list[Checker]) -> list[Score]:
+    for record in state.records:
+        if (record.id, record.turn) == (step, state.turn) and record.attempts:
+            return record.attempts[-1].scores or not_reached(checkers, step)
+    return not_reached(checkers, step)
+
+
+async def _final_scores(
+    state: TrialState, checkers: list[Checker], earlier: list[Score], calls: list[Call]
+) -> list[Score]:
+    last = state.job.system.output_step
+
+    def subject_for(checker: Checker) -> Subject:
+        step = checker.check.step
+        whole = not state.job.case.turns or not checker.name.startswith(f"turn{state.turn + 1}.")
+        records = [
+            r for r in state.records if step in (None, r.id) and (whole or r.turn == state.turn)
+        ]
+        return state.subject(state.outputs[step or last], records, step or last)
+
+    reached = [c for c in checkers if (c.check.step or last) in state.outputs and not state.error]
+    sound = not state.halted and all(s.passed or not s.required for s in earlier)
+    try:
+        scores = await run_checks(reached, subject_for, state.asker(calls), judges=sound)
+        note_unscored(state, scores, reached)
+    except CallError as error:
+        state.note_error(error)
+        state.error = state.error or error.fault
+        reached, scores = [], []
+    for score, checker in zip(scores, reached, strict=True):
+        score.step = checker.check.step or last
+    for checker in checkers if len(reached) < len(checkers) else ():
+        if checker not in reached:
+            scores += not_reached([checker], checker.check.step or last)
+    return scores
+
+
+def _outcome(state: TrialState, scores: list[Score]) -> tuple[Status, Fault | None]:
+    if state.error:
+        return "error", state.error
+    last_attempts = (record.attempts[-1] for record in state.records if record.attempts)
+    fault = next((attempt.fault for attempt in last_attempts if attempt.fault), None)
+    failures = [score for score in scores if score.required and not score.passed]
+    if fault and fault.kind == "truncation" and any(not score.skipped for score in failures):
+        fault = None  # the check's own reason says more
+    return "failed" if fault or failures or state.halted else "passed", fault
+
+
+def _case_record(case: Case) -> CaseRecord:
+    turns = case.turns
+    return CaseRecord(
+        case.id,
+        case.digest,
+        input=[turn.input for turn in turns] if turns else case.input,
+        expected=[turn.expected for turn in turns] if turns else case.expected,
+        tags=list(case.tags),
+        split=case.split,
+        variables=case.variables,
+        ad_hoc=case.place == AD_HOC,
+    )
+
+
+@contextmanager
+def _workspace(files: dict[str, str]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="evalgate-", ignore_cleanup_errors=True) as folder:
+        workspace = Path(folder).resolve()
+        for name, text in files.items():
+            (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+            (workspace / name).write_bytes(text.encode(errors="replace"))
+        yield workspace

@@ -1,0 +1,81 @@
+"""What is settled before a run's first call: saved replies, keys, pacing and sameness."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from evalgate.errors import UsageError
+from evalgate.files.text import ignored_folder
+from evalgate.models import Caller, Replies
+from evalgate.runner.observer import Observer
+from evalgate.runner.services import Services
+from evalgate.runner.system import System
+from evalgate.runs.plan import Plan
+from evalgate.runs.trace_file import Resumed
+from evalgate.spec import Case
+from evalgate.trials import Trial
+from evalgate.trials.reader import read_trials, trace_files
+
+
+def open_services(plan: Plan, observer: Observer, resumed: Resumed | None = None) -> Services:
+    options, project = plan.options, plan.project
+    caller = Caller(
+        replies=saved_replies(plan, observer, resumed),
+        max_budget_usd=options.max_budget_usd,
+        concurrency=options.concurrency,
+        batch_dir=ignored_folder(project.state_dir) / "batches" if options.batch else None,
+        note=observer.note,
+    )
+    for stage in (stage for system in plan.systems for stage in system.stages):
+        if stage.model and stage.step.id in plan.calls_per_minute:
+            caller.pace(stage.model, plan.calls_per_minute[stage.step.id])
+    return Services(caller, observer, project.config, project.root, batched=options.batch)
+
+
+def saved_replies(plan: Plan, observer: Observer, resumed: Resumed | None = None) -> Replies | None:
+    options = plan.options
+    replayed = list(options.replay)
+    if plan.uses_recording:
+        replayed = [plan.loaded.find_file(plan.workflow.recording or "", plan.workflow.place)]
+    if replayed:
+        return Replies(_each_file(replayed, observer), replay=True)
+    # A folder to reuse may not exist yet: the first run of a CI cache.
+    reused = [path for path in options.reuse if path.exists() or path.suffix]
+    unfinished = resumed.errors if resumed else []
+    if reused or unfinished:
+        return Replies(chain(unfinished, _each_file(reused, observer)), replay=False)
+    return None
+
+
+def _each_file(sources: list[Path], observer: Observer) -> Iterator[Trial]:
+    """Copies of one run do no harm to a cache, so each file is read by itself."""
+    for source in sources:
+        for path in trace_files(source) if source.is_dir() else [source]:
+            yield from read_trials([path], note=observer.note)
+
+
+def check_judges(plan: Plan, caller: Caller) -> None:
+    system = plan.systems[0]
+    distinct = [case for case in plan.cases if case.checks or case.turns]
+    shared = {case.expected is None: case for case in plan.cases}
+    checkers = (
+        checker for case in (*distinct, *shared.values()) for checker in system.checkers(case)
+    )
+    for name in {name for checker in checkers for name in checker.models}:
+        caller.check(system.judge_model(name))
+
+
+def refuse_changes(trial: Trial, system: System, case: Case, place: str) -> None:
+    """Trials of two different systems must never end up as one run."""
+    changed = {
+        "the workflow, a prompt or the model": trial.system.digest != system.record.digest,
+        "a check": trial.system.checks != system.record.checks,
+        f'case "{case.id}"': trial.case.digest != case.digest,
+    }
+    if case.checks and trial.scores and not changed["a check"]:
+        now = {checker.digest for checker in system.checkers(case)}
+        changed["a check"] = now != {score.digest for score in trial.scores}
+    for what, differs in changed.items():
+        if differs:
+            fix = "Undo that, or start a new run with --reuse, which keeps the replies that fit."
+            raise UsageError(f"{what} has changed since this run. {fix}", place)

@@ -1,0 +1,161 @@
+"""Imports and calls users' Python functions."""
+
+import asyncio
+import contextlib
+import hashlib
+import importlib
+import inspect
+import queue
+import sys
+import threading
+from collections.abc import Callable
+from contextvars import copy_context
+from pathlib import Path
+from typing import Any
+
+from evalgate.errors import UsageError, suggest
+
+# Each root that was imported from, with the modules that were loaded before it.
+_roots: dict[Path, frozenset[str]] = {}
+_stamps: dict[str, tuple[int, int] | None] = {}
+
+
+def load_object(reference: str, root: Path, place: str = "") -> Any:
+    """Import `module:name` from the project's root."""
+    module_name, colon, name = reference.rpartition(":")
+    if not (colon and module_name and name):
+        raise UsageError(f'"{reference}" should read "module:function".', place)
+    module_name = module_name.removesuffix(".py").replace("/", ".")
+    _enter(root.resolve())
+    # Bytecode is checked by the second, so a quick edit could otherwise run the old code.
+    wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        found: Any = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        absent = isinstance(error, ModuleNotFoundError) and module_name.startswith(
+            error.name or "?"
+        )
+        fix = "Put it in the project's root, or pass --root." if absent else "Fix that first."
+        raise UsageError(
+            f'cannot import "{module_name}": {describe(error)}. {fix}', place
+        ) from None
+    finally:
+        sys.dont_write_bytecode = wrote_bytecode
+        _note_stamps()
+    for part in name.split("."):
+        if not hasattr(found, part):
+            advice = suggest(part, (known for known in dir(found) if not known.startswith("_")))
+            raise UsageError(f'"{module_name}" has no "{part}". {advice}', place)
+        found = getattr(found, part)
+    if not callable(found):
+        raise UsageError(f'"{reference}" is not a function or a class.', place)
+    return found
+
+
+def source_digest(target: Any) -> str:
+    """Fingerprint the file that defines a function or class."""
+    module = sys.modules.get(getattr(target, "__module__", ""))
+    path = Path(getattr(module, "__file__", None) or "")
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path.is_file() else ""
+
+
+def describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def _own_modules() -> dict[str, str]:
+    """Return the loaded modules that belong to a project, with their files."""
+    found = {}
+    for root, earlier in _roots.items():
+        for name in sys.modules.keys() - earlier:
+            known = getattr(sys.modules.get(name), "__dict__", {})
+            file = known.get("__file__") or ""
+            if not file and (root / name).is_dir() and "__path__" in known:
+                file = str(root / name)
+            ours = name.partition(".")[0] == "evalgate" or "site-packages" in file
+            if (
+                file.startswith(f"{root}/")
+                and not ours
+                and not file.startswith(sys.base_prefix + "/lib")
+            ):
+                found[name] = file
+    return found
+
+
+def _stamp(file: str) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        status = Path(file).stat()
+        return (status.st_mtime_ns, status.st_size) if file.endswith(".py") else None
+    return None
+
+
+def _note_stamps() -> None:
+    for file in _own_modules().values():
+        _stamps.setdefault(file, _stamp(file))
+
+
+def _enter(root: Path) -> None:
+    """Make `root` the place to import from. A long-lived process must never run stale code."""
+    _note_stamps()
+    if root not in _roots or any(_stamp(file) != stamp for file, stamp in _stamps.items()):
+        for name in _own_modules():
+            del sys.modules[name]
+        sys.path[:] = [entry for entry in sys.path if Path(entry) not in _roots]
+        _stamps.clear()
+        _roots.clear()
+        _roots[root] = frozenset(sys.modules)
+    if str(root) not in sys.path:
+        sys.path.insert(0, str(root))
+    importlib.invalidate_caches()
+
+
+class _Threads:
+    """A pool of daemon threads: unlike the standard pool's, one that hangs cannot delay our exit."""
+
+    def __init__(self) -> None:
+        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle: list[None] = []
+
+    def submit(self, work: Callable[[], None]) -> None:
+        self._work.put(work)
+        try:
+            self._idle.pop()
+        except IndexError:
+            threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            self._work.get()()
+            self._idle.append(None)
+
+
+_threads = _Threads()
+
+
+async def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Await a function. One that blocks runs in a thread, so that others go on meanwhile."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments)
+    loop, context = asyncio.get_running_loop(), copy_context()
+    outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+
+    def settle(value: Any, error: BaseException | None) -> None:
+        if not outcome.done():
+            outcome.set_result((value, error))
+
+    def work() -> None:
+        value = failure = None
+        try:
+            value = context.run(function, *arguments)
+        except BaseException as error:
+            failure = error
+        with contextlib.suppress(RuntimeError):  # the loop closed while this hung
+            loop.call_soon_threadsafe(settle, value, failure)
+
+    _threads.submit(work)
+    value, failure = await outcome
+    if failure is not None:
+        raise failure
+    return await value if inspect.isawaitable(value) else value
