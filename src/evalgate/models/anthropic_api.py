@@ -1,0 +1,186 @@
+"""The Anthropic SDK as a back end."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import aiohttp
+import anthropic
+import httpx2
+
+from evalgate.models.anthropic_format import Json, outcome_of, settings_of, turns_of
+from evalgate.models.backend import Outcome, limit_headers, system_text
+from evalgate.models.faults import Setback, damaged, provider_error, quoted
+from evalgate.models.model import Model
+from evalgate.models.prices import MAX_SEARCHES
+from evalgate.trials.calls import Request, ToolSpec
+from evalgate.values import to_json
+
+_LONGEST_UNSTREAMED = 21_333  # tokens; the SDK's own line, past which idle connections get dropped
+_CACHED = {"type": "ephemeral"}
+
+
+class Client:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._messages_url = f"{model.base_url}/v1/messages"
+        # Given no key, the SDK would look for one of the user's and send it to this server.
+        key = model.api_key or "none"
+        is_token = model.key_env == "ANTHROPIC_AUTH_TOKEN"
+        self.sdk = anthropic.AsyncAnthropic(
+            api_key=None if is_token else key,
+            auth_token=key if is_token else None,
+            base_url=model.base_url,
+            default_headers=_without_environment_headers(model),
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=10),
+            open_telemetry=False,
+            http_client=anthropic.DefaultAioHttpClient(follow_redirects=False),
+        )
+
+    async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> Outcome:
+        body = body_of(model, request, cache_prefix=cache_prefix)
+        with translated_errors(model):
+            if body["max_tokens"] > _LONGEST_UNSTREAMED:
+                response, message = await self._stream(model, body)
+            else:
+                # Bytes in and out: the SDK's typed layers cost more CPU than the call itself.
+                response = await self.sdk.post(
+                    self._messages_url, cast_to=httpx2.Response, content=to_json(body)
+                )
+                message = _parsed(model, response.content)
+        outcome = outcome_of(model, message)
+        outcome.limits = limit_headers(response.headers.raw)
+        return outcome
+
+    async def _stream(self, model: Model, body: Json) -> tuple[httpx2.Response, Json]:
+        body = json.loads(to_json(body))
+        needed = {name: body.pop(name) for name in ("model", "max_tokens", "messages")}
+        async with self.sdk.messages.stream(**needed, extra_body=body) as stream:
+            try:
+                message = await stream.get_final_message()
+            except (AssertionError, RuntimeError, ValueError, LookupError) as error:
+                raise damaged(model, str(error) or "no events") from None
+        sent_back = {"content": message.to_param()["content"]}
+        return stream.response, message.to_dict(mode="json", warnings=False) | sent_back
+
+    async def submit_batch(self, bodies: dict[str, Json]) -> str:
+        entries = [{"custom_id": name, "params": body} for name, body in bodies.items()]
+        with translated_errors(self._model):
+            response = await self.sdk.post(
+                f"{self._messages_url}/batches",
+                cast_to=httpx2.Response,
+                content=to_json({"requests": entries}),
+            )
+        match _parsed(self._model, response.content):
+            case {"id": str(batch_id)}:
+                return batch_id
+        raise damaged(self._model, response.text)
+
+    async def batch_results(self, batch_id: str) -> dict[str, Json] | None:
+        """Return None while the batch runs, and no results if the provider has dropped it."""
+        batches = self.sdk.messages.batches
+        with translated_errors(self._model):
+            try:
+                if (await batches.retrieve(batch_id)).processing_status != "ended":
+                    return None
+                return {
+                    line.custom_id: line.result.to_dict(mode="json", warnings=False)
+                    async for line in await batches.results(batch_id)
+                }
+            except anthropic.NotFoundError:
+                return {}
+            except (ValueError, AttributeError) as error:
+                raise damaged(self._model, str(error)) from None
+
+    async def close(self) -> None:
+        await self.sdk.close()
+
+
+@contextmanager
+def translated_errors(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except anthropic.APIStatusError as error:
+        raise provider_error(model, error.status_code, error.body, error.response.headers) from None
+    except (anthropic.APIConnectionError, httpx2.TransportError, aiohttp.ClientError) as error:
+        root: BaseException = error
+        while root.__cause__ and not isinstance(root, aiohttp.ClientError):
+            root = root.__cause__
+        unsent = isinstance(root, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+        raise Setback("unreachable" if unsent else "damaged", quoted(model, str(root))) from None
+
+
+def body_of(model: Model, request: Request, *, cache_prefix: bool) -> Json:
+    body = {
+        "model": model.id,
+        "max_tokens": model.max_tokens(request),
+        "messages": turns_of(request),
+        **settings_of(request),
+    }
+    schema = _enforceable(to_json(request.schema)) if request.schema else None
+    if schema:
+        wanted = {"format": {"type": "json_schema", "schema": schema}}
+        body["output_config"] = body.get("output_config", {}) | wanted
+    if request.tools:
+        body["tools"] = [_tool(spec) for spec in request.tools]
+    if system := system_text(request, with_schema=not schema):
+        block = {"type": "text", "text": system, "cache_control": _CACHED}
+        body["system"] = [block] if cache_prefix else system
+    elif cache_prefix:
+        body["tools"][-1]["cache_control"] = _CACHED
+    # A tool loop that has reached its third turn is likely to send all this again.
+    if model.prompt_caching and sum(bool(m.tool_calls) for m in request.messages) >= 2:
+        body["cache_control"] = _CACHED
+    return body
+
+
+def _tool(spec: ToolSpec) -> Json:
+    if spec.schema is None:
+        return {"type": "web_search_20260318", "name": "web_search", "max_uses": MAX_SEARCHES}
+    return {"name": spec.name, "description": spec.description, "input_schema": spec.schema}
+
+
+@lru_cache(maxsize=256)
+def _enforceable(schema_json: bytes) -> Json | None:
+    """Return the schema as the API takes it, or None if that would forbid valid replies."""
+    schema = json.loads(schema_json)
+    may_recurse = b'"$ref":"#"' in schema_json or b'"$ref"' in to_json(schema.get("$defs"))
+    if may_recurse or "definitions" in schema or _has_free_keys(schema):
+        return None
+    try:
+        return anthropic.transform_schema(schema)
+    except (ValueError, TypeError, AssertionError, AttributeError):
+        return None
+
+
+def _has_free_keys(node: Any) -> bool:
+    if isinstance(node, list):
+        return any(map(_has_free_keys, node))
+    if not isinstance(node, dict):
+        return False
+    kinds = node.get("type")
+    if kinds == "object" or (isinstance(kinds, list) and "object" in kinds):
+        named = node.get("properties", {})
+        open_ended = node.get("additionalProperties") or node.get("patternProperties")
+        if open_ended or not named or any(key not in named for key in node.get("required", ())):
+            return True
+    return any(map(_has_free_keys, node.values()))
+
+
+def _parsed(model: Model, content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError):
+        raise damaged(model, content.decode(errors="replace")) from None
+
+
+def _without_environment_headers(model: Model) -> dict[str, Any]:
+    """The SDK adds these to every request; they may hold secrets meant for the usual server."""
+    if model.key_env in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        return {}
+    lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+    return {line.partition(":")[0].strip(): anthropic.omit for line in lines if ":" in line}

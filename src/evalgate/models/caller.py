@@ -1,0 +1,254 @@
+"""The one way to a model: recorded replies, then the budget, the limiter and a back end."""
+
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self, cast
+
+from msgspec.structs import replace
+
+from evalgate.errors import UsageError
+from evalgate.models.backend import Backend, Outcome, open_backend
+from evalgate.models.budget import Budget, LocalBudget
+from evalgate.models.endpoint import Endpoint
+from evalgate.models.faults import CallError, Setback
+from evalgate.models.model import Model
+from evalgate.models.prices import cost_of, estimate_cost, worst_cost
+from evalgate.models.prompt_cache import PromptCache
+from evalgate.models.replies import Replies
+from evalgate.models.support import require_access, require_settings
+from evalgate.trials.calls import Call, Message, Reply, Request, ToolCall
+from evalgate.trials.record import Fault
+from evalgate.values import counted
+
+if TYPE_CHECKING:
+    from evalgate.models.anthropic_api import Client
+    from evalgate.models.batches import Batches
+
+Purpose = Literal["step", "judge", "proposer"]
+_CEILING = 128
+_CEILING_WITH_BUDGET = 32  # trials that are half done when the money runs out are lost
+_CEILING_WITH_BATCHES = 10_000
+_CLI_PROCESSES = 4
+_START, _START_AT_MAKERS = 4, 16
+
+
+class Caller:
+    """Makes the calls of one run. Use it as an async context manager."""
+
+    def __init__(
+        self,
+        *,
+        replies: Replies | None = None,
+        max_budget_usd: float | None = None,
+        concurrency: int | None = None,
+        batch_dir: Path | None = None,
+        note: Callable[[str], None] = lambda text: None,
+        budget: Budget | None = None,
+    ) -> None:
+        if budget is None and max_budget_usd is not None:
+            budget = LocalBudget(max_budget_usd)
+        self._replies, self._budget, self._note = replies, budget, note
+        self._concurrency, self._batch_dir = concurrency, batch_dir
+        self._prompt_cache = PromptCache(batched=batch_dir is not None)
+        self._endpoints: dict[str, Endpoint] = {}
+        self._backends: dict[tuple[str, str | None], Backend] = {}
+        self._batches: dict[Backend, Batches] = {}
+        self._paces: dict[tuple[str, str], _Pace] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, raised: object, *_: object) -> None:
+        async with AsyncExitStack() as closing:
+            for backend in self._backends.values():
+                closing.push_async_callback(backend.close)
+            for batches in self._batches.values():
+                closing.push_async_callback(batches.close, finished=raised is None)
+
+    @property
+    def max_in_flight(self) -> int:
+        """How many trials the executor should keep in flight."""
+        if self._batch_dir:
+            return _CEILING_WITH_BATCHES
+        return self._concurrency or (_CEILING_WITH_BUDGET if self._budget else _CEILING)
+
+    def check(self, model: Model, request: Request | None = None) -> None:
+        """Raise `UsageError` for whatever would stop this call, without making it."""
+        if self._replies and self._replies.replay:
+            return
+        require_access(model)
+        if request:
+            require_settings(model, request)
+        if self._batch_dir and model.backend != "anthropic":
+            message = f'--batch needs the Anthropic API, but "{model.name}" uses {model.backend}.'
+            raise UsageError(f"{message} Leave out --batch, or change the model.", model.place)
+        if self._budget and estimate_cost(model, 1, 1) is None:
+            message = f'"{model.name}" has no known price, so a budget cannot hold.'
+            raise UsageError(f'{message} Add one under "prices" in evalgate.yaml.', model.place)
+
+    def pace(self, model: Model, calls_per_minute: float) -> None:
+        """Space this model's calls evenly. Of several paces, the slowest holds."""
+        pace = self._paces.setdefault((model.endpoint, model.id), _Pace())
+        pace.gap = max(pace.gap, 60 / calls_per_minute)
+
+    async def converse(
+        self,
+        model: Model,
+        request: Request,
+        *,
+        repeat: int,
+        calls: list[Call],
+        purpose: Purpose = "step",
+        run_tool: Callable[[ToolCall], Awaitable[None]] | None = None,
+        max_turns: int = 10,
+    ) -> Reply:
+        """Call the model, and the tools that it asks for, until it has answered.
+
+        Each call joins `calls` as it finishes, so those that were paid for survive an exception.
+        """
+        said_before_pause = ""
+        for turn in range(1, max_turns + 1):
+            call = await self._call(model, request, repeat, purpose)
+            calls.append(call)
+            reply = call.reply or Reply()
+            paused = reply.stop_reason == "pause_turn"
+            if not (paused or (run_tool and reply.tool_calls and reply.stop_reason == "tool_use")):
+                return replace(reply, text=said_before_pause + reply.text)
+            if turn == max_turns:
+                break
+            said_before_pause = said_before_pause + reply.text if paused else ""
+            added = [Message("assistant", reply.text, reply.tool_calls, blocks=reply.blocks)]
+            if run_tool:
+                added += [await _tool_result(asked, run_tool) for asked in reply.tool_calls]
+            request = replace(request, messages=[*request.messages, *added])
+        message = f"the model was still calling tools after {counted(max_turns, 'turn')}."
+        raise CallError(
+            Fault("tool_loop", f"{message} Raise max_turns if it needs more."), "failed"
+        )
+
+    async def _call(self, model: Model, request: Request, repeat: int, purpose: Purpose) -> Call:
+        key = model.request_key(request)
+        if self._replies:
+            if recorded := self._replies.take(key, repeat, model.endpoint):
+                recorded.request, recorded.purpose = request, purpose
+                return recorded
+            if self._replies.replay:
+                raise CallError(Fault("replay_miss", _replay_miss(model, repeat)))
+        send = partial(self._send, model, request, f"{key}-{repeat}", purpose)
+        outcome = await self._prompt_cache.send(model, request, send)
+        return Call(
+            id=outcome.id or os.urandom(8).hex(),
+            backend=model.backend,
+            model=model.id,
+            usage=outcome.usage,
+            purpose=purpose,
+            key=key,
+            endpoint=model.endpoint,
+            request=request,
+            reply=outcome.reply,
+            seconds=round(outcome.seconds, 4),
+        )
+
+    async def _send(
+        self, model: Model, request: Request, name: str, purpose: Purpose, cache_prefix: bool
+    ) -> Outcome:
+        backend, endpoint = self._backend(model), self._endpoint(model)
+        if self._batch_dir:
+            batches = self._batches_of(model, self._batch_dir)
+            send = partial(batches.send, model, request, name, cache_prefix)
+            return await self._paying(model, request, send)
+
+        async def timed() -> Outcome:
+            if pace := self._paces.get((model.endpoint, model.id)):
+                await pace.wait()
+            started = time.monotonic()
+            try:
+                async with asyncio.timeout(model.timeout):
+                    outcome = await backend.send(model, request, cache_prefix=cache_prefix)
+            except TimeoutError:
+                raise Setback("timeout", f"timed out after {model.timeout:g} s") from None
+            outcome.seconds = time.monotonic() - started
+            return outcome
+
+        urgent = purpose == "judge" or len(request.messages) > 1
+        attempt = partial(self._paying, model, request, timed)
+        return await endpoint.call(model, attempt, urgent=urgent)
+
+    async def _paying(
+        self, model: Model, request: Request, send: Callable[[], Awaitable[Outcome]]
+    ) -> Outcome:
+        """Price one try. Under a budget, a try of unknown cost counts as its worst case."""
+        batch = self._batch_dir is not None
+        spent = reserved = 0.0
+        if self._budget:
+            self.check(model)
+            worst = worst_cost(model, request, batch=batch) or 0.0
+            spent = reserved = await self._budget.reserve(worst)
+        try:
+            outcome = await send()
+            usage = outcome.usage
+            if usage.cost_usd is None or model.price:
+                usage.cost_usd = cost_of(model, usage, searches=outcome.searches, batch=batch)
+            spent = reserved if usage.cost_usd is None else usage.cost_usd
+            return outcome
+        except (Setback, CallError) as problem:
+            spent = reserved if isinstance(problem, Setback) and problem.may_be_billed else 0.0
+            raise
+        finally:
+            if self._budget:
+                await self._budget.settle(reserved, spent)
+
+    def _backend(self, model: Model) -> Backend:
+        name = (model.endpoint, model.key_env)
+        if name not in self._backends:
+            self.check(model)
+            self._backends[name] = open_backend(model)
+        return self._backends[name]
+
+    def _endpoint(self, model: Model) -> Endpoint:
+        if model.endpoint not in self._endpoints:
+            start, ceiling = _START_AT_MAKERS if model.at_makers else _START, _CEILING
+            if model.backend == "claude-cli":
+                start = ceiling = _CLI_PROCESSES
+            if self._concurrency:
+                start = ceiling = self._concurrency
+            self._endpoints[model.endpoint] = Endpoint(start, ceiling, self._note)
+        return self._endpoints[model.endpoint]
+
+    def _batches_of(self, model: Model, folder: Path) -> "Batches":
+        from evalgate.models.batches import Batches
+
+        client = cast("Client", self._backend(model))
+        if client not in self._batches:
+            endpoint = self._endpoint(model)
+            self._batches[client] = Batches(model, client, endpoint, folder, self._note)
+        return self._batches[client]
+
+
+class _Pace:
+    gap = 0.0
+    _next_start = 0.0
+
+    async def wait(self) -> None:
+        now = time.monotonic()
+        start = max(now, self._next_start)
+        self._next_start = start + self.gap
+        await asyncio.sleep(start - now)
+
+
+async def _tool_result(asked: ToolCall, run_tool: Callable[[ToolCall], Awaitable[None]]) -> Message:
+    ran = replace(asked)  # the recorded reply stays as the model gave it
+    await run_tool(ran)
+    return Message("tool", ran.result or "", tool_call_id=asked.id, is_error=ran.is_error)
+
+
+def _replay_miss(model: Model, repeat: int) -> str:
+    return (
+        f'the recording has no reply from "{model.id}" to this request (repeat {repeat}). '
+        "A prompt, case or setting has changed: use --reuse to call for what is new."
+    )

@@ -1,0 +1,161 @@
+"""One server: its limiter, the one retry loop, and the decision to give up on it."""
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from evalgate.models.backend import Outcome
+from evalgate.models.faults import CallError, RunStopped, Setback
+from evalgate.models.limiter import Limiter
+from evalgate.models.model import Model
+from evalgate.trials.record import Fault
+
+FIRST_WAIT = 0.25  # seconds; it doubles with each retry
+LONGEST_WAIT = 180.0  # of being refused, with no call getting through
+_TRIES = {"server": 6, "unreachable": 6, "damaged": 3, "timeout": 2, "rate_limit": 30}
+_TRIES_IF_NEVER_REACHED = 3
+_MOST_PAUSES = 9  # in a row; together they outlast a limit counted by the minute
+_MOST_LOST_CALLS = 20  # in a row
+_QUEUED = 3  # times slower than the model at its best
+# Headers that state a limit for each minute and what is left of it, by what they count.
+_ALLOWANCES = {
+    "requests": ("anthropic-ratelimit-requests-{}", "x-ratelimit-{}-requests"),
+    "tokens": ("anthropic-ratelimit-tokens-{}", "x-ratelimit-{}-tokens"),
+    "input": ("anthropic-ratelimit-input-tokens-{}",),
+    "output": ("anthropic-ratelimit-output-tokens-{}",),
+}
+
+T = TypeVar("T")
+
+
+class Endpoint:
+    def __init__(self, start: int, ceiling: int, note: Callable[[str], None]) -> None:
+        self._limiter = Limiter(start, ceiling)
+        self._note = note
+        self._stop: RunStopped | None = None
+        self._stopped = asyncio.Event()
+        self._successes = 0
+        self._pauses: list[float] = []  # since the last success
+        self._lost_calls = 0  # since the last success
+        self._best_speed: dict[str, float] = {}  # seconds for a token, by model
+
+    async def call(
+        self, model: Model, attempt: Callable[[], Awaitable[T]], *, urgent: bool = False
+    ) -> T:
+        """Make `attempt` until it succeeds or the retries run out. Raises `CallError`."""
+        setbacks: Counter[str] = Counter()
+        successes_before = self._successes
+        while True:
+            self._raise_if_stopped()
+            await self._limiter.acquire(urgent=urgent or bool(setbacks))
+            crowd = self._limiter.in_flight
+            try:
+                self._raise_if_stopped()
+                try:
+                    result = await attempt()
+                except Setback as setback:
+                    setbacks[setback.cause] += 1
+                    tries = setbacks[setback.cause]
+                    self._give_up_if_due(model, setback, tries, self._successes > successes_before)
+                    wait = self._slow_down(model, setback, tries)
+                else:
+                    self._succeeded(model, result, crowd)
+                    return result
+            except RunStopped as stop:
+                if stop.fault.kind != "budget":  # a cheaper call may still fit
+                    self._stop = self._stop or stop
+                    self._stopped.set()
+                    self._limiter.let_all_in()
+                raise
+            finally:
+                self._limiter.release()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopped.wait(), wait)
+
+    def _raise_if_stopped(self) -> None:
+        if self._stop:
+            raise RunStopped(self._stop.fault, self._stop.exit_code)
+
+    def _give_up_if_due(self, model: Model, setback: Setback, tries: int, alive: bool) -> None:
+        kind = setback.cause if setback.cause in ("rate_limit", "timeout") else "provider"
+        if (asked := setback.retry_after or 0) > LONGEST_WAIT:
+            message = f"{model.address} asks for a wait of {asked:,.0f} s ({setback}). Try later."
+            raise RunStopped(Fault(kind, message))
+        unreachable = setback.cause == "unreachable"
+        never_reached = unreachable and not self._successes
+        if tries < (_TRIES_IF_NEVER_REACHED if never_reached else _TRIES[setback.cause]):
+            return
+        if unreachable and not alive:
+            message = f"cannot reach {model.address} ({setback}). Check that the server is up."
+            raise RunStopped(Fault(kind, message))
+        self._lost_calls += 1
+        if self._lost_calls >= _MOST_LOST_CALLS:
+            message = f"{model.address} failed {self._lost_calls} calls in a row ({setback})."
+            raise RunStopped(Fault(kind, f"{message} Try later."))
+        raise CallError(Fault(kind, f'"{model.name}" gave no reply in {tries} tries ({setback})'))
+
+    def _slow_down(self, model: Model, setback: Setback, tries: int) -> float:
+        """Tell the limiter, and return how long this call should wait."""
+        asked = setback.retry_after
+        if setback.cause == "timeout":
+            self._limiter.timed_out()
+        elif setback.cause == "rate_limit":
+            self._limiter.refused()
+            if self._limiter.in_flight == 1:
+                return self._pause(model, setback)
+        jittered = FIRST_WAIT * 2.0 ** min(tries - 1, 5) * random.uniform(0.75, 1)
+        return jittered if asked is None else asked
+
+    def _pause(self, model: Model, setback: Setback) -> float:
+        seconds = max(setback.retry_after or 0, FIRST_WAIT * 2.0 ** len(self._pauses))
+        if len(self._pauses) >= _MOST_PAUSES or sum(self._pauses) + seconds > LONGEST_WAIT:
+            message = f"{model.address} keeps refusing calls for its rate limit ({setback})."
+            raise RunStopped(Fault("rate_limit", f"{message} Try later."))
+        self._pauses.append(seconds)
+        self._limiter.pause(seconds)
+        if seconds >= 10:
+            self._note(f"Rate limit at {model.address}: waiting {seconds:.0f} s.")
+        return seconds
+
+    def _succeeded(self, model: Model, result: object, crowd: int) -> None:
+        self._successes += 1
+        self._lost_calls = 0
+        self._pauses.clear()
+        if isinstance(result, Outcome):
+            self._limiter.stated_gap = _stated_gap(result, self._limiter.window)
+            if not model.at_makers and self._was_queued(model, result, crowd):
+                self._limiter.queued()
+                return
+        self._limiter.succeeded()
+
+    def _was_queued(self, model: Model, outcome: Outcome, crowd: int) -> bool:
+        """Small servers refuse nothing: their calls just take longer, until they time out."""
+        usage = outcome.usage
+        written = usage.output_tokens or len(outcome.reply.text) // 4
+        speed = outcome.seconds / (20 + written + (usage.input_tokens or 0) / 50)
+        best = self._best_speed[model.id] = min(speed, self._best_speed.get(model.id, speed))
+        if speed < best * _QUEUED or outcome.seconds < model.timeout / 300:
+            return False
+        if crowd <= 2:  # slow with next to nothing ahead of it: the server itself has slowed
+            self._best_speed[model.id] = speed / crowd
+        return crowd > 2
+
+
+def _stated_gap(outcome: Outcome, window: int) -> float:
+    """Once a stated allowance would not cover another round, go no faster than it refills."""
+    if not outcome.limits:
+        return 0.0
+    usage = outcome.usage
+    read, written = (usage.input_tokens or 0) - usage.cache_read_tokens, usage.output_tokens or 0
+    used = {"requests": 1, "tokens": read + written, "input": read, "output": written}
+    gap = 0.0
+    for counted, names in _ALLOWANCES.items():
+        for name in names:
+            with suppress(KeyError, ValueError, ZeroDivisionError):
+                limit, left = (int(outcome.limits[name.format(n)]) for n in ("limit", "remaining"))
+                if left < used[counted] * window:
+                    gap = max(gap, 60 * used[counted] / limit)
+    return min(gap, 60.0)

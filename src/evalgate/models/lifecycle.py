@@ -1,0 +1,58 @@
+"""Whether a model is still served, and until when."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import cast
+
+from evalgate.models.backend import open_backend
+from evalgate.models.faults import CallError, Setback
+from evalgate.models.model import Model
+from evalgate.models.support import require_access
+from evalgate.trials.record import Fault
+
+_TIMEOUT = 15
+
+
+@dataclass(frozen=True)
+class Lifecycle:
+    stage: str  # active, deprecated or retired
+    retires: date | None = None
+
+
+def retirement(model: Model) -> date | None:
+    """Return the day on which the installed SDK says that the model retires. No network."""
+    if model.backend == "openai":
+        return None
+    from anthropic.resources.messages import DEPRECATED_MODELS
+
+    if not (day := DEPRECATED_MODELS.get(model.id)):
+        return None
+    return datetime.strptime(re.sub(r"(?<=\d)(st|nd|rd|th)", "", day), "%B %d, %Y").date()
+
+
+async def describe_model(model: Model) -> Lifecycle | None:
+    """Ask the provider, at no cost. None where it cannot say. Raises `CallError`."""
+    if model.backend != "anthropic":
+        return None
+    require_access(model)
+    from evalgate.models.anthropic_api import Client, translated_errors
+
+    client = cast(Client, open_backend(model))
+    try:
+        with translated_errors(model):
+            found = await asyncio.wait_for(client.sdk.models.retrieve(model.id), _TIMEOUT)
+    except (Setback, TimeoutError) as setback:
+        message = f"{model.address} did not answer ({str(setback) or 'timed out'})."
+        raise CallError(Fault("provider", message)) from None
+    except CallError as error:
+        # Other servers seldom have this route, so their 404 says nothing about the model.
+        if error.fault.kind == "provider" and not model.at_makers:
+            return None
+        raise
+    finally:
+        await client.close()
+    stage, retires = getattr(found, "lifecycle", None), getattr(found, "retires_at", None)
+    day = retires.date() if isinstance(retires, datetime) else None
+    return Lifecycle(stage, day) if stage else None

@@ -1,0 +1,106 @@
+"""Finds how many calls an endpoint takes at once, and how often."""
+
+import asyncio
+from collections import deque
+
+_PROBE_ROUNDS = 4  # full rounds of successes between a refusal and the next try at more
+_LONGEST_LEARNED_GAP = 2.0
+
+
+class Limiter:
+    """A window of calls in flight, and a least gap between their starts.
+
+    The window doubles each round until the first refusal. A refusal cuts it to the calls that the
+    server did accept, which is its capacity; from there it probes upwards, slowly at first.
+    """
+
+    def __init__(self, start: int, ceiling: int) -> None:
+        self.window = start
+        self.in_flight = 0
+        self.stated_gap = 0.0  # what rate-limit headers ask for
+        self._ceiling = ceiling
+        self._learned_gap = 0.0  # from how many calls fitted between two pauses
+        self._patience = 1  # successes for each step up
+        self._streak = 0
+        self._next_start = 0.0
+        self._resumed: float | None = None
+        self._since_pause = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
+        self._loop = asyncio.get_running_loop()
+
+    async def acquire(self, *, urgent: bool) -> None:
+        """Wait for a place. Urgent calls go first, so that trials under way finish."""
+        turn = self._loop.create_future()
+        (self._waiting.appendleft if urgent else self._waiting.append)(turn)
+        self._admit()
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.release()
+            raise
+
+    def release(self) -> None:
+        self.in_flight -= 1
+        self._admit()
+
+    def let_all_in(self) -> None:
+        """Wake every waiting call, so that it can see that the run has stopped."""
+        self.window += len(self._waiting)
+        self._next_start = self.stated_gap = self._learned_gap = 0.0
+        self._admit()
+
+    # What follows is told how a call went, before that call releases its place.
+
+    def succeeded(self) -> None:
+        self._since_pause += 1
+        self._learned_gap *= max(0.0, 1 - self._since_pause / 200)
+        if self.in_flight < self.window:
+            return  # a window that is not full proves nothing
+        self._streak += 1
+        if self._streak >= self._patience and self.window < self._ceiling:
+            self.window += 1
+            self._streak = 0
+            self._patience = max(1, self._patience // 2)
+
+    def refused(self) -> None:
+        self._shrink(self.in_flight - 1)
+
+    def queued(self) -> None:
+        """The server is making calls wait rather than refusing them."""
+        self._shrink(max(2, self.window - 1))
+
+    def timed_out(self) -> None:
+        self._shrink(self.window // 2)
+
+    def pause(self, seconds: float) -> None:
+        """A call was refused with no other in flight, so the limit is a rate."""
+        resumes = self._loop.time() + seconds
+        if self._resumed is not None and self._since_pause:
+            fitted = (resumes - self._resumed) / self._since_pause
+            self._learned_gap = min(fitted, _LONGEST_LEARNED_GAP)
+        self._resumed = self._next_start = resumes
+        self._since_pause = 0
+        self._patience = 1
+
+    def _shrink(self, window: int) -> None:
+        self.window = max(1, min(self.window, window))
+        self._patience = max(16, _PROBE_ROUNDS * self.window)
+        self._streak = 0
+
+    def _admit(self) -> None:
+        while self._waiting and self.in_flight < self.window:
+            now = self._loop.time()
+            if now < self._next_start:
+                self._timer = self._timer or self._loop.call_at(self._next_start, self._wake)
+                return
+            turn = self._waiting.popleft()
+            if not turn.cancelled():
+                self.in_flight += 1
+                self._next_start = now + max(self.stated_gap, self._learned_gap)
+                turn.set_result(None)
+
+    def _wake(self) -> None:
+        self._timer = None
+        self._admit()
