@@ -64,10 +64,7 @@ async def search_index(
     async with Toolbox(load_config(project.root), project.root) as toolbox:
         with closing(Retriever(project.root, toolbox)) as retriever:
             hits = await retriever.search(index, query, top_k)
-    sections = [
-        Section(f"[{rank}] {hit.id}, score {hit.score:.3g}", text=hit.text)
-        for rank, hit in enumerate(hits, 1)
-    ]
+    sections = [Section(f"[{rank}] {hit.id}", text=hit.text) for rank, hit in enumerate(hits, 1)]
     headline = f'{counted(len(hits), "passage")} for "{shorten(query)}"'
     found = [{"id": h.id, "source": h.source, "score": h.score, "text": h.text} for h in hits]
     return Report("search", headline, sections=sections, data={"query": query, "hits": found})

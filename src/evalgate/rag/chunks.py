@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from evalgate.errors import UsageError
 from evalgate.files.documents import is_pdf, read_pages
@@ -55,7 +55,7 @@ def _documents_in(place: Path, note: Callable[[str], None]) -> Iterator[Path]:
 
 
 def chunk_document(source: str, path: Path) -> list[Chunk]:
-    import semchunk
+    from semchunk.semchunk import chunk
 
     chunks = []
     for page_number, page in enumerate(read_pages(path), 1):
@@ -64,7 +64,7 @@ def chunk_document(source: str, path: Path) -> list[Chunk]:
         passages = (
             (headings, text)
             for headings, section in sections
-            for text in semchunk.chunk(section, CHUNK_SIZE, len, memoize=False)
+            for text in cast(list[str], chunk(section, CHUNK_SIZE, len, memoize=False))
         )
         chunks += [Chunk(f"{prefix}{n}", source, *found) for n, found in enumerate(passages, 1)]
     return chunks

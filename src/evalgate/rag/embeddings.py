@@ -30,7 +30,7 @@ class Embedder:
 
     def encode(self, texts: list[str]) -> bytes:
         """Return unit vectors, row after row."""
-        vectors = self._model.encode(texts, normalize=True, use_multiprocessing=False)
+        vectors = self._model.encode(texts, normalize=True)
         return np.asarray(vectors, dtype="<f4").tobytes()
 
 

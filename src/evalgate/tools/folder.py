@@ -9,7 +9,7 @@ from evalgate.spec.tools import ToolSettings
 from evalgate.tools.tool import ToolFailure
 
 SECRETS = (
-    *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", "*_history"),
+    *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".*_history"),
     *(".git", ".git-credentials", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker"),
     *(".config", ".claude", ".claude.json", ".mcp.json", "*.tfstate", "*.tfvars"),
     *("*.pem", "*.key", "*.p12", "*.pfx", "id_rsa*", "id_ecdsa*", "id_ed25519*"),

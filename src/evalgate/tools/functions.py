@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import sysconfig
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +16,15 @@ from evalgate.trials import ToolSpec
 from evalgate.values import as_text, shorten
 
 
-def describe(name: str, function: Callable[..., Any]) -> ToolSpec:
+def describe(name: str, function: Any) -> ToolSpec:
     schema = TypeAdapter(function).json_schema()
     return ToolSpec(name, inspect.getdoc(function) or "", schema)
 
 
-async def call_with(function: Callable[..., Any], arguments: dict[str, Any]) -> str:
+async def call_with(function: Any, arguments: dict[str, Any]) -> str:
     """Check the arguments against the signature, call the function, and return text."""
     try:
         result = await usercode.call(TypeAdapter(function).validate_python, arguments)
-        if inspect.isawaitable(result):
-            result = await result
     except ValidationError as invalid:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())
         raise ToolFailure("; ".join(problems)) from None
@@ -56,12 +53,12 @@ def python_tool(reference: str, root: Path, seconds: float, place: str) -> Tool:
                 return await call_with(function, arguments)
         except ToolFailure:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if limit.expired():
                 fix = 'If it is slow, raise "timeout" under tools in evalgate.yaml.'
                 problem = f'the tool "{spec.name}" did not finish in {seconds:g} s.'
                 raise ToolboxError(f"{problem} {fix}") from None
-            raise ToolFailure(f"{type(error).__name__}: {error}") from None
+            raise ToolFailure(usercode.describe(error)) from None
 
     return Tool(spec, run, reference.partition(":")[0])
 

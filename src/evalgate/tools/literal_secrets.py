@@ -12,6 +12,7 @@ _SIGNS = re.compile(
     rf"""
     -{_NAME}\ (?![-\0])\S | -(?:api|access|auth){_NAME}\ (?![-\0])\S      # --api-key VALUE
     | {_NAME}"?(?:=|:\ |:(?={_SCHEME})|":\ ?)"?(?!{_SCHEME}\ \0)[^\0\s&"]  # ?token=VALUE
+    | -(?:key|token):[^\0\s]                                               # X-Api-Key:VALUE
     | \bbearer\ (?!\0)\S
     | ://[^/\s:@]*:[^/\s@\0]+@                                             # user:password@host
     | (?<![\w-])(?:sk-|sk_|pcsk_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-)[\w-]{{16}}
