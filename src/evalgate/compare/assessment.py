@@ -19,7 +19,7 @@ MAX_CHECKS = 32
 class Settings:
     max_drop: float = stats.MAX_DROP
     detect_drop: float = stats.DETECT_DROP
-    lost: float | None = None  # how far the old pass rate lies below the best remembered one
+    lost: float = 0.0  # how far the old pass rate lies below the best remembered one
     chosen: Collection[str] | None = None  # the cases to compare; by default all
     always: Collection[str] = ()  # cases that are in a sample by choice
     auto_sample: bool = False
@@ -40,6 +40,14 @@ class Assessed:
     def decision(self) -> stats.Decision:
         return self.worst.decision if self.worst.decision == self.best.decision else "inconclusive"
 
+    def changes(self, assessment: stats.Assessment) -> dict[str, stats.Change]:
+        """Name an assessment's changes, leaving out scores that only repeat an earlier metric."""
+        found: dict[str, stats.Change] = {}
+        for name, change in zip(self.names, assessment.changes, strict=True):
+            if change and not any(change is earlier for earlier in found.values()):
+                found[name] = change
+        return found
+
     @property
     def batch(self) -> Ints:
         """More repeats for each case, save those where repeats have been giving no answer."""
@@ -55,18 +63,13 @@ def chosen_pairs(pairing: Pairing, settings: Settings) -> Pairing:
 def assess_pairs(pairing: Pairing, settings: Settings) -> Assessed:
     """Assess the pass rate and every required check's score. Needs at least one pair."""
     metrics = {PASS_RATE: pairing.passes()}
-    for name in commonest_checks(pairing, "required"):
-        scores = pairing.scores(name)
-        # A metric that repeats another would only raise the bar for both.
-        if not any(all(map(_same, scores, other)) for other in metrics.values()):
-            metrics[f"{name} score"] = scores
+    metrics |= {f"{n} score": pairing.scores(n) for n in commonest_checks(pairing, "required")}
     old, new = metrics[PASS_RATE]
     protected = _tagged_protected(pairing)
     always = _among(pairing.ids, settings.always) if settings.always else None
 
     def assess(unknown: float) -> stats.Assessment:
         before = [results.filled(1 - unknown) for results, _ in metrics.values()]
-        level = float(before[0].means.mean())
         return stats.assess(
             before,
             [results.filled(unknown) for _, results in metrics.values()],
@@ -76,7 +79,7 @@ def assess_pairs(pairing: Pairing, settings: Settings) -> Assessed:
             always=always,
             auto_sample=settings.auto_sample,
             population=settings.population,
-            best=None if settings.lost is None else level + settings.lost,
+            best=stats.expected_score(before[0])[0] + settings.lost if settings.lost > 0 else None,
         )
 
     worst = assess(0.0)
@@ -103,10 +106,3 @@ def _tagged_protected(pairing: Pairing) -> Mask:
 
 def _among(ids: list[str], wanted: Collection[str]) -> Mask:
     return np.fromiter(map(frozenset(wanted).__contains__, ids), bool, len(ids))
-
-
-def _same(first: Results, second: Results) -> bool:
-    return all(
-        np.array_equal(getattr(first.known, part), getattr(second.known, part))
-        for part in ("count", "total", "squares")
-    )

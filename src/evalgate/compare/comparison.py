@@ -14,7 +14,7 @@ from evalgate.compare.assessment import (
     chosen_pairs,
     commonest_checks,
 )
-from evalgate.compare.pairing import Pairing, pair
+from evalgate.compare.pairing import PASS_RATE, Pairing, pair
 from evalgate.metrics import Tally
 from evalgate.metrics.readings import samples_of
 from evalgate.metrics.tally import Key
@@ -50,7 +50,13 @@ class Comparison:
     tracked: dict[str, tuple[float, float]] = field(default_factory=dict)  # old and new means
     growth: dict[str, stats.Growth] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)  # why it cannot pass; each says what would help
+    # Why it cannot pass, each with what would help: what was not compared, and what is unsettled.
+    blind_spots: list[str] = field(default_factory=list)
+    open_questions: list[str] = field(default_factory=list)
+
+    @property
+    def doubts(self) -> list[str]:
+        return [*self.blind_spots, *self.open_questions]
 
     @property
     def verdict(self) -> stats.Decision:
@@ -63,19 +69,18 @@ def compare(old: Tally, new: Tally, settings: Settings | None = None) -> Compari
     whole = pair(old, new, settings.rescored)
     pairing = chosen_pairs(whole, settings)
     result = Comparison(pairing, len(whole.shared) / max(len(old.cases), 1))
-    result.doubts += _blind_spots(whole, result.overlap)
+    result.blind_spots += _blind_spots(whole, result.overlap)
     if any(new.cases[row].trials for row in pairing.new_rows):
         result.assessed = assessed = assess_pairs(pairing, settings)
-        named = zip(assessed.names, assessed.worst.changes, strict=True)
-        result.changes = {name: change for name, change in named if change}
+        result.changes = assessed.changes(assessed.worst)
         result.cases += _paired_cases(pairing, assessed)
         result.failures += _failures(pairing, assessed, settings)
         if assessed.decision == "inconclusive":
-            result.doubts += _open_questions(pairing, assessed, settings)
+            result.open_questions += _open_questions(pairing, assessed, settings)
         _add_usage(result, settings)
         _add_tracked(result)
     elif not result.doubts:
-        result.doubts.append("No case of the snapshot has a new trial. Run those cases.")
+        result.blind_spots.append("No case of the snapshot has a new trial. Run those cases.")
     result.left_out = len(whole.shared) - len(result.cases)
     result.cases += (CaseChange(case_id, "edited") for case_id in whole.edited)
     result.cases += (CaseChange(case_id, "removed") for case_id in whole.removed)
@@ -140,13 +145,13 @@ def _failures(pairing: Pairing, assessed: Assessed, settings: Settings) -> Itera
     if kindest.decision != "fail":
         return
     limit = f"more than {points(settings.max_drop)}"
-    for name, change in zip(assessed.names, kindest.changes, strict=True):
-        if change and change.decision == "fail":
+    for name, change in assessed.changes(kindest).items():
+        if change.decision == "fail":
             yield f"The {name.replace('pass_rate', 'pass rate')} fell by {limit}, beyond noise."
     if kindest.broken_protected:
         ids = pairing.ids
         yield f"Protected cases broke: {listed([ids[i] for i in kindest.broken_protected])}."
-    if kindest.below_best:
+    if kindest.below_best and assessed.changes(kindest)[PASS_RATE].decision != "fail":
         yield f"Small drops have added up: the pass rate is {limit} below its best since --accept."
 
 
@@ -167,16 +172,19 @@ def _open_questions(pairing: Pairing, assessed: Assessed, settings: Settings) ->
     if errors or hidden:
         return
     state = assessed.worst
-    more = f"About {counted(max(state.repeats_needed, 1), 'more repeat')} of each case"
+    more = counted(max(state.repeats_needed, 1), "more repeat")
+    remedy = {
+        "repeats": f"About {more} of each case would settle it (--trials).",
+        "cases": "More cases would settle it: raise --sample, or leave it out.",
+        "snapshot": "A snapshot with more repeats would settle it (test snapshot --trials).",
+    }[state.remedy]
     if state.open_protected:
         ids = pairing.ids
         unsure = listed([ids[i] for i in state.open_protected])
-        yield f"Protected cases look broken, on too few repeats: {unsure}. {more} would settle it."
+        yield f"Protected cases look broken, on too few repeats to tell: {unsure}. {remedy}"
     else:
-        yield (
-            f"A drop of {points(settings.detect_drop)} or more can be neither shown nor ruled "
-            f"out. {more} would settle it (--trials)."
-        )
+        drop = points(settings.detect_drop)
+        yield f"A drop of {drop} or more can be neither shown nor ruled out. {remedy}"
 
 
 def points(share: float) -> str:

@@ -100,7 +100,7 @@ class Tally:
     def add(self, trial: Trial) -> None:
         """Count a trial. It supersedes an earlier error of the same run, case and repeat."""
         self.workflow, self.variant = trial.workflow, trial.variant
-        self.model = trial.system.model
+        self.model = self.model or trial.system.model
         row = self.declare(trial.case.id, trial.case.digest, trial.case.tags, trial.case.split)
         case = self.cases[row]
         case.next_repeat = max(case.next_repeat, trial.repeat + 1)

@@ -4,8 +4,8 @@ import math
 import shlex
 from collections.abc import Sequence
 
-from evalgate.gate import RuleResult
-from evalgate.report.model import Outcome, Section
+from evalgate.gate import RuleResult, worst
+from evalgate.report.model import Outcome, Report, Section
 from evalgate.spec import DEFAULT_VARIANT
 
 MAX_ROWS = 10  # of one kind, for people
@@ -49,3 +49,33 @@ def verdict_outcome(group: str, name: str, verdict: str, message: str) -> Outcom
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if math.fabs(value) >= 10_000 else f"{round(value, 12):.4g}"
+
+
+def unsettled(kind: str, headline: str, reasons: Sequence[str], workflow: str = "") -> Report:
+    """Report that there is too little to judge."""
+    sections = [Section(text=reason) for reason in reasons]
+    outcome = Outcome(workflow or kind, kind, "error", " ".join([f"{headline}.", *reasons]))
+    data = {"reasons": list(reasons)}
+    return Report(kind, headline, "inconclusive", workflow, sections, outcomes=[outcome], data=data)
+
+
+def joined(reports: Sequence[Report]) -> Report:
+    """Make one report of those on several workflows or variants. The worst verdict stands."""
+    if len(reports) == 1:
+        return reports[0]
+    verdicts = [report.verdict for report in reports if report.verdict]
+    verdict = worst(verdicts) if verdicts else None
+    first = next(report for report in reports if report.verdict == verdict)
+    workflows = {report.workflow for report in reports}
+    whole = Report(first.kind, f"{first.headline} (1 of {len(reports)})", verdict, next=first.next)
+    whole.workflow = first.workflow if len(workflows) == 1 else ""
+    for report in reports:
+        title = f"{(report.verdict or '').upper()}  {report.headline}".strip()
+        whole.sections += [Section(text=title), *report.sections]
+        whole.outcomes += report.outcomes
+    whole.notes = list(dict.fromkeys(note for report in reports for note in report.notes))
+    whole.data["results"] = [
+        {"workflow": r.workflow, "verdict": r.verdict, "headline": r.headline, **r.data}
+        for r in reports
+    ]
+    return whole

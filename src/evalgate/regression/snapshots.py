@@ -1,15 +1,12 @@
 """Snapshot files: where they lie, and how they are read."""
 
 import re
-from array import array
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from evalgate.errors import InconclusiveError, UsageError
 from evalgate.files.text import shown
-from evalgate.metrics import Tally
 from evalgate.project.folder import Project
 from evalgate.regression.sections import command_for, title_of
 from evalgate.spec import DEFAULT_VARIANT
@@ -51,32 +48,6 @@ class Snapshot:
             raise InconclusiveError(f"{problem} {_RESTORE}", self.name)
 
 
-class Baseline:
-    """A snapshot's numbers, and the replies that it has already counted."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
-        self.tally = Tally()
-        samples = array("Q")
-        for trial in snapshot.trials():
-            self.tally.add(trial)
-            if sample := trial.sample:
-                samples.append(int(sample, 16))
-        self._samples = array("Q", sorted(samples))
-        rates = self.tally.pass_rates().values()
-        self.lost = snapshot.record.best - sum(rates) / len(rates)
-
-    def has_counted(self, trial: Trial) -> bool:
-        if not self._samples or not (sample := trial.sample):
-            return False
-        at = bisect_left(self._samples, number := int(sample, 16))
-        return at < len(self._samples) and self._samples[at] == number
-
-    def next_repeat(self, case_id: str) -> int:
-        row = self.tally.rows.get(case_id)
-        return 0 if row is None else self.tally.cases[row].next_repeat
-
-
 def snapshot_path(folder: Path, workflow: str, variant: str) -> Path:
     parts = [workflow] if variant == DEFAULT_VARIANT else [workflow, variant]
     return folder / f"{'.'.join(map(safe_name, parts))}.jsonl"
@@ -88,8 +59,9 @@ def safe_name(name: str) -> str:
     return name if plain == name else f"{plain}-{digest(name)[:8]}".lstrip("-")
 
 
-def all_snapshots(folder: Path) -> list[Snapshot]:
-    return [Snapshot.open(path) for path in sorted(folder.glob("*.jsonl"))]
+def snapshot_files(folder: Path, workflow: str | None = None) -> list[Path]:
+    paths = sorted(folder.glob("*.jsonl"))
+    return [p for p in paths if not workflow or p.name.partition(".")[0] == safe_name(workflow)]
 
 
 def find_snapshot(source: Path, workflow: str, variant: str, name: str = "") -> Snapshot:

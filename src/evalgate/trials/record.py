@@ -113,8 +113,8 @@ class SnapshotRecord(Record):
     runs: list[str]  # the ids of the runs that it was made from
     best: float  # the best pass rate surely reached since the last `--accept`
     taken: float = 0.0  # when its newest trial started
-    prompts: dict[str, str] = {}  # by role, for `--recheck`
-    step_prompts: dict[str, dict[str, str | None]] = {}  # each model step's `prompt` and `system`
+    # For `--recheck`: each model step's system prompt and its template, by step id.
+    prompts: dict[str, tuple[str, str | None]] = {}
 
 
 class Trial(Record):

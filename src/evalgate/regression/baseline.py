@@ -1,0 +1,42 @@
+"""A snapshot, read into the numbers that a comparison needs."""
+
+from array import array
+
+import numpy as np
+
+from evalgate import stats
+from evalgate.metrics import Tally
+from evalgate.metrics.readings import samples_of
+from evalgate.regression.snapshots import Snapshot
+from evalgate.trials import Trial
+
+
+class Baseline:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.tally = Tally()
+        self.rescored: set[str] = set()  # the checks whose scores were worked out again
+        samples = array("Q")
+        for trial in snapshot.trials():
+            self.tally.add(trial)
+            if sample := trial.sample:
+                samples.append(int(sample, 16))
+        self._samples = np.sort(samples)
+        # As a distance, the best score stays meaningful when cases or checks change.
+        self.lost = snapshot.record.best - stats.expected_score(passes(self.tally))[0]
+
+    def has_counted(self, trial: Trial) -> bool:
+        """Tell whether the snapshot already holds this trial's replies."""
+        if not len(self._samples) or not (sample := trial.sample):
+            return False
+        number = np.uint64(int(sample, 16))
+        at = self._samples.searchsorted(number)
+        return bool(at < len(self._samples) and self._samples[at] == number)
+
+    def next_repeat(self, case_id: str) -> int:
+        row = self.tally.rows.get(case_id)
+        return 0 if row is None else self.tally.cases[row].next_repeat
+
+
+def passes(tally: Tally) -> stats.Samples:
+    return samples_of(tally, ("pass", ""))

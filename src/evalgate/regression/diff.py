@@ -1,0 +1,160 @@
+"""`test diff WORKFLOW`: run what it takes to tell whether the system got worse."""
+
+import shlex
+from dataclasses import dataclass, replace
+
+from evalgate.compare import Comparison, Settings, compare, pair
+from evalgate.compare.assessment import assess_pairs, chosen_pairs
+from evalgate.metrics import Tally
+from evalgate.project.folder import Project
+from evalgate.project.workflows import LoadedWorkflow, load_workflow
+from evalgate.regression.baseline import Baseline
+from evalgate.regression.diff_report import diff_report
+from evalgate.regression.goalposts import DiffOptions, Goalposts, open_referee
+from evalgate.regression.measure import check_rules
+from evalgate.regression.recheck import recheck
+from evalgate.regression.rescoring import rescore_in_run
+from evalgate.regression.rounds import Rounds, declared, refuse_shards, with_run
+from evalgate.regression.sections import joined
+from evalgate.report.model import Report
+from evalgate.runner.observer import Observer
+from evalgate.runner.system import System
+from evalgate.runs.active import ActiveRun, open_run
+from evalgate.runs.choice import narrowed
+from evalgate.runs.dry_run import dry_run_report
+from evalgate.runs.options import RunOptions
+from evalgate.runs.plan import Plan, check_cases, make_plan
+from evalgate.spec import PROTECTED, Case
+from evalgate.values import digest
+
+
+async def diff_workflow(
+    project: Project,
+    workflow: str | LoadedWorkflow,
+    options: RunOptions,
+    observer: Observer,
+    diff: DiffOptions | None = None,
+) -> Report:
+    """Compare each chosen variant with its own snapshot."""
+    diff = diff or DiffOptions()
+    refuse_shards(options, "diff")
+    loaded = load_workflow(project, workflow) if isinstance(workflow, str) else workflow
+    name = loaded.workflow.name
+    with open_referee(project, diff) as referee:
+        posts = referee.goalposts(name, loaded)
+        plan = make_plan(project, posts.with_its_checks(loaded), options)
+        plan.require_checks()
+        if options.input is None:
+            check_rules(posts.rules, plan.workflow, () if diff.against else plan.all_cases)
+        cases = _in_sampling_order(plan)
+        contests = [
+            _Contest.prepare(
+                plan, system, cases, Baseline(referee.snapshot(name, system.variant)), posts
+            )
+            for system in plan.systems
+        ]
+        if options.dry_run:
+            return _dry_run(plan)
+        async with open_run(plan, "diff", observer) as run:
+            comparisons = [await contest.play(run) for contest in contests]
+            gaps = ["The run stopped before the verdict was settled."] if run.stopped else []
+            reports = [
+                diff_report(contest.baseline, comparison, posts.rules, gaps)
+                for contest, comparison in zip(contests, comparisons, strict=True)
+            ]
+        totals = run.totals
+        for contest, comparison, report in zip(contests, comparisons, reports, strict=True):
+            if diff.recheck and report.verdict == "fail":
+                await recheck(
+                    plan, contest.system, contest.baseline, comparison, report, totals, observer
+                )
+    report = with_run(joined(reports), run)
+    report.totals = totals
+    report.notes += posts.notes
+    if report.verdict == "fail" and run.trace != "-":
+        report.next = f"evalgate analyze {shlex.quote(run.trace)}"
+    return report
+
+
+@dataclass
+class _Contest:
+    """One variant against its snapshot."""
+
+    plan: Plan
+    system: System
+    cases: list[Case]  # in the order of the tally's rows
+    baseline: Baseline
+    posts: Goalposts
+    tally: Tally
+    settings: Settings
+
+    @classmethod
+    def prepare(
+        cls, plan: Plan, system: System, cases: list[Case], baseline: Baseline, posts: Goalposts
+    ) -> "_Contest":
+        options, old, tally = plan.options, baseline.tally, declared(system, cases)
+        posts.restore_labels(old, tally)
+        eligible = narrowed(plan.all_cases, options)
+        auto = options.sample == "auto"
+        settings = replace(posts.settings(baseline), auto_sample=auto)
+        if len(eligible) < len(cases):  # the best score is that of the whole suite
+            settings = replace(settings, chosen={case.id for case in eligible}, lost=0.0)
+        if options.sample:
+            always = _always_run(plan, posts, old, tally) & {case.id for case in eligible}
+            settings = replace(settings, always=always)
+        if options.sample and not auto:
+            population = len(chosen_pairs(pair(old, tally), settings).shared)
+            chosen = {case.id for case in plan.cases} | {*settings.always}
+            settings = replace(settings, chosen=chosen, population=population)
+            plan.cases = [case for case in eligible if case.id in chosen]
+            check_cases(system, plan.cases)
+        return cls(plan, system, cases, baseline, posts, tally, settings)
+
+    async def play(self, run: ActiveRun) -> Comparison:
+        tally = self.tally
+        if not self.posts.revision:  # under --against, an edited check could be a loosened one
+            await rescore_in_run(self.baseline, tally, self.system, run)
+        settings = replace(self.settings, rescored=self.baseline.rescored)
+        whole = pair(self.baseline.tally, tally, settings.rescored)
+        pairing = chosen_pairs(whole, settings)
+        paired = [self.cases[row] for row in pairing.new_rows]
+        rounds = Rounds(run, self.system, tally, baseline=self.baseline)
+        # New and edited cases are listed with a result, and count in rules on today's values.
+        unpaired = {*whole.added, *whole.edited}
+        if settings.auto_sample:
+            unpaired &= {*settings.always}
+        at_least = self.plan.options.trials or 1
+        extra = [(case, at_least) for case in self.plan.cases if case.id in unpaired]
+        while paired:  # with nothing to compare, no call is worth making
+            batch = assess_pairs(pairing, settings).batch.tolist()
+            wanted = [
+                (case, max(count, at_least - tally.cases[tally.rows[case.id]].trials))
+                for case, count in zip(paired, batch, strict=True)
+                if count
+            ]
+            if not await rounds.play([*wanted, *extra]):
+                break
+            extra = []
+        return compare(self.baseline.tally, tally, settings)
+
+
+def _in_sampling_order(plan: Plan) -> list[Case]:
+    if plan.options.sample != "auto":
+        return sorted(plan.all_cases, key=lambda case: case.id)
+    seed = plan.seed
+    return sorted(plan.all_cases, key=lambda case: digest([seed, case.id]))
+
+
+def _always_run(plan: Plan, posts: Goalposts, old: Tally, new: Tally) -> set[str]:
+    """Sampling spares no case that is protected on either side, or that a rule singles out."""
+    tags = {PROTECTED, *plan.workflow.always_run, *(rule.tag for rule in posts.rules)}
+    return {case.id for case in (*old.cases, *new.cases) if not tags.isdisjoint(case.tags)}
+
+
+def _dry_run(plan: Plan) -> Report:
+    report = dry_run_report(plan, plan.options.trials or 1)
+    fewer = " With --sample auto, a diff usually stops well before that." * (
+        plan.options.sample == "auto"
+    )
+    report.notes.append(f"Cases with mixed results are run again while the verdict is open.{fewer}")
+    return report

@@ -1,0 +1,129 @@
+"""Rules over saved trials, or over a file of results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from evalgate.compare import Comparison, compare
+from evalgate.errors import UsageError
+from evalgate.files.text import shown
+from evalgate.gate import evaluate_rules, worst
+from evalgate.gate.results_file import read_results
+from evalgate.metrics import Tally, tally_trials
+from evalgate.metrics.names import find_metric
+from evalgate.metrics.readings import select_cases
+from evalgate.project.folder import Project
+from evalgate.project.rules import DEFAULT_RULES, RuleSet, named_rules, own_rules, workflow_named
+from evalgate.regression.baseline import Baseline
+from evalgate.regression.measure import case_outcomes, case_sections, describe, summarise
+from evalgate.regression.sections import joined, rule_outcomes, rule_sections, title_of, unsettled
+from evalgate.regression.snapshots import find_snapshot
+from evalgate.report.model import Report, Section
+from evalgate.spec import Rule
+from evalgate.trials.lines import Note, no_note
+from evalgate.trials.selection import Selection, select_runs
+from evalgate.values import counted
+
+
+def gate_traces(
+    project: Project,
+    sources: Sequence[str | Path],
+    rule_files: Sequence[Path] = (),
+    *,
+    workflow: str | None = None,
+    variant: str | None = None,
+    baseline: Path | None = None,
+    note: Note = no_note,
+) -> Report:
+    """Gate the newest run of each workflow and variant. `rule_files` replace the default rules."""
+    given = named_rules(project, rule_files)
+    selection = select_runs(sources, workflow=workflow, variant=variant, note=note)
+    reports = []
+    for (name, arm), tally in (
+        tally_trials(selection.trials()).items() if not selection.gaps else ()
+    ):
+        found = given if given.rules else _default_rules(project, name)
+        comparison = None
+        if any(rule.needs_baseline for rule in found.rules):
+            old = Baseline(find_snapshot(baseline or project.snapshots_dir, name, arm))
+            comparison = _compared(old, tally, selection)
+        reports.append(gate_report(tally, found, comparison))
+    if selection.gaps:
+        report = unsettled("gate", "the run is incomplete", selection.gaps)
+    elif not reports:
+        report = unsettled("gate", "there are no trials", ["Make some with `evalgate run`."])
+    else:
+        report = joined(reports)
+    report.notes += selection.chosen
+    report.traces = [shown(path) for path in selection.files]
+    return report
+
+
+def gate_results(project: Project, results: Path, rule_files: Sequence[Path] = ()) -> Report:
+    found = named_rules(project, rule_files or [Path(DEFAULT_RULES)])
+    tally = Tally(read_results(results))
+    if not tally.trials:
+        return unsettled("gate", f"{shown(results)} holds no results", ["Evaluate some first."])
+    return gate_report(tally, found)
+
+
+def gate_report(tally: Tally, found: RuleSet, comparison: Comparison | None = None) -> Report:
+    for rule in found.rules:
+        _refuse_unchecked(rule, tally)
+    results = evaluate_rules(found.rules, tally, comparison)
+    doubts = list(comparison.blind_spots) if comparison else []
+    if any(result.verdict == "inconclusive" for result in results):
+        doubts.append(
+            f"Run the trials that ended in an error again, with --resume: {tally.commonest_error()}"
+            if tally.errors
+            else "Supply the missing values, or narrow the rule to the cases that have them."
+        )
+    verdicts = [result.verdict for result in results]
+    verdict = worst([*verdicts, "inconclusive"] if doubts else verdicts)
+    title = title_of(tally.workflow, tally.variant)
+    held = f"{verdicts.count('pass')} of {counted(len(results), 'rule')} held"
+    report = Report("gate", f"{title}: {held}; {describe(tally)}", verdict, tally.workflow)
+    report.sections = rule_sections(results)
+    if verdict != "pass":
+        report.sections += [*case_sections(tally), *(Section(text=doubt) for doubt in doubts)]
+    report.notes = [f"Rules from {', '.join(found.sources)}."]
+    report.outcomes = rule_outcomes(title, results)
+    if doubts:
+        report.outcomes += unsettled("gate", title, doubts, title).outcomes
+    report.outcomes += case_outcomes(title, tally, decisive=False)
+    report.data = {"variant": tally.variant, **summarise(tally), "rules": results}
+    report.data["reasons"] = doubts
+    return report
+
+
+def _default_rules(project: Project, name: str) -> RuleSet:
+    own = own_rules(project, name, workflow_named(project, name))
+    return own if own.rules else named_rules(project, [Path(DEFAULT_RULES)])
+
+
+def _compared(baseline: Baseline, tally: Tally, selection: Selection) -> Comparison:
+    """Compare the trials that the snapshot has not counted."""
+    own_runs = frozenset(baseline.snapshot.record.runs)
+    new = Tally(
+        trial
+        for trial in selection.trials()
+        if (trial.workflow, trial.variant) == (tally.workflow, tally.variant)
+        and trial.run.id not in own_runs
+        and not baseline.has_counted(trial)
+    )
+    return compare(baseline.tally, new)
+
+
+def _refuse_unchecked(rule: Rule, tally: Tally) -> None:
+    metric = find_metric(rule.metric, rule.step, tally)
+    if not metric or metric.family != "score":
+        return
+    on_passes = any(kind == "pass" for kind, _ in metric.keys)
+    chosen = zip(tally.cases, select_cases(tally, rule.tag, rule.split), strict=True)
+    blind = [c for c, wanted in chosen if wanted and c.unchecked and (on_passes or not c.checks)]
+    if blind:
+        raise UsageError(
+            f'{counted(len(blind), "case")}, such as "{blind[0].id}", had no required check, so '
+            f'"{rule.label}" would say nothing about them. Add a check to the workflow, then run '
+            "it again or rescore the trace with `evalgate advanced eval`.",
+            rule.place,
+        )

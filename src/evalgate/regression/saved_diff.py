@@ -1,0 +1,130 @@
+"""`test diff -d`: the same verdict from saved traces, with no model call."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from evalgate.compare import compare, pair
+from evalgate.errors import UsageError
+from evalgate.files.text import shown
+from evalgate.metrics import Tally
+from evalgate.project.folder import YAML, Project
+from evalgate.project.workflows import LoadedWorkflow, load_workflow
+from evalgate.regression.baseline import Baseline
+from evalgate.regression.diff_report import diff_report
+from evalgate.regression.goalposts import DiffOptions, Referee, open_referee
+from evalgate.regression.sections import joined, title_of, unsettled
+from evalgate.report.model import Report
+from evalgate.runs.options import RunOptions
+from evalgate.spec import DEFAULT_VARIANT
+from evalgate.trials.lines import Note, no_note
+from evalgate.trials.selection import Selection, select_runs
+from evalgate.values import counted
+
+
+async def diff_traces(
+    project: Project,
+    sources: Sequence[str | Path],
+    diff: DiffOptions | None = None,
+    *,
+    workflow: str | None = None,
+    variant: str | None = None,
+    note: Note = no_note,
+) -> Report:
+    """Compare the newest run of each workflow and variant with its own snapshot."""
+    diff = diff or DiffOptions()
+    if diff.recheck:
+        raise UsageError("--recheck calls the model, and -d never does. Drop one.")
+    name = workflow and name_in_traces(project, workflow)
+    with open_referee(project, diff) as referee:
+        snapshots = referee.snapshots(name, variant)
+        if not snapshots:
+            referee.snapshot(name or "WORKFLOW", variant or DEFAULT_VARIANT)  # raises
+        own_runs = {run for snapshot in snapshots for run in snapshot.record.runs}
+        selection = select_runs(
+            sources, workflow=name, variant=variant, leave_out=own_runs, note=note
+        )
+        named = not any(Path(source).is_dir() for source in sources)
+        baselines, tallies, notes = _new_trials(referee, selection, named)
+        reports = [
+            await _report(referee, baselines[key], tally, selection.gaps)
+            for key, tally in sorted(tallies.items())
+        ]
+    if reports:
+        report = joined(reports)
+        held = ((snapshot.first.workflow, snapshot.first.variant) for snapshot in snapshots)
+        notes += [f"{title_of(*k)} has no new trials." for k in held if k not in tallies]
+    else:
+        fix = "The snapshot's own runs do not count. Run the workflow again, then diff."
+        report = unsettled("diff", "there are no new trials", selection.gaps or [fix], name or "")
+    report.notes += [*selection.chosen, *notes]
+    report.traces = [shown(path) for path in selection.files]
+    if report.verdict == "fail" and len(report.traces) == 1:
+        report.next = f"evalgate analyze {shlex.quote(report.traces[0])}"
+    return report
+
+
+def name_in_traces(project: Project, workflow: str) -> str:
+    """Traces know a workflow by its `name`, and may come from one that has no file here."""
+    if Path(workflow).suffix in YAML or workflow in project.workflow_files():
+        return load_workflow(project, workflow).workflow.name
+    return workflow
+
+
+def require_checked(tally: Tally) -> None:
+    if blind := [case.id for case in tally.cases if case.unchecked]:
+        raise UsageError(
+            f'{counted(len(blind), "case")}, such as "{blind[0]}", had no required check, so a '
+            "pass would mean nothing. Add a check that applies to them, and run the workflow "
+            "again. A single input has no `expected` to check against.",
+            title_of(tally.workflow, tally.variant),
+        )
+
+
+def _new_trials(
+    referee: Referee, selection: Selection, named: bool
+) -> tuple[dict[tuple[str, str], Baseline], dict[tuple[str, str], Tally], list[str]]:
+    """In a folder, a run from before the snapshot says nothing about today's system."""
+    baselines: dict[tuple[str, str], Baseline] = {}
+    tallies: defaultdict[tuple[str, str], Tally] = defaultdict(Tally)
+    counted_before = older = 0
+    for trial in selection.trials():
+        key = trial.workflow, trial.variant
+        if key not in baselines:
+            baselines[key] = Baseline(referee.snapshot(*key))
+        if baselines[key].has_counted(trial):
+            counted_before += 1
+        elif not named and 0 < trial.started < baselines[key].snapshot.record.taken:
+            older += 1
+        else:
+            tallies[key].add(trial)
+    reasons = (counted_before, "whose replies the snapshot holds"), (older, "from before it")
+    notes = [f"Left out: {counted(n, 'trial')} {why}." for n, why in reasons if n]
+    return baselines, tallies, notes
+
+
+async def _report(referee: Referee, baseline: Baseline, tally: Tally, gaps: list[str]) -> Report:
+    require_checked(tally)
+    posts = referee.goalposts(tally.workflow)
+    posts.restore_labels(baseline.tally, tally)
+    if posts.loaded and not posts.revision:
+        await rescore_if_edited(baseline, tally, posts.loaded)
+    comparison = compare(baseline.tally, tally, posts.settings(baseline))
+    report = diff_report(baseline, comparison, posts.rules, gaps)
+    report.notes += posts.notes
+    return report
+
+
+async def rescore_if_edited(baseline: Baseline, new: Tally, loaded: LoadedWorkflow) -> None:
+    """Apply the workflow's edited checks to the snapshot, save for judges."""
+    if not pair(baseline.tally, new).check_names("edited"):
+        return
+    from evalgate.regression.rescoring import rescore_baseline
+    from evalgate.runs.plan import make_plan
+
+    with suppress(UsageError):  # the checks then stay edited, and the comparison says so
+        plan = make_plan(loaded.project, loaded, RunOptions())
+        cases = {case.id: case for case in plan.all_cases}
+        await rescore_baseline(baseline, plan.systems[0], cases, None)
