@@ -57,8 +57,8 @@ CAUSES = {
     ),
     "tool_error": Cause(
         "Tool failed",
-        "A tool of {step} returned an error and never worked afterwards. Fix the tool, or make "
-        "its error say how to call it.",
+        "A tool of {step} failed and never worked afterwards. Check its server with `evalgate "
+        "doctor`, or make its error say how to call it.",
     ),
     "tool_loop": Cause(
         "Too many turns",
@@ -103,11 +103,14 @@ CAUSES = {
         "Check could not tell",
         "The fault is in {check}, not in the answer. Fix it, or give a judge a stronger model.",
     ),
+    "incomplete": Cause(
+        "Run never ended", "The process died or the trace lost its last events. Run it again."
+    ),
     "unknown": Cause("No cause recorded", "Open the trial's timeline to see where it stops."),
 }
 
 # A fault whose kind is not itself a cause.
-FAULT_CAUSES = {"judge": "check_error", "check": "check_error"}
+FAULT_CAUSES = {"judge": "check_error", "check": "check_error", "tool": "tool_error"}
 
 JUDGES = frozenset({"judge", "groundedness", "relevance", "reference"})
 SHAPE_CHECKS = frozenset(

@@ -1,5 +1,6 @@
 """Finds each failure in a trial, its cause, and the first step at fault."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from evalgate.trials import Attempt, Fault, Score, StepRecord, Trial
 # When one output fails several checks, the cause that explains the others comes first.
 _PRECEDENCE = ("check_error", "wrong_tool", "tool_loop", "format", "ungrounded", "wrong_answer")
 _RANKS = {cause: rank for rank, cause in enumerate(_PRECEDENCE)}
+_TURN = re.compile(r"turn([0-9]{1,6})\.")
 
 
 class Failure(Struct, gc=False):
@@ -40,27 +42,32 @@ def first_at_fault(trial: Trial, found: list[Failure]) -> Failure:
 def failures(trial: Trial) -> list[Failure]:
     """Return one failure for each fault and each rejected output, in the order of the steps."""
     found: list[Failure] = []
-    # Checks at the end are in the trial alone. Each belongs to the step whose output it saw.
-    late = [] if trial.status == "passed" else _failed(trial.scores)
+    late = [] if trial.status == "passed" else _failed_at_the_end(trial)
     for step in trial.steps:
         for attempt in step.attempts:
+            scores = [score for score in attempt.scores if not score.passed]
             retried = attempt is not step.attempts[-1]
-            scores = _failed(attempt.scores) if attempt.scores else []
-            if late and not retried and _is_last_turn(step, trial):
-                scores += [score for score in late if score.step == step.id]
-                late = [score for score in late if score.step != step.id]
-            if attempt.fault:
-                found.append(_from_fault(attempt.fault, step, retried))
-                scores = [score for score in scores if score.score is not None]
-            if scores:
+            if late and not retried:
+                scores += [score for score in late if _saw(score, step, trial)]
+                late = [score for score in late if not _saw(score, step, trial)]
+            fault = attempt.fault
+            if not (scores or fault):
+                continue
+            scores = _failed(scores)
+            # A reply that was cut off is still checked, and may have been wrong before the cut.
+            if scores and (fault is None or fault.kind == "truncation"):
                 found.append(_from_scores(scores, trial, step, attempt, retried))
+            elif fault and fault.kind != "skipped":
+                found.append(_from_fault(fault, step, retried))
     if trial.status == "passed":
         return found
     if late:
         last = trial.steps[-1] if trial.steps else StepRecord(late[0].step, "failed")
-        found.append(_from_scores(late, trial, last, Attempt(trial.output), retried=False))
+        attempt = last.attempts[-1] if last.attempts else Attempt(trial.output)
+        found.append(_from_scores(late, trial, last, attempt, retried=False))
     final = [failure for failure in found if not failure.retried]
-    if trial.fault and not any(failure.kind == "error" for failure in final):
+    unexplained = trial.status == "error" and all(failure.kind != "error" for failure in final)
+    if trial.fault and (unexplained or not final):
         stopped = (step for step in trial.steps if step.status == "error")
         found.append(_from_fault(trial.fault, next(stopped, StepRecord("", "error")), False))
     elif not final:
@@ -74,12 +81,22 @@ def _failed(scores: list[Score]) -> list[Score]:
     return [score for score in scores if not score.passed and score.required and not score.skipped]
 
 
-def _is_last_turn(step: StepRecord, trial: Trial) -> bool:
-    return step.turn == trial.steps[-1].turn
+def _failed_at_the_end(trial: Trial) -> list[Score]:
+    on_steps = {s.name for step in trial.steps for each in step.attempts for s in each.scores}
+    return _failed([score for score in trial.scores if score.name not in on_steps])
+
+
+def _saw(score: Score, step: StepRecord, trial: Trial) -> bool:
+    """Say whether a check at the end of a turn looked at this step's output."""
+    named = _TURN.match(score.name)
+    turn = int(named[1]) - 1 if named else trial.steps[-1].turn
+    return score.step == step.id and turn == step.turn
 
 
 def _from_fault(fault: Fault, step: StepRecord, retried: bool) -> Failure:
     cause = FAULT_CAUSES.get(fault.kind, fault.kind)
+    if cause == "truncation" and step.attempts and not any(each.calls for each in step.attempts):
+        cause = "too_long"  # the request was refused, so there was no reply to cut
     cause = cause if cause in CAUSES else "unknown"
     return Failure(cause, step.id, "error", fault.message, step.role, retried=retried)
 

@@ -32,9 +32,9 @@ def explain(
         if searcher := _failed_search(trial, step):
             return "retrieval_miss", searcher
     output = attempt.output
-    replies = [call.reply for call in attempt.calls if call.reply and call.purpose == "step"]
-    if replies and replies[-1].stop_reason == "max_tokens":
-        return "truncation", step
+    if attempt.fault and attempt.fault.kind == "truncation":
+        # More room would not turn a sentence into a label.
+        return "format" if _is_rambling(as_text(output), score, trial) else "truncation", step
     if isinstance(output, str):
         if not output.strip():
             return "empty", step
@@ -43,6 +43,15 @@ def explain(
         if cause == "wrong_answer" and _is_misshapen(output, score, trial.case.expected):
             return "format", step
     return cause, step
+
+
+def _is_rambling(output: str, score: Score, trial: Trial) -> bool:
+    if not output.strip() or output.lstrip().startswith(("{", "[", "```")):
+        return False
+    expected = trial.case.expected
+    if isinstance(expected, str) and score.type in ("equals", "enum"):
+        return len(output) > len(expected)
+    return score.type == "enum" and len(output.split()) > 3
 
 
 def _tool_never_worked(step: StepRecord) -> bool:

@@ -38,10 +38,7 @@ def load_generated(project: Project, workflow: Workflow) -> Generated:
             continue
         if not isinstance(data, Located):
             raise UsageError("a generated rule is a mapping. Fix it or delete it.", shown(path))
-        if "type" in data:
-            rule = _from_eddgate(data, path, workflow)
-        else:
-            rule = parse(GeneratedRule, data)
+        rule = _from_eddgate(data, path, workflow) if "type" in data else parse(GeneratedRule, data)
         if isinstance(rule, str):
             generated.notes.append(f"Not applied: {shown(path)} {rule}.")
         elif rule and rule.enabled and rule.workflow == workflow.name:

@@ -1,0 +1,109 @@
+"""Health and quality over time, from trials taken one at a time."""
+
+from array import array
+from collections import Counter
+from dataclasses import dataclass, field
+from math import ceil
+from typing import NamedTuple
+
+from evalgate.analyze.spend import Spend
+from evalgate.trials import Score, Trial
+
+POINTS = 12
+BINS = 5
+
+
+class Point(NamedTuple):
+    time: float  # Unix time at which its first run started
+    mean: float
+    size: int
+
+
+class Series:
+    """Values by run, in arrays, as there may be a run for every request that a service took."""
+
+    def __init__(self) -> None:
+        self._times, self._sums, self._sizes = array("d"), array("d"), array("q")
+
+    def add(self, run_time: float, value: float) -> None:
+        if self._times and self._times[-1] == run_time:
+            self._sums[-1] += value
+            self._sizes[-1] += 1
+        else:
+            self._times.append(run_time)
+            self._sums.append(value)
+            self._sizes.append(1)
+
+    @property
+    def size(self) -> int:
+        return sum(self._sizes)
+
+    @property
+    def mean(self) -> float | None:
+        return sum(self._sums) / self.size if self._sizes else None
+
+    def points(self) -> list[Point]:
+        """Return the runs, oldest first, pooled evenly where there are more than POINTS."""
+        runs = sorted(set(self._times))
+        slots = min(POINTS, len(runs))
+        slot_of = {time: index * slots // len(runs) for index, time in enumerate(runs)}
+        sums, sizes = [0.0] * slots, [0] * slots
+        for time, value, size in zip(self._times, self._sums, self._sizes, strict=True):
+            sums[slot_of[time]] += value
+            sizes[slot_of[time]] += size
+        starts = (runs[ceil(slot * len(runs) / slots)] for slot in range(slots))
+        return [Point(start, sums[i] / sizes[i], sizes[i]) for i, start in enumerate(starts)]
+
+
+class RunTimes:
+    """Gives all trials of a run one time, so that they make one point."""
+
+    def __init__(self) -> None:
+        self._times: dict[str, float] = {}
+
+    def of(self, trial: Trial) -> float:
+        if trial.run.planned == 1:
+            return trial.started
+        return self._times.setdefault(trial.run.id, trial.started)
+
+
+@dataclass
+class Health:
+    statuses: Counter[str] = field(default_factory=Counter)
+    success: Series = field(default_factory=Series)  # an error stays in the denominator
+    spend: Spend = field(default_factory=Spend)
+    reused: int = 0
+    seconds: "array[float]" = field(default_factory=lambda: array("d"))
+
+    def add(self, trial: Trial, run_time: float) -> None:
+        self.statuses[trial.status] += 1
+        self.success.add(run_time, trial.status == "passed")
+        reused = 0
+        for call in trial.all_calls():
+            if call.reused:
+                reused += 1
+            else:
+                self.spend.add(call)
+        self.reused += reused
+        if trial.seconds and not reused:  # a recorded reply takes no time
+            self.seconds.append(trial.seconds)
+
+    def latency(self, share: float) -> float | None:
+        """Return the time within which this share of trials ended."""
+        return sorted(self.seconds)[ceil(share * len(self.seconds)) - 1] if self.seconds else None
+
+
+@dataclass
+class Quality:
+    scores: Series = field(default_factory=Series)
+    passed: int = 0
+    untold: int = 0  # times that the check itself failed
+    bins: list[int] = field(default_factory=lambda: [0] * BINS)
+
+    def add(self, score: Score, run_time: float) -> None:
+        if score.score is None:
+            self.untold += 1
+            return
+        self.scores.add(run_time, score.score)
+        self.passed += score.passed
+        self.bins[max(0, min(BINS - 1, int(score.score * BINS)))] += 1

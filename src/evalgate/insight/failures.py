@@ -1,0 +1,190 @@
+"""The `analyze` verb: what failed, how often, and what to do about it."""
+
+from collections import Counter, defaultdict
+from functools import cache, partial
+from typing import Any
+
+from evalgate.analyze import CAUSES, Analysis, Cluster
+from evalgate.analyze.clusters import Example
+from evalgate.analyze.confusions import Confusion
+from evalgate.insight.commands import command, find_workflow, reproduce
+from evalgate.insight.figures import percent, table
+from evalgate.insight.scope import Reading, Scope
+from evalgate.project.folder import Project
+from evalgate.report.model import Report, Section
+from evalgate.values import counted, shorten
+
+_LISTED = 12
+_CONFUSIONS_LISTED = 8
+_CASES_LISTED = 1000
+
+
+def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
+    """Cluster the failures in saved traces, and explain the `top` largest clusters."""
+    reading = Reading(project, scope)
+    analysis = Analysis()
+    cases: list[dict[str, Any]] = []
+    causes: Counter[str] = Counter()
+    for trial in reading:
+        if failure := analysis.add(trial, reading.current):
+            causes[failure.cause] += 1
+            if len(cases) < _CASES_LISTED:
+                cases.append({**_identity(Example(trial, failure)), "cause": failure.cause})
+
+    clusters = analysis.clusters
+    count = sum(cluster.count for cluster in clusters)
+    workflow_file = cache(partial(find_workflow, project))
+    commands = [
+        reproduce(project, trial, workflow_file(trial.workflow), trace)
+        for trial, _, trace in (cluster.examples[0] for cluster in clusters)
+    ]
+    workflows = sorted(analysis.last_runs)
+    confusions = analysis.confusions.most_common()
+    sections = [_overview(clusters, count, several=len(workflows) > 1)]
+    for index, cluster in enumerate(clusters[:top]):
+        sections += _details(index + 1, cluster, analysis, commands[index])
+    sections.append(_confusions(confusions, several=len(workflows) > 1))
+    notes = list(reading.notes)
+    if len(clusters) > top:
+        notes.append(f"--top {len(clusters)} explains every cluster.")
+    curable = any(CAUSES[cluster.cause].in_prompt for cluster in clusters)
+    return Report(
+        "analyze",
+        headline(analysis),
+        workflow=workflows[0] if len(workflows) == 1 else "",
+        sections=sections,
+        notes=notes,
+        next=command(project, "analyze", *reading.arguments, "--generate-rules")
+        if curable and "-" not in reading.sources
+        else "",
+        traces=reading.files,
+        data={
+            "trials": reading.count,
+            **analysis.statuses,
+            "failures": count,
+            "causes": dict(causes.most_common()),
+            "clusters": [
+                _as_data(index + 1, cluster, count, commands[index])
+                for index, cluster in enumerate(clusters)
+            ],
+            "confusions": [confusion._asdict() for confusion in confusions[:_CASES_LISTED]],
+            "diagnoses": cases,
+            "diagnoses_left_out": causes.total() - len(cases),
+        },
+    )
+
+
+def headline(analysis: Analysis) -> str:
+    workflows = list(analysis.last_runs)
+    name = shorten(workflows[0], 40) if len(workflows) == 1 else f"{len(workflows)} workflows"
+    passed, failed, errors = analysis.statuses.values()
+    trials = counted(passed + failed + errors, "trial")
+    said = (
+        f"{failed:,} of {trials} failed" if failed or errors else f"{passed:,} of {trials} passed"
+    )
+    if errors:
+        said += f" and {errors:,} ended in an error"
+    if not (clusters := analysis.clusters):
+        return f"{name}: {said}"
+    count = counted(sum(cluster.count for cluster in clusters), "failure")
+    return f"{name}: {said}; {count} in {counted(len(clusters), 'cluster')}"
+
+
+def _overview(clusters: list[Cluster], count: int, *, several: bool) -> Section:
+    rows = [
+        [
+            f"C{number}",
+            CAUSES[cluster.cause].title,
+            shorten(f"{cluster.workflow}/{cluster.step}" if several else cluster.step or "-", 26),
+            f"{cluster.count:,}",
+            percent(cluster.count, count),
+            _score_range(cluster),
+        ]
+        for number, cluster in enumerate(clusters[:_LISTED], 1)
+    ]
+    if rest := sum(cluster.count for cluster in clusters[_LISTED:]):
+        more = f"{len(clusters) - _LISTED:,} more"
+        rows.append(["", more, "", f"{rest:,}", percent(rest, count), ""])
+    return table("", ["", "cause", "step", ">count", ">share", "scores"], rows)
+
+
+def _score_range(cluster: Cluster) -> str:
+    return "-".join(dict.fromkeys(f"{score:.2f}" for score in cluster.scores or ())) or "-"
+
+
+def _details(number: int, cluster: Cluster, analysis: Analysis, again: str) -> list[Section]:
+    title = f"C{number}  {CAUSES[cluster.cause].title}"
+    title += f' at "{cluster.step}"' if cluster.step else ""
+    title += f" in {cluster.workflow}" if len(analysis.last_runs) > 1 else ""
+    title += f" (check {cluster.check})" if cluster.check else ""
+    rows = [["seen", _seen(cluster, analysis)]]
+    said: defaultdict[str, list[str]] = defaultdict(list)
+    for trial, failure, _ in cluster.examples:
+        if trial.case.input is not None:
+            said["cases"].append(
+                shorten(f"{shorten(trial.case.id, 24)}: {shorten(trial.case.input, 70)}", 70)
+                + f"\n  {shorten(failure.reason, 130)}"
+            )
+    common = [(reason, n) for reason, n in cluster.reasons.most_common(3) if n > 1 or not said]
+    if not said or 2 * sum(n for _, n in common) > cluster.count > len(cluster.examples):
+        said["why"] = [f"{n:,} x {shorten(reason, 120)}" for reason, n in common]
+    rows += [[label, "\n".join(lines)] for label, lines in sorted(said.items(), reverse=True)]
+    rows.append(["fix", cluster.fix])
+    # Verbatim, so that the command is never wrapped.
+    return [Section(title, rows=rows, text=again and f"$ {again}", syntax="verbatim")]
+
+
+def _seen(cluster: Cluster, analysis: Analysis) -> str:
+    parts = [counted(cluster.count, "time")]
+    if cluster.first:
+        parts.append(f"the first fault in {counted(cluster.first, 'trial')}")
+    if cluster.retried:
+        parts.append(f"{cluster.retried:,} tried again")
+    trial = cluster.examples[0].trial
+    if trial.run.kind != "imported":  # each of those runs is a single trial
+        newest = cluster.in_last_run * (cluster.last_run == analysis.last_runs[cluster.workflow])
+        if newest < cluster.count:
+            parts.append(f"{newest or 'none'} in the newest run")
+    return "; ".join(parts)
+
+
+def _confusions(confusions: list[Confusion], *, several: bool) -> Section:
+    rows = [
+        [
+            shorten(f"{each.workflow}: {each.expected}" if several else each.expected, 28),
+            "(not a label)" if each.got is None else shorten(each.got, 28),
+            f"{each.times:,} of {each.of:,}",
+        ]
+        for each in confusions[:_CONFUSIONS_LISTED]
+    ]
+    return table("Most common confusions", ["expected", "got", ">trials"], rows)
+
+
+def _identity(example: Example) -> dict[str, Any]:
+    trial, failure, _ = example
+    return {
+        "workflow": trial.workflow,
+        "run": trial.run.id,
+        "variant": trial.variant,
+        "case": trial.case.id,
+        "repeat": trial.repeat,
+        "step": failure.step,
+        "reason": shorten(failure.reason, 300),
+    }
+
+
+def _as_data(number: int, cluster: Cluster, count: int, again: str) -> dict[str, Any]:
+    names = ("workflow", "step", "role", "cause", "kind", "check", "count", "first", "retried")
+    return {
+        "id": f"C{number}",
+        **{name: getattr(cluster, name) for name in names},
+        "share": cluster.count / count,
+        "score_range": cluster.scores,
+        "reasons": [{"reason": text, "count": n} for text, n in cluster.reasons.most_common(5)],
+        "examples": [
+            {**_identity(example), "input": shorten(example.trial.case.input, 300)}
+            for example in cluster.examples
+        ],
+        "fix": cluster.fix,
+        "reproduce": again or None,
+    }
