@@ -9,14 +9,20 @@ from evalgate.stats.samples import ROUNDING, Floats, Mask, Samples
 
 Decision = Literal["pass", "fail", "inconclusive"]
 
-DOUBT_TO_FAIL = 0.10
+# These boundaries are set by simulation, with the repeated looks: see docs/statistics.md.
+DOUBT_TO_FAIL = 0.08
 DOUBT_TO_FAIL_ON_A_SAMPLE = 0.02
-DOUBT_TO_FAIL_ON_MEANS = 0.03
+DOUBT_OF_ANY_FALL = 0.05
+MEAN_MODEL_DOUBT_SHARE = 0.5
+"""Plain means have no prior that pulls a chance result back, so they must be surer."""
 DOUBT_TO_PASS = 0.03
 DOUBT_TO_PASS_ON_A_SAMPLE = 0.015
-RULED_OUT_SHARE = 0.625
+RULED_OUT_SHARE = 0.75
 """A pass rules out the drop that lies this far along from `max_drop` to `detect_drop`."""
 LIKELY = 0.7
+"""A smaller drop that is this likely to exceed `max_drop` is followed up too."""
+IDENTICAL_RUNS = 20
+IDENTICAL_REPEATS = 4
 
 
 @dataclass(frozen=True)
@@ -67,25 +73,37 @@ def read_change(old: Samples, new: Samples, question: Question) -> Reading:
     """Judge one metric. Every case has an old result, and at least one a new one."""
     found = estimate(old, new, question.chosen, question.unlisted)
     ran = new.count > 0
-    sampled = bool(question.unlisted or not ran.all())
     before = float(fair_means(old, found.old)[ran].mean())
     after = float(fair_means(new, found.new)[ran].mean())
     change = after - before
 
     max_drop, detect_drop = question.max_drop, max(question.detect_drop, question.max_drop)
-    fell = found.belief.fell(max_drop)
-    doubt = DOUBT_TO_FAIL_ON_MEANS if found.worth is None else DOUBT_TO_FAIL
-    doubt = DOUBT_TO_FAIL_ON_A_SAMPLE if sampled else doubt
-    looks_large = -change >= detect_drop - ROUNDING and -change > max_drop + ROUNDING
+    fell = found.belief.fell
+    share = question.doubt_share * (MEAN_MODEL_DOUBT_SHARE if found.worth is None else 1)
+    doubt = DOUBT_TO_FAIL if ran.all() else DOUBT_TO_FAIL_ON_A_SAMPLE
+    shown = 1 - fell(max_drop) <= doubt * share and 1 - fell(0) <= DOUBT_OF_ANY_FALL * share
     decision: Decision = "pass"
-    if 1 - fell <= doubt * question.doubt_share and change < 0:
-        decision = "fail"
-    elif looks_large and (not question.capped or found.belief.fell(detect_drop) >= 0.5):
-        decision = "inconclusive"
+    if -change > max_drop + ROUNDING:
+        if shown:
+            decision = "fail"
+        elif -change >= detect_drop - ROUNDING and not (
+            question.capped and fell(detect_drop) < 0.5
+        ):
+            decision = "inconclusive"
 
-    large = found.belief.fell(max_drop + RULED_OUT_SHARE * (detect_drop - max_drop))
-    ruled_out = large <= (DOUBT_TO_PASS_ON_A_SAMPLE if sampled else DOUBT_TO_PASS) and fell < LIKELY
-    settled = decision == "fail" or (decision == "pass" and ruled_out)
-    low, high = max(-1.0, min(found.low, change)), min(1.0, max(found.high, change))
+    large = fell(max_drop + RULED_OUT_SHARE * (detect_drop - max_drop))
+    ruled_out = large <= (DOUBT_TO_PASS if ran.all() else DOUBT_TO_PASS_ON_A_SAMPLE)
+    clear = (ruled_out and fell(max_drop) < LIKELY) or _identical(old, new)
+    settled = decision == "fail" or (decision == "pass" and clear)
+    # The interval holds the estimate, and not the rises that a failure has just ruled out.
+    low = max(-1.0, min(found.low, change))
+    high = min(0.0 if decision == "fail" else 1.0, max(found.high, change))
     result = Change(int(ran.sum()), before, after, change, low, high, max(0.0, -low), decision)
+    sampled = bool(question.unlisted or not ran.all())
     return Reading(result, found.belief, sampled, settled, found.worth)
+
+
+def _identical(old: Samples, new: Samples) -> bool:
+    """Whether a suite that never varied gave the very same results, often enough to stop."""
+    enough = min(IDENTICAL_RUNS, IDENTICAL_REPEATS * len(new))
+    return bool(new.count.all() and new.count.sum() >= enough and not (old + new).mixed.any())

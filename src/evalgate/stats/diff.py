@@ -29,7 +29,8 @@ class Assessment:
     decision: Decision
     """The verdict if nothing more is run: over all metrics, protected cases and the best score."""
     changes: list[Change | None]
-    """One for each metric; None where no case has results on both sides."""
+    """One for each metric; None where no case has results on both sides. Metrics with the same
+    results share one object."""
     labels: list[Label]
     """One for each case, by the primary metric."""
     broken_protected: list[int]
@@ -111,7 +112,7 @@ def assess(
     batch = first_batch(count, chosen, auto_sample)
     if not batch.any():
         batch = confirming_batch(old[0], new[0], suspect)
-        if decision != "fail" and not question.capped:
+        if decision != "fail":
             batch = np.maximum(batch, _settling_batch(metrics, readings, count))
     needed = 0
     remedy: Remedy = "repeats"

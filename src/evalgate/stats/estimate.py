@@ -22,7 +22,10 @@ def estimate(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> Estimat
     plenty = np.median(new.count) > MANY_REPEATS or (
         old.even and new.even and new.count.sum() >= MANY_RUNS
     )
-    if not coins or plenty:
+    # Single old results cannot show how flaky the old system was, which the pass model builds on.
+    steady = new.count.max() > 1 and not new.mixed.any()
+    blind = np.median(old.count) < 2 and not steady
+    if not coins or plenty or blind:
         return estimate_means(old, new, chosen, unlisted)
     return estimate_passes(_tosses(old, coins), _tosses(new, coins), chosen, unlisted)
 

@@ -15,6 +15,7 @@ NEAR_ZERO = 0.25
 NOTABLE_SPREAD = 0.1
 RELIABLE = 0.85
 CONFIRMING_RUNS = 3
+FIXES_FOR_EACH_FLAKY = 0.4
 LUCK_FOR_A_LABEL = 0.01
 LUCK_FOR_PROTECTED = 0.01
 
@@ -31,6 +32,10 @@ def label_cases(old: Samples, new: Samples) -> list[Label]:
     large = both & (np.abs(change) >= LARGE_CHANGE)
     doubted = large & noisy
     large[doubted] = _luck(old[doubted], new[doubted]) <= LUCK_FOR_A_LABEL
+    # Cases that look fixed are not re-run, so they count only if flakiness cannot explain them.
+    unconfirmed = large & (change > 0) & (new.count < CONFIRMING_RUNS)
+    if unconfirmed.sum() < FIXES_FOR_EACH_FLAKY * old.mixed.sum():
+        large, noisy = large & ~unconfirmed, noisy | unconfirmed
     flaky = both & noisy & ((old + new).variances >= NOTABLE_SPREAD**2)
     kinds = [large & (change < 0), large, flaky]
     labels: list[Label] = np.select(kinds, ["broke", "fixed", "flaky"], "unchanged").tolist()

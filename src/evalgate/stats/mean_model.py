@@ -8,7 +8,9 @@ from evalgate.stats.belief import Estimate, student
 from evalgate.stats.samples import Floats, Mask, Samples
 
 INTERVAL_DEVIATIONS = 2.1
+SURPRISES = 0.5
 MIN_FREEDOM = 3
+MAX_FREEDOM = 1000
 
 
 def estimate_means(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> Estimate:
@@ -21,7 +23,8 @@ def estimate_means(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> E
     stand_ins = drawn if drawn.any() else ran
     weights = (ran + stand_ins * left_out / stand_ins.sum()) / size
     parts = weights[ran] * _noise(old[ran], new[ran]) / size
-    freedoms = np.maximum(np.minimum(old.count, new.count)[ran] - 1, 1)
+    repeats = np.where(old.count > 1, np.minimum(old.count, new.count), new.count)[ran]
+    freedoms = np.where(repeats > 1, repeats - 1, MAX_FREEDOM)
     if left_out:
         # Which cases were drawn is noise too, and one that broke outright may be among the rest.
         count = int(stand_ins.sum())
@@ -31,14 +34,13 @@ def estimate_means(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> E
     variance = float(parts.sum())
     freedom = variance**2 / float((parts**2 / freedoms).sum()) if variance else 0
     mean = float(weights @ changes)
-    belief = student(mean, variance, max(freedom, MIN_FREEDOM))
-    runs = int(ran.sum()) ** 2 / (1 / new.count[ran]).sum()
-    half = INTERVAL_DEVIATIONS * math.hypot(belief.deviation, 0.5 / runs)
+    belief = student(mean, variance, min(max(freedom, MIN_FREEDOM), MAX_FREEDOM))
+    half = INTERVAL_DEVIATIONS * math.hypot(belief.deviation, SURPRISES * new.one_result)
     return Estimate(belief, mean - half, mean + half, old.means, new.means, None)
 
 
 def _noise(old: Samples, new: Samples) -> Floats:
-    """The variance of each case's change."""
+    """The variance of each case's change. After one run, all of the change may be noise."""
     squared = (new.means - old.means) ** 2
     before = np.where(old.count > 1, old.variances, new.variances)
     # A few equal repeats do not prove that a case is steady, so part of its change counts as noise.

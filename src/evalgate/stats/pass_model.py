@@ -22,10 +22,10 @@ from evalgate.stats.priors import (
     change_priors,
     normalised,
 )
-from evalgate.stats.samples import Floats, Mask, Samples
+from evalgate.stats.samples import Floats, Ints, Mask, Samples
 
 INTERVAL_DEVIATIONS = 2.0
-SURPRISES = 1.0
+SURPRISES = 0.9
 """The interval leaves room for this many more failures than were seen, even if none was."""
 RESOLVED_CASES = 1500
 """More cases than this would pin the shift and the shares down finer than their grid."""
@@ -62,8 +62,7 @@ def estimate_passes(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> 
         before = np.vstack([before, before[drawn]])
         cases = np.append(cases, unlisted * normalised(cases[drawn]))
     moments = _moments(before, rows[3], rows[4])
-    ran = new.count[new.count > 0]
-    temper = min(1.0, RESOLVED_CASES / len(ran))
+    temper = min(1.0, RESOLVED_CASES / int(np.count_nonzero(new.count)))
     fitted = [_fit(rows[0] == group, moments, cases, temper) for group in np.unique(rows[0])]
 
     size = cases.sum()
@@ -80,8 +79,15 @@ def estimate_passes(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> 
     for group in fitted:
         each[:, group.kinds] = _each_case(group, weights, means - belief.mean * size)
     old_chance, new_chance, worth = each[:, kind_of]
-    runs = len(ran) ** 2 / (1 / ran).sum()
-    half = INTERVAL_DEVIATIONS * math.hypot(if_changed.deviation, SURPRISES / runs)
+
+    # The interval is never narrower than the plain noise of the runs, however sure the prior is.
+    ran = new.count > 0
+    noise = sum(
+        (chance * (1 - chance))[ran] @ (1 / side.count[ran])
+        for side, chance in ((old, old_chance), (new, new_chance))
+    )
+    deviation = max(if_changed.deviation, math.sqrt(noise) / ran.sum())
+    half = INTERVAL_DEVIATIONS * math.hypot(deviation, SURPRISES * new.one_result)
     centre = if_changed.mean
     return Estimate(belief, centre - half, centre + half, old_chance, new_chance, worth / size)
 
@@ -92,7 +98,7 @@ def expected_chances(samples: Samples) -> Floats:
     return (_chances_before(rows, cases) @ CHANCES)[kind_of]
 
 
-def _kinds(columns: Floats) -> tuple[Floats, np.ndarray, Floats]:
+def _kinds(columns: Floats) -> tuple[Floats, Ints, Floats]:
     """Merge cases with the same results, so that the work does not grow with the suite."""
     order = np.lexsort(columns)
     starts = np.append(True, np.diff(columns[:, order]).any(axis=0))

@@ -13,10 +13,12 @@ SNAPSHOT_REPEATS_IF_GRADED = 6
 
 MAX_REPEATS = 24
 """A diff never runs one case more often than this."""
-CAP_CALLS_A_CASE = 6
+CAP_CALLS_A_CASE = 4
+CAP_CALLS_A_CASE_IF_GRADED = 8
 CAP_CALLS_AT_LEAST = 160
 
-FIRST_SAMPLE = 80
+FIRST_SAMPLE = 90
+SAMPLE_GROWTH = 0.3
 SMALLEST_BATCH = 10
 
 
@@ -55,7 +57,8 @@ def even_batch(count: Ints, cases: Mask) -> Ints:
     if not count[cases].all():
         waiting = count == 0
         return (waiting & (np.cumsum(waiting) <= _batch_size(count))).astype(np.int64)
-    level = min(math.ceil(1.5 * count[cases].min()), MAX_REPEATS)
+    cap = min(max(CAP_CALLS_A_CASE_IF_GRADED, CAP_CALLS_AT_LEAST // len(count)), MAX_REPEATS)
+    level = min(math.ceil(1.5 * count[cases].min()), cap)
     return np.maximum(level - count, 0) * cases
 
 
@@ -76,5 +79,5 @@ def targeted_batch(count: Ints, worth: Floats) -> Ints:
 def _batch_size(count: Ints) -> int:
     """Batches grow with what has been spent, so that even the hardest verdict takes few."""
     spent = int(count.sum())
-    size = max(0.15 * spent, 0.6 * (spent - len(count))) if count.all() else 0.4 * spent
+    size = max(0.15 * spent, 0.6 * (spent - len(count))) if count.all() else SAMPLE_GROWTH * spent
     return min(max(math.ceil(size), SMALLEST_BATCH), calls_left(count))

@@ -26,7 +26,7 @@ _FAILING = normalised(np.pad([2.0, 1.0], (0, len(CHANCES) - 2)))
 _FLAKY = normalised(np.gradient(_LOG_ODDS) * (CHANCES * (1 - CHANCES)) ** 0.7)
 FATES = np.array([_FAILING, _FLAKY, _FAILING[::-1]])
 
-USUAL = np.array([0.35, 0.3, 0.35]) @ FATES
+USUAL = 0.7 / len(CHANCES) + np.array([0.15, 0, 0.15]) @ FATES
 USUAL_WEIGHT = 4
 """A suite's own cases are joined by this many usual ones, which matters only in small suites."""
 
@@ -42,9 +42,9 @@ MIX_PRIOR = normalised(
     np.array([_fresh == 0, _widths * np.exp(-_fresh / 0.1), _widths * np.exp(-_fresh / 0.6)])
 )
 
-NO_EFFECT = 0.3
+NO_EFFECT = 0.15
 TYPICAL_EFFECT = 0.08
-REGIMES = np.array([[0.0, 0.4], [0.25, 0.05], [0.15, 0.15]])
+REGIMES = np.array([[0.0, 0.45], [0.25, 0.05], [0.125, 0.125]])
 """For each regime, the chance of no shift and of one, given that something changed."""
 
 

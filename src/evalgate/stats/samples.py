@@ -66,6 +66,12 @@ class Samples:
         return bool(np.all((self.count == 0) | (self.count == self.count.max(initial=0))))
 
     @property
+    def one_result(self) -> float:
+        """How far one failure in place of a pass moves the mean over the cases that ran."""
+        counts = self.count[self.count > 0]
+        return float((1 / counts).mean()) / len(counts)
+
+    @property
     def mixed(self) -> Mask:
         """The cases whose repeats did not all give the same value."""
         return self.scatter > 0
