@@ -112,14 +112,16 @@ def anthropic_message(request, answer):
 def anthropic_events(message):
     yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
     for index, block in enumerate(message["content"]):
-        start, delta = block, None
-        if block["type"] == "text":
-            start, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
-        elif block["type"] == "tool_use":
+        start, deltas = block, []
+        if block["type"] in ("text", "thinking"):
+            keys = [key for key in ("text", "thinking", "signature") if key in block]
+            start = block | dict.fromkeys(keys, "")
+            deltas = [{"type": f"{key}_delta", key: block[key]} for key in keys]
+        elif "input" in block:
             start = block | {"input": {}}
-            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+            deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
         yield {"type": "content_block_start", "index": index, "content_block": start}
-        if delta:
+        for delta in deltas:
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}

@@ -4,23 +4,21 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any
 
 import aiohttp
 import anthropic
 import httpx2
 
-from evalgate.models.anthropic_format import Json, outcome_of, settings_of, turns_of
-from evalgate.models.backend import Outcome, limit_headers, system_text
+from evalgate.models.anthropic_reply import outcome_of
+from evalgate.models.anthropic_request import Json, body_of
+from evalgate.models.backend import Outcome, limit_headers
 from evalgate.models.faults import Setback, damaged, provider_error, quoted
 from evalgate.models.model import Model
-from evalgate.models.prices import MAX_SEARCHES
-from evalgate.trials.calls import Request, ToolSpec
+from evalgate.trials.calls import Request
 from evalgate.values import to_json
 
 _LONGEST_UNSTREAMED = 21_333  # tokens; the SDK's own line, past which idle connections get dropped
-_CACHED = {"type": "ephemeral"}
 
 
 class Client:
@@ -112,63 +110,6 @@ def translated_errors(model: Model) -> Iterator[None]:
             root = root.__cause__
         unsent = isinstance(root, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
         raise Setback("unreachable" if unsent else "damaged", quoted(model, str(root))) from None
-
-
-def body_of(model: Model, request: Request, *, cache_prefix: bool) -> Json:
-    body = {
-        "model": model.id,
-        "max_tokens": model.max_tokens(request),
-        "messages": turns_of(request),
-        **settings_of(request),
-    }
-    schema = _enforceable(to_json(request.schema)) if request.schema else None
-    if schema:
-        wanted = {"format": {"type": "json_schema", "schema": schema}}
-        body["output_config"] = body.get("output_config", {}) | wanted
-    if request.tools:
-        body["tools"] = [_tool(spec) for spec in request.tools]
-    if system := system_text(request, with_schema=not schema):
-        block = {"type": "text", "text": system, "cache_control": _CACHED}
-        body["system"] = [block] if cache_prefix else system
-    elif cache_prefix:
-        body["tools"][-1]["cache_control"] = _CACHED
-    # A tool loop that has reached its third turn is likely to send all this again.
-    if model.prompt_caching and sum(bool(m.tool_calls) for m in request.messages) >= 2:
-        body["cache_control"] = _CACHED
-    return body
-
-
-def _tool(spec: ToolSpec) -> Json:
-    if spec.schema is None:
-        return {"type": "web_search_20260318", "name": "web_search", "max_uses": MAX_SEARCHES}
-    return {"name": spec.name, "description": spec.description, "input_schema": spec.schema}
-
-
-@lru_cache(maxsize=256)
-def _enforceable(schema_json: bytes) -> Json | None:
-    """Return the schema as the API takes it, or None if that would forbid valid replies."""
-    schema = json.loads(schema_json)
-    may_recurse = b'"$ref":"#"' in schema_json or b'"$ref"' in to_json(schema.get("$defs"))
-    if may_recurse or "definitions" in schema or _has_free_keys(schema):
-        return None
-    try:
-        return anthropic.transform_schema(schema)
-    except (ValueError, TypeError, AssertionError, AttributeError):
-        return None
-
-
-def _has_free_keys(node: Any) -> bool:
-    if isinstance(node, list):
-        return any(map(_has_free_keys, node))
-    if not isinstance(node, dict):
-        return False
-    kinds = node.get("type")
-    if kinds == "object" or (isinstance(kinds, list) and "object" in kinds):
-        named = node.get("properties", {})
-        open_ended = node.get("additionalProperties") or node.get("patternProperties")
-        if open_ended or not named or any(key not in named for key in node.get("required", ())):
-            return True
-    return any(map(_has_free_keys, node.values()))
 
 
 def _parsed(model: Model, content: bytes) -> Any:

@@ -10,8 +10,9 @@ import msgspec
 
 from evalgate.errors import UsageError
 from evalgate.files.text import MEGABYTE, read_text, shown, write_text
-from evalgate.models.anthropic_api import Client, body_of
-from evalgate.models.anthropic_format import Json, outcome_of
+from evalgate.models.anthropic_api import Client
+from evalgate.models.anthropic_reply import outcome_of
+from evalgate.models.anthropic_request import Json, body_of
 from evalgate.models.backend import Outcome
 from evalgate.models.endpoint import Endpoint
 from evalgate.models.faults import CallError, RunStopped, Setback, provider_error

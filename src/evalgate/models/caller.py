@@ -58,7 +58,6 @@ class Caller:
         self._endpoints: dict[str, Endpoint] = {}
         self._backends: dict[tuple[str, str | None], Backend] = {}
         self._batches: dict[Backend, Batches] = {}
-        self._paces: dict[tuple[str, str], _Pace] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -93,8 +92,7 @@ class Caller:
 
     def pace(self, model: Model, calls_per_minute: float) -> None:
         """Space this model's calls evenly. Of several paces, the slowest holds."""
-        pace = self._paces.setdefault((model.endpoint, model.id), _Pace())
-        pace.gap = max(pace.gap, 60 / calls_per_minute)
+        self._endpoint(model).pace(model, 60 / calls_per_minute)
 
     async def converse(
         self,
@@ -164,8 +162,6 @@ class Caller:
             return await self._paying(model, request, send)
 
         async def timed() -> Outcome:
-            if pace := self._paces.get((model.endpoint, model.id)):
-                await pace.wait()
             started = time.monotonic()
             try:
                 async with asyncio.timeout(model.timeout):
@@ -228,17 +224,6 @@ class Caller:
             endpoint = self._endpoint(model)
             self._batches[client] = Batches(model, client, endpoint, folder, self._note)
         return self._batches[client]
-
-
-class _Pace:
-    gap = 0.0
-    _next_start = 0.0
-
-    async def wait(self) -> None:
-        now = time.monotonic()
-        start = max(now, self._next_start)
-        self._next_start = start + self.gap
-        await asyncio.sleep(start - now)
 
 
 async def _tool_result(asked: ToolCall, run_tool: Callable[[ToolCall], Awaitable[None]]) -> Message:

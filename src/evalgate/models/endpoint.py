@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -18,7 +19,7 @@ LONGEST_WAIT = 180.0  # of being refused, with no call getting through
 _TRIES = {"server": 6, "unreachable": 6, "damaged": 3, "timeout": 2, "rate_limit": 30}
 _TRIES_IF_NEVER_REACHED = 3
 _MOST_PAUSES = 9  # in a row; together they outlast a limit counted by the minute
-_MOST_LOST_CALLS = 20  # in a row
+_MOST_LOST_CALLS, _MOST_TIMED_OUT_CALLS = 20, 4  # in a row
 _QUEUED = 3  # times slower than the model at its best
 # Headers that state a limit for each minute and what is left of it, by what they count.
 _ALLOWANCES = {
@@ -41,6 +42,11 @@ class Endpoint:
         self._pauses: list[float] = []  # since the last success
         self._lost_calls = 0  # since the last success
         self._best_speed: dict[str, float] = {}  # seconds for a token, by model
+        self._gaps: dict[str, float] = {}  # that the user asked for, by model
+        self._next_starts: dict[str, float] = {}
+
+    def pace(self, model: Model, gap: float) -> None:
+        self._gaps[model.id] = max(gap, self._gaps.get(model.id, 0.0))
 
     async def call(
         self, model: Model, attempt: Callable[[], Awaitable[T]], *, urgent: bool = False
@@ -49,6 +55,10 @@ class Endpoint:
         setbacks: Counter[str] = Counter()
         successes_before = self._successes
         while True:
+            if gap := self._gaps.get(model.id):
+                start = max(time.monotonic(), self._next_starts.get(model.id, 0.0))
+                self._next_starts[model.id] = start + gap
+                await self._sleep(start - time.monotonic())
             self._raise_if_stopped()
             await self._limiter.acquire(urgent=urgent or bool(setbacks))
             crowd = self._limiter.in_flight
@@ -72,8 +82,12 @@ class Endpoint:
                 raise
             finally:
                 self._limiter.release()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopped.wait(), wait)
+            await self._sleep(wait)
+
+    async def _sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._stopped.wait()
 
     def _raise_if_stopped(self) -> None:
         if self._stop:
@@ -92,7 +106,7 @@ class Endpoint:
             message = f"cannot reach {model.address} ({setback}). Check that the server is up."
             raise RunStopped(Fault(kind, message))
         self._lost_calls += 1
-        if self._lost_calls >= _MOST_LOST_CALLS:
+        if self._lost_calls >= (_MOST_TIMED_OUT_CALLS if kind == "timeout" else _MOST_LOST_CALLS):
             message = f"{model.address} failed {self._lost_calls} calls in a row ({setback})."
             raise RunStopped(Fault(kind, f"{message} Try later."))
         raise CallError(Fault(kind, f'"{model.name}" gave no reply in {tries} tries ({setback})'))

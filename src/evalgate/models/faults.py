@@ -57,7 +57,10 @@ _STATUS_OF_TYPE = {
     "request_too_large": 413,
     "rate_limit_error": 429,
 }
-_QUOTA = re.compile(r"enforced_spend_limit_reached|insufficient_quota|credit balance is too low")
+_QUOTA = re.compile(
+    r"enforced_spend_limit_reached|insufficient_quota|credit balance is too low|usage limit",
+    re.IGNORECASE,
+)
 _TOO_LONG = re.compile(
     r"prompt is too long|context_length_exceeded|maximum context length|exceed\w* .*context",
     re.IGNORECASE,

@@ -1,6 +1,7 @@
 """Finds how many calls an endpoint takes at once, and how often."""
 
 import asyncio
+import time
 from collections import deque
 
 _PROBE_ROUNDS = 4  # full rounds of successes between a refusal and the next try at more
@@ -27,11 +28,10 @@ class Limiter:
         self._since_pause = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._timer: asyncio.TimerHandle | None = None
-        self._loop = asyncio.get_running_loop()
 
     async def acquire(self, *, urgent: bool) -> None:
         """Wait for a place. Urgent calls go first, so that trials under way finish."""
-        turn = self._loop.create_future()
+        turn = asyncio.get_running_loop().create_future()
         (self._waiting.appendleft if urgent else self._waiting.append)(turn)
         self._admit()
         try:
@@ -76,7 +76,7 @@ class Limiter:
 
     def pause(self, seconds: float) -> None:
         """A call was refused with no other in flight, so the limit is a rate."""
-        resumes = self._loop.time() + seconds
+        resumes = time.monotonic() + seconds
         if self._resumed is not None and self._since_pause:
             fitted = (resumes - self._resumed) / self._since_pause
             self._learned_gap = min(fitted, _LONGEST_LEARNED_GAP)
@@ -91,9 +91,10 @@ class Limiter:
 
     def _admit(self) -> None:
         while self._waiting and self.in_flight < self.window:
-            now = self._loop.time()
+            now = time.monotonic()
             if now < self._next_start:
-                self._timer = self._timer or self._loop.call_at(self._next_start, self._wake)
+                call_later = asyncio.get_running_loop().call_later
+                self._timer = self._timer or call_later(self._next_start - now, self._wake)
                 return
             turn = self._waiting.popleft()
             if not turn.cancelled():

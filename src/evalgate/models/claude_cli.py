@@ -1,0 +1,165 @@
+"""The Claude CLI as a back end: one process for one model turn, cut off from the user's setup."""
+
+import os
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from evalgate.models.anthropic_reply import outcome_of
+from evalgate.models.anthropic_request import Json, body_of
+from evalgate.models.backend import Outcome
+from evalgate.models.faults import CallError, RunStopped, Setback, damaged, provider_error, quoted
+from evalgate.models.model import Model
+from evalgate.processes import narrow_environment, run_process
+from evalgate.trials.calls import Request
+from evalgate.trials.record import Fault
+from evalgate.values import as_value, to_json
+
+_ARGUMENTS = (
+    *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
+    *("--include-partial-messages", "--max-turns", "1", "--permission-mode", "dontAsk"),
+    *("--tools", "", "--setting-sources", "", "--strict-mcp-config", "--safe-mode"),
+    *("--disable-slash-commands", "--no-session-persistence"),
+)
+_SWITCHES = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
+    "CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO": "1",
+    "CLAUDE_CODE_DISABLE_CURRENT_DATE": "1",
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "CLAUDE_CODE_DISABLE_REFUSAL_RETRY": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "DISABLE_AUTOUPDATER": "1",
+}
+_NETWORK = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE")
+_LOGIN = ("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR", "USER")
+# The prompt of a request that travels in the extra body. Only a CLI that ignored that body
+# would show it to the model, and the reply then gives it away.
+_IGNORED = "EXTRA-BODY-IGNORED-7f3a"
+
+
+class Client:
+    def __init__(self, model: Model) -> None:
+        self._program = str(Path(shutil.which("claude") or "claude").absolute())
+        names = [*_NETWORK, *map(str.lower, _NETWORK), *_LOGIN]
+        self._environment = narrow_environment(n for n in names if n in os.environ) | _SWITCHES
+        if not model.at_makers:
+            self._environment["ANTHROPIC_BASE_URL"] = model.base_url
+        # With no key at all, the CLI would send the user's login to a server that a file named.
+        if model.api_key or not (model.key_env or model.at_makers):
+            is_token = model.key_env == "ANTHROPIC_AUTH_TOKEN"
+            name = "ANTHROPIC_AUTH_TOKEN" if is_token else "ANTHROPIC_API_KEY"
+            self._environment[name] = model.api_key or "none"
+
+    async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> Outcome:
+        body = body_of(model, request, cache_prefix=False)
+        body.pop("cache_control", None)  # the CLI places its own marks
+        environment = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(body.pop("max_tokens"))}
+        if request.thinking == "disabled":
+            environment["MAX_THINKING_TOKENS"] = "0"
+        arguments = [self._program, *_ARGUMENTS, f"--model={body.pop('model')}"]
+        if request.effort:
+            arguments.append(f"--effort={request.effort}")
+        system = body.pop("system", "")
+        prompt = _plain_prompt(body, request)
+        if prompt is None:
+            # The CLI's input cannot carry earlier turns in order, nor tools that it does not run.
+            prompt = f"Reply with exactly: {_IGNORED}"
+            environment["CLAUDE_CODE_EXTRA_BODY"] = to_json(body).decode()
+        # Without `client_composed`, "@notes.txt" reads a file and "/cost" runs a command.
+        message = {"role": "user", "content": prompt}
+        line = to_json({"type": "user", "message": message, "client_composed": True})
+        with TemporaryDirectory(prefix="evalgate-") as name:
+            folder = Path(name)
+            (folder / "system.txt").write_bytes(system.encode(errors="replace"))
+            # In a file, as the system limits the size of a variable.
+            (folder / "settings.json").write_bytes(to_json({"env": environment}))
+            arguments += ["--system-prompt-file", "system.txt", "--settings", "settings.json"]
+            try:
+                finished = await run_process(
+                    arguments, stdin=line + b"\n", cwd=folder, env=self._environment
+                )
+            except OSError as error:
+                raise _unusable(f"cannot be started ({error.strerror})") from None
+        lines = [as_value(text) for text in finished.stdout.decode(errors="replace").split("\n")]
+        events = [event for event in lines if isinstance(event, dict)]
+        result = next((event for event in events if event.get("type") == "result"), None)
+        if result is None:
+            said = quoted(model, finished.stderr.decode(errors="replace"))
+            if finished.code < 0:
+                raise damaged(model, f"the Claude CLI was killed. {said}")
+            raise _unusable(f"exited with code {finished.code} and no result ({said})")
+        try:
+            return _outcome(model, events, result)
+        except (LookupError, TypeError, AttributeError):
+            raise damaged(model, result) from None
+
+    async def close(self) -> None:
+        """No process outlives its call."""
+
+
+def _plain_prompt(body: Json, request: Request) -> str | None:
+    """Return the one user text, if the CLI's own arguments can say all the rest."""
+    effort = {"output_config": {"effort": request.effort}} if request.effort else {}
+    match body["messages"]:
+        case [{"role": "user", "content": str(text)}] as messages:
+            return text if body == {"messages": messages, **effort} else None
+    return None
+
+
+def _outcome(model: Model, events: list[Json], result: Json) -> Outcome:
+    message = _first_message(events)
+    if not message["stop_reason"]:
+        raise _failure(model, result)
+    used: dict[str, Json] = result.get("modelUsage") or {}
+    if others := [name for name in used if name != model.id]:
+        raise _unusable(f'answered with "{others[0]}" in place of "{model.id}"')
+    if totals := used.get(model.id):  # of every request, the CLI's own continuations included
+        message["usage"] = {
+            "input_tokens": totals.get("inputTokens"),
+            "output_tokens": totals.get("outputTokens"),
+            "cache_read_input_tokens": totals.get("cacheReadInputTokens"),
+            "cache_creation_input_tokens": totals.get("cacheCreationInputTokens"),
+            "server_tool_use": {"web_search_requests": totals.get("webSearchRequests")},
+        }
+    outcome = outcome_of(model, message)
+    if _IGNORED in outcome.reply.text + outcome.reply.reasoning:
+        raise _unusable("dropped this request's earlier turns, tools or settings")
+    return outcome
+
+
+def _first_message(events: list[Json]) -> dict[str, Any]:
+    """Return the reply to our request. After a cut or empty one, the CLI asks again by itself."""
+    content: list[Json] = []
+    stop_reason, started = None, False
+    for event in events:
+        if event.get("type") == "assistant" and event["message"].get("model") != "<synthetic>":
+            content += event["message"]["content"]
+            stop_reason = stop_reason or event["message"].get("stop_reason")
+        elif event.get("type") == "stream_event":
+            streamed = event["event"]
+            if streamed["type"] == "message_start" and started:
+                break
+            started = True
+            if streamed["type"] == "message_delta":
+                stop_reason = streamed["delta"].get("stop_reason")
+    return {"content": content, "stop_reason": stop_reason}
+
+
+def _failure(model: Model, result: Json) -> CallError | Setback:
+    said = str(result.get("result") or result.get("errors") or "")
+    status = result.get("api_error_status")
+    if not model.api_key and (status == 401 or (result.get("is_error") and "/login" in said)):
+        message = "the Claude CLI is not logged in. Log in to it, or set ANTHROPIC_API_KEY."
+        return RunStopped(Fault("auth", message), 2)
+    if isinstance(status, int):
+        return provider_error(model, status, said)
+    if result.get("is_error") and not result.get("modelUsage"):
+        return Setback("unreachable", quoted(model, said))
+    return damaged(model, said)
+
+
+def _unusable(problem: str) -> RunStopped:
+    message = f"the Claude CLI {problem}. Update it, or set ANTHROPIC_API_KEY to do without it."
+    return RunStopped(Fault("provider", message), 2)
