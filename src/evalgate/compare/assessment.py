@@ -51,7 +51,7 @@ class Assessed:
     @property
     def batch(self) -> Ints:
         """More repeats for each case, save those where repeats have been giving no answer."""
-        return np.maximum(self.worst.batch, self.best.batch) * (self.new.unknown == 0)
+        return np.where(self.new.unknown, 0, np.maximum(self.worst.batch, self.best.batch))
 
 
 def chosen_pairs(pairing: Pairing, settings: Settings) -> Pairing:

@@ -35,7 +35,8 @@ class Results(NamedTuple):
 
     def filled(self, value: float) -> Samples:
         """Count every unknown result as 0 or as 1."""
-        return self.known + Samples(self.unknown, self.unknown * value, self.unknown * value)
+        total = self.unknown.astype(np.float64) * value
+        return self.known + Samples(self.unknown, total, total)
 
 
 @dataclass

@@ -41,11 +41,8 @@ class Goalposts:
             for rule in self.rules
             if rule.compare and not (rule.step or rule.tag or rule.split)
         }
-        settings = Settings(lost=baseline.lost, rescored=baseline.rescored, unbounded=bounded)
-        if not self.loaded:
-            return settings
-        workflow = self.loaded.workflow
-        return replace(settings, max_drop=workflow.max_drop, detect_drop=workflow.detect_drop)
+        limits = limits_of(self.loaded)
+        return replace(limits, lost=baseline.lost, rescored=baseline.rescored, unbounded=bounded)
 
     def with_its_checks(self, today: LoadedWorkflow) -> LoadedWorkflow:
         """Return today's workflow, scored at the end as the revision scores it."""
@@ -139,6 +136,10 @@ def open_referee(project: Project, options: DiffOptions) -> Iterator[Referee]:
         return
     with at_revision(project, options.against) as revision:
         yield Referee(revision.project, options, revision)
+
+
+def limits_of(loaded: LoadedWorkflow | None) -> Settings:
+    return Settings(loaded.workflow.max_drop, loaded.workflow.detect_drop) if loaded else Settings()
 
 
 def _final_checks(workflow: Workflow) -> object:

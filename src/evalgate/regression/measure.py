@@ -21,7 +21,7 @@ from evalgate.spec import Case, Rule, Workflow
 from evalgate.spec.rule import COMPARISON_METRICS
 from evalgate.values import counted, shorten
 
-_CHECK_NAME = re.compile(r"(?:.*\.)?(.*?)(?:-\d+)?")  # STEP.NAME-2
+_AROUND_NAME = re.compile(r"^.*\.|-\d+$")  # of a check, as in STEP.NAME-2
 
 
 def check_rules(rules: Sequence[Rule], workflow: Workflow, cases: Iterable[Case] = ()) -> None:
@@ -54,7 +54,7 @@ def check_rules(rules: Sequence[Rule], workflow: Workflow, cases: Iterable[Case]
                     f'the rule names an unknown {kind}, "{name}". {advice}', rule.place
                 )
         stems = {rule.metric, stem_of(rule.metric)}
-        if not has_code and not names & (stems | {_CHECK_NAME.sub(r"\1", s, 1) for s in stems}):
+        if not has_code and not names & (stems | {_AROUND_NAME.sub("", s) for s in stems}):
             advice = suggest(rule.metric, names)
             raise UsageError(f'unknown metric "{rule.metric}". {advice}', rule.place)
 
@@ -80,7 +80,7 @@ def measure_report(
         report.sections += [*case_sections(tally, heading), *rule_sections(results, heading)]
         report.outcomes += case_outcomes(title, tally, decisive=gate and not results)
         report.outcomes += rule_outcomes(title, results)
-        report.headline = f"{title}: {describe(tally)}" if tally.trials else "no trial ran"
+        report.headline = f"{title}: {describe(tally, unseen)}" if tally.trials else "no trial ran"
         summaries.append({"variant": variant, **summarise(tally), "rules": results})
     report.verdict = worst(verdicts) if verdicts or not tallies else None
     report.data = {"variants": summaries, "unfinished": unseen}
@@ -127,7 +127,7 @@ def summarise(tally: Tally) -> dict[str, Any]:
     }
 
 
-def describe(tally: Tally) -> str:
+def describe(tally: Tally, unseen: int = 0) -> str:
     found = summarise(tally)
     cases = counted(found["cases"], "case")
     if found["unchecked"] == found["cases"]:
@@ -139,7 +139,7 @@ def describe(tally: Tally) -> str:
         return f"{text}; {counted(len(tally.errors), 'trial')} ended in an error"
     if found["unchecked"]:
         return f"{text}; {found['unchecked']:,} had no required check"
-    return f"{text}, pass rate {percent(found['pass_rate'])}"
+    return text if unseen else f"{text}, pass rate {percent(found['pass_rate'])}"
 
 
 def case_sections(tally: Tally, title: str = "") -> list[Section]:

@@ -1,18 +1,21 @@
 """Whether a new snapshot may be written, and may take an old one's place."""
 
+from dataclasses import replace
+
 from evalgate import stats
-from evalgate.compare import Pairing, Settings, compare
+from evalgate.compare import Pairing, compare
 from evalgate.files.text import shown
 from evalgate.metrics import Tally
 from evalgate.project.folder import Project
+from evalgate.project.workflows import LoadedWorkflow
 from evalgate.regression.baseline import Baseline, passes
 from evalgate.regression.diff_report import diff_report, headline
 from evalgate.regression.draft import Draft
+from evalgate.regression.goalposts import limits_of
 from evalgate.regression.measure import case_outcomes, case_sections, summarise
 from evalgate.regression.sections import command_for, percent, title_of, unsettled
 from evalgate.regression.snapshots import find_snapshot, snapshot_path
 from evalgate.report.model import Report
-from evalgate.spec import Workflow
 from evalgate.values import counted
 
 
@@ -26,7 +29,7 @@ def previous_baseline(
 
 
 def save_snapshot(
-    project: Project, draft: Draft, previous: Baseline | None, workflow: Workflow | None
+    project: Project, draft: Draft, previous: Baseline | None, loaded: LoadedWorkflow | None
 ) -> Report:
     """Write the draft, or report why not."""
     tally = draft.tally
@@ -39,8 +42,7 @@ def save_snapshot(
         return report
     best, notes = None, []
     if previous:
-        limits = (workflow.max_drop, workflow.detect_drop) if workflow else ()
-        settings = Settings(*limits, rescored=previous.rescored)
+        settings = replace(limits_of(loaded), rescored=previous.rescored)
         comparison = compare(previous.tally, tally, settings)
         if comparison.verdict == "pass":
             best = _carried_best(previous, comparison.pairing)

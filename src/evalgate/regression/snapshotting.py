@@ -64,7 +64,7 @@ async def snapshot_workflow(
                     reports.append(unsettled("snapshot", stopped, ["The run is incomplete."], name))
                     continue
                 draft.prompts = prompts_of(system)
-                reports.append(save_snapshot(project, draft, baseline, plan.workflow))
+                reports.append(save_snapshot(project, draft, baseline, plan.loaded))
     report = with_run(joined(reports), run)
     if any(r.data.get("needs_accept") for r in reports) and run.trace != "-":
         again = f"--accept --resume {shlex.quote(run.trace)}"
@@ -98,7 +98,7 @@ async def snapshot_traces(
             loaded = workflow_named(project, key[0]) if baseline else None
             if baseline and loaded:
                 await rescore_if_edited(baseline, draft.tally, loaded)
-            reports.append(save_snapshot(project, draft, baseline, loaded and loaded.workflow))
+            reports.append(save_snapshot(project, draft, baseline, loaded))
     reasons = selection.gaps or ["There are no trials. Make some with `evalgate run`."]
     report = joined(reports or [unsettled("snapshot", "no snapshot was written", reasons)])
     if any(r.data.get("needs_accept") for r in reports):
