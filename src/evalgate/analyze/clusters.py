@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import NamedTuple
 
 from evalgate.analyze.causes import CAUSES
@@ -15,7 +14,6 @@ EXAMPLES_KEPT = 3
 _REASONS_KEPT = 200
 # Cases may bring checks with names of their own. Past this, checks are told apart by type alone.
 _NAMED_CLUSTERS = 200
-_run_id = attrgetter("trial.run.id")
 
 
 class Example(NamedTuple):
@@ -37,10 +35,15 @@ class Cluster:
     retried: int = 0  # failures that another try followed
     scores: tuple[float, float] | None = None  # the lowest and the highest
     reasons: Counter[str] = field(default_factory=Counter)
-    examples: list[Example] = field(default_factory=list)  # the newest, one for each case
     messages: Counter[str] = field(default_factory=Counter)  # the failed checks' own
     last_run: str = ""
     in_last_run: int = 0
+    _by_case: dict[str, Example] = field(default_factory=dict)
+
+    @property
+    def examples(self) -> list[Example]:
+        """The newest first, and one for each case."""
+        return list(reversed(self._by_case.values()))
 
     @property
     def fix(self) -> str:
@@ -55,27 +58,23 @@ class Cluster:
         self.retried += failure.retried
         if failure.score and (score := failure.score.score) is not None:
             lowest, highest = self.scores or (score, score)
-            self.scores = min(lowest, score), max(highest, score)
+            if not (self.scores and lowest <= score <= highest):
+                self.scores = min(lowest, score), max(highest, score)
         _count(self.reasons, failure.reason[:400])
         if failure.score and failure.score.message:
             _count(self.messages, failure.score.message)
         if trial.run.id > self.last_run:
             self.last_run, self.in_last_run = trial.run.id, 0
-        self.in_last_run += trial.run.id == self.last_run
-        self._keep(example)
-
-    def _keep(self, example: Example) -> None:
-        """Prefer the newest run, as the system may have changed since the others."""
-        trial, kept = example.trial, self.examples
-        if len(kept) == EXAMPLES_KEPT and trial.run.id <= kept[-1].trial.run.id:
-            return
-        same = [index for index, each in enumerate(kept) if each.trial.case.id == trial.case.id]
-        if not same:
-            kept.append(example)
-        elif trial.run.id > kept[same[0]].trial.run.id:
-            kept[same[0]] = example
-        kept.sort(key=_run_id, reverse=True)
-        del kept[EXAMPLES_KEPT:]
+        # Examples come from the newest run if they can, as the system may have changed.
+        case = trial.case.id
+        if trial.run.id == self.last_run:
+            self.in_last_run += 1
+            self._by_case.pop(case, None)
+            self._by_case[case] = example
+            if len(self._by_case) > EXAMPLES_KEPT:
+                del self._by_case[next(iter(self._by_case))]
+        elif len(self._by_case) < EXAMPLES_KEPT:
+            self._by_case = {case: example} | self._by_case
 
 
 def _count(counts: Counter[str], text: str) -> None:

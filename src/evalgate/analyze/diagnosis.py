@@ -42,24 +42,23 @@ def first_at_fault(trial: Trial, found: list[Failure]) -> Failure:
 def failures(trial: Trial) -> list[Failure]:
     """Return one failure for each fault and each rejected output, in the order of the steps."""
     found: list[Failure] = []
-    late = [] if trial.status == "passed" else _failed_at_the_end(trial)
+    passed = trial.status == "passed"
+    late = [] if passed else _failed_at_the_end(trial)
     for step in trial.steps:
+        if not late and step.status == "passed" and len(step.attempts) == 1:
+            continue
         for attempt in step.attempts:
-            scores = [score for score in attempt.scores if not score.passed]
+            scores, fault = _failed(attempt.scores), attempt.fault
             retried = attempt is not step.attempts[-1]
             if late and not retried:
                 scores += [score for score in late if _saw(score, step, trial)]
                 late = [score for score in late if not _saw(score, step, trial)]
-            fault = attempt.fault
-            if not (scores or fault):
-                continue
-            scores = _failed(scores)
             # A reply that was cut off is still checked, and may have been wrong before the cut.
             if scores and (fault is None or fault.kind == "truncation"):
                 found.append(_from_scores(scores, trial, step, attempt, retried))
             elif fault and fault.kind != "skipped":
                 found.append(_from_fault(fault, step, retried))
-    if trial.status == "passed":
+    if passed:
         return found
     if late:
         last = trial.steps[-1] if trial.steps else StepRecord(late[0].step, "failed")
@@ -82,8 +81,12 @@ def _failed(scores: list[Score]) -> list[Score]:
 
 
 def _failed_at_the_end(trial: Trial) -> list[Score]:
-    on_steps = {s.name for step in trial.steps for each in step.attempts for s in each.scores}
-    return _failed([score for score in trial.scores if score.name not in on_steps])
+    failed = _failed(trial.scores)
+    for step in trial.steps:
+        if failed and step.status != "passed" and step.attempts:
+            on_step = {score.name for score in step.attempts[-1].scores}
+            failed = [score for score in failed if score.name not in on_step]
+    return failed
 
 
 def _saw(score: Score, step: StepRecord, trial: Trial) -> bool:
@@ -104,7 +107,7 @@ def _from_fault(fault: Fault, step: StepRecord, retried: bool) -> Failure:
 def _from_scores(
     scores: list[Score], trial: Trial, step: StepRecord, attempt: Attempt, retried: bool
 ) -> Failure:
-    score = min(scores, key=lambda score: _RANKS.get(_plain_cause(score), len(_RANKS)))
+    score = scores[0] if len(scores) == 1 else min(scores, key=_rank)
     reason = score.reason or score.message or f"{score.name} failed"
     if score.score is None:
         return Failure("check_error", step.id, "error", reason, step.role, score, retried)
@@ -112,6 +115,10 @@ def _from_scores(
     kind: Literal["evaluation", "validation"]
     kind = "evaluation" if score.type in JUDGES else "validation"
     return Failure(cause, culprit.id, kind, reason, culprit.role, score, retried)
+
+
+def _rank(score: Score) -> int:
+    return _RANKS.get(_plain_cause(score), len(_RANKS))
 
 
 def _plain_cause(score: Score) -> str:

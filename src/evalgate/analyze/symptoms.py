@@ -23,7 +23,7 @@ def explain(
         return "wrong_arguments", step
     if cause not in _ABOUT_THE_OUTPUT:
         return cause, step
-    if cause != "format":
+    if cause != "format" and trial.run.kind != "imported":  # those may lack passages and results
         for earlier in trial.steps:
             if _tool_never_worked(earlier):
                 return "tool_error", earlier
@@ -67,7 +67,7 @@ def _failed_search(trial: Trial, step: StepRecord) -> StepRecord | None:
             searches.append(each)
         if each is step:
             break
-    if not searches or trial.run.kind == "imported":  # other formats may leave the passages out
+    if not searches:
         return None
     sources = [source for search in searches for source in search.attempts[-1].sources]
     if not sources:

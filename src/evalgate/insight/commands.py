@@ -11,11 +11,24 @@ from evalgate.project.folder import CONFIG_NAMES, Project
 from evalgate.trials import Trial
 
 _LONGEST_INPUT = 200
+_WIDTH = 75
+_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'"])+""")
 
 
 def command(project: Project, *words: str) -> str:
     root = () if project.root == Path.cwd().resolve() else ("--root", shown(project.root))
     return shlex.join(["evalgate", *words, *root])
+
+
+def folded(line: str) -> str:
+    """Show a command within the page, continued as a shell allows."""
+    lines = ["$"]
+    for word in _WORD.findall(line):
+        if len(lines[-1]) + len(word) > _WIDTH:
+            lines[-1] += " \\"
+            lines.append("   ")
+        lines[-1] += f" {word}"
+    return "\n".join(lines)
 
 
 def find_workflow(project: Project, name: str) -> Path | None:

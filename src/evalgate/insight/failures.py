@@ -7,7 +7,7 @@ from typing import Any
 from evalgate.analyze import CAUSES, Analysis, Cluster
 from evalgate.analyze.clusters import Example
 from evalgate.analyze.confusions import Confusion
-from evalgate.insight.commands import command, find_workflow, reproduce
+from evalgate.insight.commands import command, find_workflow, folded, reproduce
 from evalgate.insight.figures import percent, table
 from evalgate.insight.scope import Reading, Scope
 from evalgate.project.folder import Project
@@ -130,8 +130,7 @@ def _details(number: int, cluster: Cluster, analysis: Analysis, again: str) -> l
         said["why"] = [f"{n:,} x {shorten(reason, 120)}" for reason, n in common]
     rows += [[label, "\n".join(lines)] for label, lines in sorted(said.items(), reverse=True)]
     rows.append(["fix", cluster.fix])
-    # Verbatim, so that the command is never wrapped.
-    return [Section(title, rows=rows, text=again and f"$ {again}", syntax="verbatim")]
+    return [Section(title, rows=rows, text=again and folded(again), syntax="verbatim")]
 
 
 def _seen(cluster: Cluster, analysis: Analysis) -> str:

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import textwrap
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -23,12 +24,11 @@ from evalgate.project.workflows import load_workflow
 from evalgate.redaction import redact
 from evalgate.report.model import Report, Section
 from evalgate.spec import Workflow
-from evalgate.values import counted, digest, shorten, to_json
+from evalgate.values import counted, digest, to_json
 
 _SEAL = "# seal: "
 _PLAIN_NAME = re.compile(r"[a-z0-9_-]{1,40}")
 _FEWEST_FAILURES = 2  # one failure is no pattern
-_LISTED = 8
 
 
 @dataclass
@@ -78,8 +78,7 @@ def generate(project: Project, scope: Scope, *, dry_run: bool = False) -> Report
         said = "You edited this file, so it stays. Delete it to get a new one."
         text = said if state == "kept" else _yaml(draft.additions)
         sections.append(Section(f"{shown(path)} ({state})", text=text, syntax="verbatim"))
-    rows = [[_label(cluster), why_not] for cluster, why_not in left[:_LISTED]]
-    sections.append(Section("No rule for", rows=rows))
+    sections.append(_without_rule(left))
     report = Report("generate-rules", _headline(rules, analysis, dry_run), sections=sections)
     report.notes, report.traces = reading.notes, reading.files
     report.data = {"rules": rules, "skipped": [_skipped(*each) for each in left]}
@@ -105,6 +104,8 @@ def _extend(draft: _Draft, cluster: Cluster, workflow: Workflow | None, pace: Pa
     if cluster.count < _FEWEST_FAILURES:
         return "One failure is no pattern."
     if cluster.cause == "rate_limit":
+        if cluster.retried == cluster.count:
+            return "Another try got past each one, so pacing would only slow the run."
         draft.calls_per_minute = pace.safe_rate(cluster.workflow, cluster.step)
         if not draft.calls_per_minute:
             return "Few calls came before the limit, so pacing would not help. Check the quota."
@@ -169,9 +170,15 @@ def _headline(rules: list[dict[str, Any]], analysis: Analysis, dry_run: bool) ->
     return f"{verb} {written}; rules now answer {covered:,} of {counted(count, 'failure')}"
 
 
-def _label(cluster: Cluster) -> str:
-    at = f" at {shorten(cluster.step, 20)}" if cluster.step else ""
-    return f"{CAUSES[cluster.cause].title}{at} ({cluster.count:,})"
+def _without_rule(left: list[tuple[Cluster, str]]) -> Section:
+    """One row for each cause, with the advice for its largest cluster."""
+    counts: Counter[str] = Counter()
+    advice: dict[str, str] = {}
+    for cluster, why_not in left:
+        counts[cluster.cause] += cluster.count
+        advice.setdefault(cluster.cause, why_not)
+    rows = [[f"{CAUSES[cause].title} ({n:,})", advice[cause]] for cause, n in counts.most_common()]
+    return Section("No rule for", rows=rows)
 
 
 def _skipped(cluster: Cluster, why_not: str) -> dict[str, Any]:

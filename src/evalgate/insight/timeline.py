@@ -8,7 +8,6 @@ from evalgate.analyze import CAUSES, diagnose
 from evalgate.analyze.spend import AT_THE_END, Spend
 from evalgate.errors import UsageError, suggest
 from evalgate.insight import figures
-from evalgate.insight.commands import show_trial
 from evalgate.insight.figures import table
 from evalgate.insight.scope import Reading, Scope
 from evalgate.project.folder import Project
@@ -52,8 +51,6 @@ def show_trace(
         report.sections += timeline(trial)
     if count > limit:
         report.notes.append(f"Drew {limit:,} of {count:,} trials. Choose with --case or --limit.")
-        if case is None and str(source) != "-" and len(trials) > limit:
-            report.next = show_trial(trials[limit], str(source))
     report.data = {"count": count, **statuses, "trials": trials[:limit]}
     return report
 
@@ -62,10 +59,9 @@ def _index(trials: Sequence[Trial], count: int) -> Section:
     rows = []
     for trial in trials:
         failure = diagnose(trial)
-        at = f" at {failure.step}" if failure and failure.step else ""
-        cause = shorten(CAUSES[failure.cause].title + at, 34) if failure else ""
+        cause = CAUSES[failure.cause].title if failure else ""
         took = figures.seconds(trial.seconds)
-        rows.append([trial.status, shorten(trial.case.id, 24), took, cause])
+        rows.append([trial.status, shorten(trial.case.id, 36), took, cause])
     if count > len(trials):
         rows.append(["", f"{count - len(trials):,} more", "", ""])
     return table("", ["status", "case", ">time", "cause"], rows)
