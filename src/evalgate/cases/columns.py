@@ -1,7 +1,7 @@
 """Which column or key holds which part of a case."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from evalgate.cases.table import column_name
@@ -59,7 +59,8 @@ def require_named(source: CasesFile, columns: Iterable[str], place: str) -> None
             raise UsageError(f'there is no column "{name}" to use as {part}. {advice}', place)
 
 
-def lay_out(columns: Sequence[str], source: CasesFile, place: str) -> Layout:
+def lay_out(columns: Sequence[str], source: CasesFile, place: Callable[[str], str]) -> Layout:
+    """`place` says where a column's name is written."""
     names = [_plain(column) for column in columns]
     named = {part: _plain(name) for part, name in named_columns(source).items()}
     parts = {part: names.index(name) for part, name in named.items() if name in names}
@@ -71,7 +72,9 @@ def lay_out(columns: Sequence[str], source: CasesFile, place: str) -> Layout:
         if part in named or not found:
             continue
         if len(found) > 1:
-            raise _ambiguous(part, [columns[index] for index in found], source, place)
+            raise _ambiguous(
+                part, [columns[index] for index in found], source, place(columns[found[0]])
+            )
         parts[part] = found[0]
 
     layout = Layout(list(parts.items()), [], [])
@@ -82,11 +85,13 @@ def lay_out(columns: Sequence[str], source: CasesFile, place: str) -> Layout:
             continue  # the last two, once another column has their place, stay hidden from steps
         elif name.startswith("__"):
             problem = f'promptfoo\'s column "{columns[index]}" is not supported.'
-            raise UsageError(f"{problem} Remove it, or use a check or the prompt.", place)
+            raise UsageError(
+                f"{problem} Remove it, or use a check or the prompt.", place(columns[index])
+            )
         elif index == parts.get("input"):
             layout.variables.append((columns[index], index))  # so that {{ question }} works too
         elif index not in parts.values():
-            _refuse_misspelt(columns[index], parts.keys(), place)
+            _refuse_misspelt(columns[index], parts.keys(), place(columns[index]))
             layout.variables.append((columns[index], index))
     return layout
 

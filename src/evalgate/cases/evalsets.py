@@ -143,7 +143,8 @@ def _fields(case: _EvalCase, metrics: list[Metric]) -> dict[str, Any]:
         answer = turn.final_response.text if case.conversation and turn.final_response else None
         tools = turn.tool_calls(with_results=False) if case.conversation else None
         checks = list(turn_checks(metrics, answer or None, tools))
-        fields = {"input": turn.user_content.text, "expected": answer or None, "checks": checks}
+        fields: dict[str, Any] = {"input": turn.user_content.text, "checks": checks}
+        fields["expected"] = answer or None
         if case.actual_conversation:
             actual = case.actual_conversation[index]
             output = actual.final_response.text if actual.final_response else ""

@@ -59,7 +59,7 @@ class TrialChoice:
 class NewCases:
     rows: list[dict[str, Any]] = field(default_factory=list)
     already_there: int = 0
-    without_input: int = 0  # trials, as in snapshots, eddgate's events and conversations
+    without_input: int = 0  # trials, as in snapshots and eddgate's events
 
 
 def new_cases(
@@ -78,12 +78,11 @@ def new_cases(
     seen = set()
     for trial in trials:
         record = trial.case
-        if any(step.turn for step in trial.steps) or (
-            record.input is None and not record.variables
-        ):
+        if record.input is None and not record.variables:
             found.without_input += 1
             continue
-        content = content_id(Case(input=record.input, variables=record.variables))
+        asked = _asked(trial, expect_output)
+        content = content_id(Case.model_validate(asked | {"variables": record.variables}))
         if content in seen:
             continue
         seen.add(content)
@@ -94,14 +93,29 @@ def new_cases(
         ids.add(case_id)
         row = {
             "id": case_id,
-            "input": record.input,
-            "expected": trial.output if expect_output else record.expected,
+            **asked,
             "tags": list(dict.fromkeys([*record.tags, *tags])) or None,
             "split": record.split,
             "variables": record.variables or None,
         }
         found.rows.append({key: value for key, value in row.items() if value is not None})
     return found
+
+
+def _asked(trial: Trial, expect_output: bool) -> dict[str, Any]:
+    record = trial.case
+    inputs, answers = record.input, record.expected
+    # A conversation is recorded as two lists. Only its digest tells it from a case of lists.
+    if isinstance(inputs, list) and isinstance(answers, list) and len(inputs) == len(answers):
+        turns = [
+            {"input": one, "expected": answer} for one, answer in zip(inputs, answers, strict=True)
+        ]
+        conversation = Case.model_validate({"turns": turns, "variables": record.variables})
+        if conversation.digest == record.digest or any(step.turn for step in trial.steps):
+            if expect_output:
+                turns[-1]["expected"] = trial.output
+            return {"turns": turns}
+    return {"input": inputs, "expected": trial.output if expect_output else answers}
 
 
 def cases_in(path: Path) -> list[Case]:

@@ -16,7 +16,16 @@ def content_id(case: Case) -> str:
 
 def identify(cases: Sequence[Case], note: Callable[[str], None]) -> None:
     """Fill in the missing ids of cases that were just built, and refuse one given twice."""
-    unnamed = [case for case in cases if not case.id]
+    _name([case for case in cases if not case.id], note)
+    places: dict[str, str] = {}
+    for case in cases:
+        if case.id in places:
+            first = f" It is first used at {places[case.id]}." if places[case.id] else ""
+            raise UsageError(f'the id "{case.id}" is used twice.{first} Rename one.', case.place)
+        places[case.id] = case.place
+
+
+def _name(unnamed: Sequence[Case], note: Callable[[str], None]) -> None:
     ids = [content_id(case) for case in unnamed]
     times = Counter(ids)
     copies: Counter[str] = Counter()
@@ -27,14 +36,7 @@ def identify(cases: Sequence[Case], note: Callable[[str], None]) -> None:
             case_id += f"-{copies[case_id]}" if copies[case_id] > 1 else ""
         vars(case)["id"] = case_id  # a copy of each frozen case would double the cost of loading
     if repeated := copies.total() - len(copies):
-        note(f"{counted(repeated, 'case')} the same as an earlier one: each copy runs and counts.")
-
-    places: dict[str, str] = {}
-    for case in cases:
-        if case.id in places:
-            first = f" It is first used at {places[case.id]}." if places[case.id] else ""
-            raise UsageError(f'the id "{case.id}" is used twice.{first} Rename one.', case.place)
-        places[case.id] = case.place
+        note(f"Found {counted(repeated, 'exact copy', 'exact copies')} of a case. Each one counts.")
 
 
 def _told_apart(case: Case, shared_id: str) -> str:

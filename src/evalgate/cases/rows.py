@@ -1,7 +1,9 @@
 """One row of a table, or one mapping, as a case."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from evalgate.cases.columns import Layout, lay_out, require_named
@@ -22,11 +24,11 @@ _TAG_SEPARATOR = re.compile(r"[,;|\n]")
 def table_cases(table: Table, source: CasesFile) -> Iterator[Case]:
     header = f"{table.file}:{table.line}"
     require_named(source, table.columns, header)
-    layout = lay_out(table.columns, source, header)
+    layout = lay_out(table.columns, source, lambda _: header)
     if not layout.parts and not all(_could_be_name(column) for column in table.columns):
         raise UsageError(
-            "this row does not look like a header. Add a row that names the columns, such as "
-            "input,expected.",
+            "this row does not look like a header. Start the file with a row that names the "
+            "columns, such as input,expected.",
             header,
         )
     for line, cells in table.rows:
@@ -67,7 +69,7 @@ def _layout_of_keys(item: Mapping[str, Any], source: CasesFile, place: str) -> L
     keys = [str(key) for key in item]
     if source.input:
         require_named(CasesFile(path=source.path, input=source.input), keys, place)
-    return lay_out(keys, source, place)
+    return lay_out(keys, source, item.place if isinstance(item, Located) else lambda _: place)
 
 
 def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, Any] | None) -> Case:
@@ -83,12 +85,12 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
             fields[part] = Recorded(output=value)
         elif value is None or (item is None and not value.strip()):
             continue
-        elif part == "expected":
-            fields[part] = value
+        elif part == "expected":  # labels repeat, so one copy of each is kept
+            fields[part] = sys.intern(value) if type(value) is str else value
         elif part == "id" or part == "split":
             fields[part] = _label(value, part, place)
         elif part == "tags":
-            fields[part] = _tags(value, place)
+            fields[part] = _split_tags(value) if isinstance(value, str) else _tags(value, place)
         else:
             fields[part] = _nested(value, part, place) if item is None else value
     given = fields.get("variables")
@@ -150,9 +152,14 @@ def _label(value: Any, part: str, place: str) -> str:
 
 
 def _tags(value: Any, place: str) -> tuple[str, ...]:
-    if isinstance(value := as_value(value), str):
-        value = [tag.strip(" '\"") for tag in _TAG_SEPARATOR.split(value.strip().strip("[]"))]
     return tuple(filter(None, (_label(tag, "tags", place) for tag in _as_list(value))))
+
+
+@lru_cache(1024)
+def _split_tags(text: str) -> tuple[str, ...]:
+    """Read `a, b`, or a list as JSON or Python prints it."""
+    tags = (tag.strip().strip("'\"") for tag in _TAG_SEPARATOR.split(text.strip().strip("[]")))
+    return tuple(filter(None, tags))
 
 
 def _nested(cell: str, part: str, place: str) -> Any:

@@ -2,14 +2,12 @@
 
 import csv
 import re
-import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, time
 from itertools import chain, islice
 from pathlib import Path
 
-from evalgate.errors import UsageError, suggest
+from evalgate.errors import UsageError
 from evalgate.files.text import MEGABYTE, read_text, require_file, shown
 from evalgate.spec.base import snake_case
 
@@ -17,6 +15,7 @@ LIMIT_MB = 256
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLES = (".csv", ".tsv", ".tab", *WORKBOOKS)
 _SEPARATORS = ",;\t|"
+_NOT_ROWS = frozenset(("", "```", "```csv", "```tsv"))  # a table pasted from a chat has fences
 _ROWS_SEARCHED = 30  # for the header
 Row = tuple[int, list[str]]
 
@@ -64,7 +63,7 @@ def _text_rows(
         line = 1
         try:
             for cells in reader:
-                if "".join(cells).strip():
+                if "".join(cells).strip() not in _NOT_ROWS:
                     yield line, cells
                 line = reader.line_num + 1
         except UnicodeDecodeError:
@@ -79,46 +78,21 @@ def _text_rows(
 
 
 def _sheet_rows(path: Path, known: set[str], sheet: str | None) -> list[Row]:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from evalgate.cases.workbooks import read_sheets
 
-    file = shown(path)
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                if sum(item.file_size for item in archive.infolist()) > LIMIT_MB * MEGABYTE:
-                    raise UsageError(f"it unpacks to over {LIMIT_MB} MB. Split it.", file)
-        with CalamineWorkbook.from_path(path) as workbook:
-            names = workbook.sheet_names
-            if sheet is not None and sheet not in names:
-                raise UsageError(f'there is no sheet "{sheet}". {suggest(sheet, names)}', file)
-            sheets = {
-                name: _filled(workbook.get_sheet_by_name(name).to_python(skip_empty_area=False))
-                for name in (names if sheet is None else [sheet])
-            }
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise UsageError(f"not a readable workbook ({error}). Save it again.", file) from None
+    sheets = {
+        name: [(line, cells) for line, cells in enumerate(rows, 1) if "".join(cells).strip()]
+        for name, rows in read_sheets(path, sheet, LIMIT_MB).items()
+    }
     filled = [name for name, rows in sheets.items() if rows]
     headed = [name for name in filled if _find_header(sheets[name][:_ROWS_SEARCHED], known)[1][0]]
     if len(choices := headed or filled) > 1:
         raise UsageError(
             f"several sheets hold a table: {', '.join(choices)}. Name one with "
             f"{{path: {path.name}, sheet: {choices[0]}}}.",
-            file,
+            shown(path),
         )
     return sheets[choices[0]] if choices else []
-
-
-def _filled(rows: Iterable[Iterable[object]]) -> list[Row]:
-    texts = ([_cell_text(cell) for cell in row] for row in rows)
-    return [(line, cells) for line, cells in enumerate(texts, 1) if "".join(cells).strip()]
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, bool):
-        return str(cell).upper()  # as the spreadsheet shows it, and saves it to CSV
-    if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"
-    return cell.isoformat() if isinstance(cell, date | time) else str(cell)
 
 
 def _find_header(rows: list[Row], known: set[str]) -> tuple[int, tuple[int, int]]:
@@ -132,6 +106,7 @@ def _find_header(rows: list[Row], known: set[str]) -> tuple[int, tuple[int, int]
         if names:
             # A row of data may hold a word such as "question", so the rows above must be a title.
             is_header = narrower_above or (set_apart and names > 1)
+            is_header &= not index or not cells[0].strip().isdigit()
         else:
             padded = all(len(above) == len(cells) for _, above in rows[:index])
             is_header = max(widths[:index], default=0) <= 1 and (set_apart or padded)

@@ -71,7 +71,7 @@ def to_cases(
         emit(as_json_lines(found.rows))
     summary = counted(len(found.rows), "new case") + (f" in {file}" if file else "")
     note(summary + (f"; {found.already_there:,} already there." if found.already_there else "."))
-    if unanswered := sum("expected" not in row for row in found.rows):
+    if unanswered := sum(row.keys().isdisjoint(("expected", "turns")) for row in found.rows):
         note(f"{unanswered:,} with no expected answer: add one, or a check that needs none.")
     if found.without_input:
-        note(f"Left out {counted(found.without_input, 'trial')} with no single recorded input.")
+        note(f"Left out {counted(found.without_input, 'trial')} with no recorded input.")

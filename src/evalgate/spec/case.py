@@ -77,7 +77,8 @@ class _SharedKeys:
             setattr(self, name, field.default)
 
 
-_defaults = vars(_SharedKeys())
+# CPython trims the room that it reserves in such a dictionary with each of the first 30 instances.
+_defaults = vars([_SharedKeys() for _ in range(30)][-1])
 _ALL_FIELDS = set(Case.model_fields)
 
 

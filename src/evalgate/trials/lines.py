@@ -80,7 +80,7 @@ class Lines:
                 place = f"{self.name}:{number}"
                 if not line.strip():
                     continue
-                if number != last or not line.startswith(b"{") or "truncated" not in str(error):
+                if number != last or not _is_cut_short(line, error):
                     raise unreadable(error, noun, place) from None
                 self.note(f"{place}: the last line was cut short, so it is left out.")
 
@@ -110,6 +110,12 @@ class Lines:
                 for name in [name for name in groups if last_block.get(name, 0) <= index]:
                     yield groups.pop(name)
             yield from groups.values()
+
+
+def _is_cut_short(line: bytes, error: Exception) -> bool:
+    """Tell whether a line was sound JSON until it ended. One that ends in a number is "invalid"."""
+    at_the_end = "truncated", f"(byte {len(line)})"
+    return line.startswith(b"{") and str(error).endswith(at_the_end)
 
 
 def readable(block: bytes, decoder: "msgspec.json.Decoder[T]") -> list[T]:

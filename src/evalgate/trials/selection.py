@@ -45,7 +45,7 @@ class Selection:
                 elif (trial.workflow, trial.variant) in whole_suites and not trial.case.ad_hoc:
                     continue  # since removed
             if trial.status != "error" and (sample := trial.sample):
-                mark = hash((trial.workflow, trial.variant, trial.case.id, trial.status, sample))
+                mark = hash((trial.workflow, trial.variant, trial.case.id, sample))
                 if mark in samples:
                     continue
                 samples.add(mark)
@@ -133,7 +133,9 @@ def select_runs(
 
     chosen = [*selection._newest.values(), *selection._older.values()]
     holding = {trace for part in chosen for trace in part.traces}
-    selection._traces = [trace for trace in traces if trace in holding]
+    # Of two trials that share their replies, the first that is read counts: let it be the newer.
+    newest = {trace for part in selection._newest.values() for trace in part.traces}
+    selection._traces = sorted(filter(holding.__contains__, traces), key=lambda t: t not in newest)
     selection.files = [trace.path for trace in given if trace.path and trace in holding]
     selection.run_ids = sorted({part.run.id for part in chosen})
     filled = {trace for part in parts for trace in part.traces}
@@ -156,8 +158,10 @@ def _may_be_newer(empty: Trace, newest: Iterable[Part], workflow: str | None, na
         if workflow and owner != _letters(workflow):
             return False
         parts = [part for part in parts if _letters(part.workflow) == owner] or parts
-    written = [_modified(trace) for trace in {t for part in parts for t in part.traces}]
-    return named or _modified(empty) >= max(written, default=0)
+    written: dict[str, int] = {}
+    for name, trace in {(part.workflow, trace) for part in parts for trace in part.traces}:
+        written[name] = max(written.get(name, 0), _modified(trace))
+    return named or _modified(empty) >= min(written.values(), default=0)
 
 
 def _modified(trace: Trace) -> int:
@@ -165,7 +169,8 @@ def _modified(trace: Trace) -> int:
 
 
 def _letters(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name).lower()
+    """Reduce a workflow's name to what a file name is sure to keep of it."""
+    return re.sub(r"[\W_]+", "", name).lower()[:40]
 
 
 def _described(parts: list[Part]) -> str:

@@ -1,0 +1,114 @@
+import base64
+import json
+
+import pytest
+
+from evalgate.errors import UsageError
+from evalgate.trials.reader import read_trials
+
+
+def span(number, parent, attributes, trace=1, **fields):
+    return {
+        "traceId": f"{trace:032x}",
+        "spanId": f"{number:016x}",
+        "parentSpanId": f"{parent:016x}" if parent else "",
+        "name": f"span {number}",
+        "startTimeUnixNano": str((1_700_000_000 + number) * 10**9),
+        "endTimeUnixNano": str((1_700_000_001 + number) * 10**9),
+        "attributes": [{"key": key, "value": typed(value)} for key, value in attributes.items()],
+        **fields,
+    }
+
+
+def typed(value):
+    if isinstance(value, int):
+        return {"intValue": str(value)}
+    return {"stringValue": value if isinstance(value, str) else json.dumps(value)}
+
+
+def envelope(*spans):
+    return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
+
+
+def chat(sent, received):
+    return {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.request.model": "small",
+        "gen_ai.usage.input_tokens": 10,
+        "gen_ai.usage.output_tokens": 2,
+        "gen_ai.input.messages": sent,
+        "gen_ai.output.messages": [{"role": "assistant", "parts": [received]}],
+    }
+
+
+ASKED = {"role": "user", "parts": [{"type": "text", "content": "Weather?"}]}
+RESULT = {"role": "tool", "parts": [{"type": "tool_call_response", "id": "t", "response": "18"}]}
+LOOK_UP = {"type": "tool_call", "id": "t", "name": "weather", "arguments": {"city": "Oslo"}}
+AGENT = [
+    span(1, None, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "forecaster"}),
+    span(2, 1, {"gen_ai.request.model": "small", "gen_ai.usage.input_tokens": 10}),
+    span(3, 2, chat([ASKED], LOOK_UP)),
+    span(4, 1, chat([ASKED, RESULT], {"type": "text", "content": "18 degrees"})),
+]
+
+
+def test_gen_ai_spans_become_an_unchecked_trial(save):
+    (trial,) = read_trials([save("t.jsonl", envelope(*AGENT))])
+    (tool,) = trial.steps[0].attempts[0].tool_calls
+    assert (trial.workflow, trial.case.input) == ("forecaster", "Weather?")
+    assert (trial.output, trial.scores, trial.seconds) == ("18 degrees", [], 4)
+    assert (tool.name, tool.arguments, tool.result) == ("weather", {"city": "Oslo"}, "18")
+    assert (trial.usage.tokens, trial.usage.cost_usd) == (24, None)  # span 2 only wraps span 3
+
+
+def test_every_envelope_and_spelling_of_ids_gives_the_same_trial(save, write, small_blocks):
+    ids = "traceId", "spanId", "parentSpanId"
+    in_base64 = [
+        one | {key: base64.b64encode(bytes.fromhex(one[key])).decode() for key in ids}
+        for one in AGENT
+    ]
+    paths = [
+        save("lines.jsonl", *map(envelope, [*reversed(AGENT), AGENT[2]])),
+        save("tempo.json", {"batches": [{"instrumentationLibrarySpans": [{"spans": AGENT}]}]}),
+        write("folder/list.json", json.dumps([envelope(*in_base64)], indent=2)).parent,
+    ]
+    wanted = list(read_trials([save("t.jsonl", envelope(*AGENT))]))
+    assert [list(read_trials([path])) for path in paths] == [wanted] * 3
+
+
+def test_open_inference_spans_give_tools_and_sources(save):
+    kind, document = "openinference.span.kind", "retrieval.documents.0.document"
+    state = {"question": "Why?", "answer": "Because"}
+    spans = [
+        span(1, None, {kind: "CHAIN", "input.value": "Why?", "output.value": state}),
+        span(2, 1, {kind: "RETRIEVER", f"{document}.content": "Text", f"{document}.id": "a.md"}),
+        span(3, 1, {kind: "TOOL", "tool.name": "add", "input.value": {"a": 1}}, status={"code": 2}),
+        span(4, 1, {kind: "LLM", "llm.output_messages.0.message.content": "Because"}),
+    ]
+    (trial,) = read_trials([save("t.jsonl", envelope(*spans))])
+    (attempt,) = trial.steps[0].attempts
+    assert (trial.case.input, trial.output, trial.usage.tokens) == ("Why?", "Because", None)
+    assert [(source.source, source.text) for source in attempt.sources] == [("a.md", "Text")]
+    assert [(t.name, t.arguments, t.is_error) for t in attempt.tool_calls] == [
+        ("add", {"a": 1}, True)
+    ]
+
+
+@pytest.mark.parametrize(("broken", "status"), [(0, "failed"), (3, "error")])
+def test_a_crashed_agent_failed_and_a_refused_call_is_an_error(save, broken, status):
+    spans = list(AGENT)
+    spans[broken] = spans[broken] | {"status": {"code": "STATUS_CODE_ERROR", "message": "boom"}}
+    (trial,) = read_trials([save("t.jsonl", envelope(*spans))])
+    assert (trial.status, trial.reason) == (status, "boom")
+
+
+def test_traces_with_no_llm_spans_are_never_dropped_in_silence(save):
+    notes, health = [], span(9, None, {"url.path": "/health"}, trace=2)
+    assert (
+        len(list(read_trials([save("t.jsonl", envelope(*AGENT, health))], note=notes.append))) == 1
+    )
+    assert notes == ["t.jsonl: left out 1 trace with no LLM spans."]
+    with pytest.raises(UsageError, match="no span has gen_ai or OpenInference"):
+        list(read_trials([save("t.jsonl", envelope(health))]))
+    with pytest.raises(UsageError, match=r"t\.jsonl:2: this is JSON, but not OTLP"):
+        list(read_trials([save("t.jsonl", envelope(*AGENT), {"resourceLogs": []})]))
