@@ -82,6 +82,13 @@ def test_indexing_again_drops_what_is_stale(documents, write, index, search):
     assert search("canteen") == ["team/Notes.TXT#1"]
 
 
+def test_a_long_document_is_cut_into_short_passages(cli, write, index):
+    write("docs/a.txt", "".join("word" + " " * gap for gap in range(1, 1200)) + "last")
+    assert index("--json").json["chunks"] > 1
+    (hit,) = cli("advanced", "rag", "search", "last", "--json").json["hits"]
+    assert len(hit["text"]) <= 1000
+
+
 def test_two_folders_keep_their_names_apart(write, index, search):
     write("docs/a.md", "apple")
     write("wiki/a.md", "apple")

@@ -14,6 +14,8 @@ CHUNK_SIZE = 1000  # characters
 MARKDOWN = (".md", ".markdown", ".mdx")
 SUFFIXES = (*MARKDOWN, ".txt", ".text", ".rst", ".pdf")
 _NOT_WALKED = {"node_modules", "__pycache__", "venv"}
+# The chunker recurses once for each length of gap that a text has.
+_WIDE_GAP = re.compile(r"(\s{40})\s+(\s)")
 _HEADING_OR_FENCE = re.compile(r"^(?:(#{1,6})[ \t]+(\S.*)| {0,3}(`{3,}|~{3,})(.*))", re.MULTILINE)
 
 
@@ -55,19 +57,19 @@ def _documents_in(place: Path, note: Callable[[str], None]) -> Iterator[Path]:
 
 
 def chunk_document(source: str, path: Path) -> list[Chunk]:
-    from semchunk.semchunk import chunk
-
     chunks = []
     for page_number, page in enumerate(read_pages(path), 1):
         prefix = f"{source}#page{page_number}." if is_pdf(path) else f"{source}#"
         sections = _sections(page) if path.suffix.lower() in MARKDOWN else [("", page)]
-        passages = (
-            (headings, text)
-            for headings, section in sections
-            for text in cast(list[str], chunk(section, CHUNK_SIZE, len, memoize=False))
-        )
+        passages = ((headings, text) for headings, whole in sections for text in _split(whole))
         chunks += [Chunk(f"{prefix}{n}", source, *found) for n, found in enumerate(passages, 1)]
     return chunks
+
+
+def _split(text: str) -> list[str]:
+    from semchunk.semchunk import chunk
+
+    return cast(list[str], chunk(_WIDE_GAP.sub(r"\1\2", text), CHUNK_SIZE, len, memoize=False))
 
 
 def _sections(markdown: str) -> Iterator[tuple[str, str]]:
