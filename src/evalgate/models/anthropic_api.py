@@ -62,8 +62,7 @@ class Client:
                 message = await stream.get_final_message()
             except (AssertionError, RuntimeError, ValueError, LookupError) as error:
                 raise damaged(model, str(error) or "no events") from None
-        sent_back = {"content": message.to_param()["content"]}
-        return stream.response, message.to_dict(mode="json", warnings=False) | sent_back
+        return stream.response, message.to_dict(mode="json", exclude_none=True, warnings=False)
 
     async def submit_batch(self, bodies: dict[str, Json]) -> str:
         entries = [{"custom_id": name, "params": body} for name, body in bodies.items()]

@@ -27,7 +27,8 @@ def body_of(model: Model, request: Request, *, cache_prefix: bool) -> Json:
         body["output_config"] = body.get("output_config", {}) | wanted
     if request.tools:
         body["tools"] = [_tool(spec) for spec in request.tools]
-    if system := system_text(request, with_schema=not schema):
+    enforced = schema and model.id.startswith("claude-")  # local servers pass over the format
+    if system := system_text(request, with_schema=not enforced):
         block = {"type": "text", "text": system, "cache_control": _CACHED}
         body["system"] = [block] if cache_prefix else system
     elif cache_prefix:
