@@ -1,10 +1,11 @@
 """A check as users write it. `evalgate.checks` knows each type's own options."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from evalgate.spec.base import Spec
+from evalgate.files.located import Located
+from evalgate.spec.base import Spec, snake_case
 
 OnFail = Literal["block", "flag", "retry"]
 
@@ -23,6 +24,21 @@ class Check(Spec):
     on_fail: OnFail | None = None  # on a step: overrides the step's own
     max_retries: int | None = Field(None, ge=0, le=10)
 
+    _lines: dict[str, int] | None = PrivateAttr(None)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _remember_lines(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        check = validate(data)
+        if isinstance(data, Located) and data.key_lines:
+            check._lines = {snake_case(key): line for key, line in data.key_lines.items()}
+        return check
+
     @property
-    def options(self) -> dict[str, Any]:
-        return self.model_extra or {}
+    def options(self) -> Located:
+        """The keys that belong to its type, with the lines that they were written on."""
+        options = Located(self.model_extra or {}, file=self.place)
+        if self._lines:
+            options.file, _, line = self.place.rpartition(":")
+            options.line, options.key_lines = int(line), self._lines
+        return options

@@ -1,0 +1,104 @@
+"""What the types of check share. A type is the model of its options, with a method to apply it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from evalgate.checks.finding import CannotTell, Finding
+from evalgate.checks.subject import Ask, Subject
+from evalgate.errors import suggest
+from evalgate.spec import Spec
+from evalgate.values import as_value, at_path
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0)]
+DEFAULT_THRESHOLD = 0.7
+
+
+class CheckType(Spec):
+    parses: ClassVar[bool] = False  # a text output that holds JSON reaches it as a value
+    reads_output: ClassVar[bool] = True  # if not, `field` has no meaning
+    output_only: ClassVar[bool] = True  # the output and the case are all that it needs
+
+    @property
+    def needs_expected(self) -> bool:
+        return False
+
+    def prepare(self, root: Path) -> Any:
+        """Load what the check needs, and return whatever beside its options decides its result.
+
+        A ValueError here refuses the check.
+        """
+        return None
+
+
+class Immediate(CheckType):
+    def examine(self, output: Any, subject: Subject) -> Finding:
+        """`output` is the subject's, or its `field`. May raise Unfit or CannotTell."""
+        raise NotImplementedError
+
+
+class Awaited(CheckType):
+    async def examine(self, output: Any, subject: Subject, ask: Ask) -> Finding:
+        raise NotImplementedError
+
+
+class Comparing(CheckType):
+    """Compares with `value`, with the case's variable `column`, or else with its `expected`."""
+
+    value: Any = None
+    column: str | None = None
+
+    @model_validator(mode="after")
+    def _one_value(self) -> Self:
+        if self.value is not None and self.column is not None:
+            raise ValueError('"value" and "column" are both given. Keep one.')
+        if self.value == "":
+            raise ValueError('"value" is empty. Fill it, or remove it to use the case\'s expected.')
+        return self
+
+    @property
+    def needs_expected(self) -> bool:
+        return self.value is None and self.column is None
+
+    def prepare(self, root: Path) -> Any:
+        if self.value is not None:
+            self.read(self.value)
+
+    def read(self, value: Any) -> Any:
+        """Turn the value into what the check compares with. Raises ValueError."""
+        return value
+
+    def wanted(self, subject: Subject) -> Any:
+        if self.value is not None:
+            return self.read(self.value)
+        name = "expected" if self.column is None else self.column
+        value = subject.expected if self.column is None else variable(subject, self.column)
+        if value is None or (isinstance(value, str) and not value.strip()):
+            raise CannotTell(f'the case\'s "{name}" is empty. Fill it in.')
+        try:
+            return self.read(value)
+        except ValueError as error:
+            raise CannotTell(f'the case\'s "{name}": {error}') from None
+
+
+def variable(subject: Subject, column: str) -> Any:
+    if column in subject.variables:
+        return subject.variables[column]
+    from evalgate.cases.table import column_name
+
+    known = {"input": subject.input, "expected": subject.expected, **subject.variables}
+    if (name := column_name(column)) in known:
+        return known[name]
+    raise CannotTell(f'the case has no column "{column}". {suggest(column, subject.variables)}')
+
+
+def same_field(expected: Any, path: str) -> Any:
+    """Return the part of `expected` that a field is compared with: all of it, unless it has one."""
+    if isinstance(whole := as_value(expected), Mapping):
+        with suppress(LookupError):
+            return at_path(whole, path)
+    return expected

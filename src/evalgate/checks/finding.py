@@ -1,0 +1,50 @@
+"""The three ways in which a check ends: a finding, an outright failure, or no way to tell."""
+
+from collections.abc import Iterable, Mapping
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+from evalgate.values import shorten
+
+
+class Finding(NamedTuple):
+    """Whether the check's condition holds. `negate` turns it round."""
+
+    holds: bool
+    wanted: str = ""  # completes "expected ..."
+    got: str = ""
+    score: float | None = None  # a grade; otherwise 1 or 0
+    said: str = ""  # a judge's or an evaluator's own words, in place of wanted and got
+    metrics: Mapping[str, float] | None = None
+
+
+class Unfit(Exception):
+    """The output lacks what the check looks at. It fails, negated or not."""
+
+
+class CannotTell(Exception):
+    """The fault is not the output's. The score is an error."""
+
+
+def quoted(value: Any, width: int = 60) -> str:
+    """Show a value in a reason. Only text gets quotes, so that 4 and "4" differ."""
+    if value is None:
+        return "null"
+    return f'"{shorten(value, width)}"' if isinstance(value, str) else shorten(value, width)
+
+
+def listed(values: Iterable[Any]) -> str:
+    return shorten(", ".join(quoted(value, 40) for value in values), 200)
+
+
+def contrasted(wanted: str, got: str) -> tuple[str, str]:
+    """Quote two texts from near their first difference, with line ends and spaces showing."""
+    if wanted == got or (shorten(wanted) != shorten(got) and "\n" not in wanted):
+        return quoted(wanted), quoted(got)
+    start = max(0, len(commonprefix([wanted, got])) - 20)  # noqa: RUF071
+
+    def excerpt(text: str) -> str:
+        part = text[start : start + 60].replace("\n", "\\n").replace("\t", "\\t")
+        return f'"{"…" * (start > 0)}{part}{"…" * (len(text) > start + 60)}"'
+
+    return excerpt(wanted), excerpt(got)

@@ -1,0 +1,82 @@
+"""Checks an output against a JSON Schema, with no network and no runaway pattern."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PrivateAttr
+
+from evalgate.checks.base import Immediate
+from evalgate.checks.finding import CannotTell, Finding, Unfit, quoted
+from evalgate.checks.patterns import compiled
+from evalgate.checks.subject import Subject
+from evalgate.values import shorten
+
+# Those that need no further package, so that every machine gives the same verdict.
+_FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
+
+
+def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Exception]:
+    from jsonschema import ValidationError
+
+    if isinstance(instance, str) and not compiled(pattern).finds(instance):
+        yield ValidationError(f"{quoted(instance)} does not match /{pattern}/")
+
+
+def _validator(schema: Any) -> Any:
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError, validators
+    from referencing import Registry
+
+    if not isinstance(schema, dict) or not schema:
+        raise ValueError("the schema is empty, or not a mapping. Describe the output in it.")
+    draft = validators.validator_for(schema, Draft202012Validator)
+    try:
+        draft.check_schema(schema, format_checker=None)
+    except SchemaError as error:
+        problem = f"{shorten(error.message, 120)} (at {error.json_path})"
+        raise ValueError(f"this is not a JSON Schema: {problem}. Correct it.") from None
+    if not schema.keys() & draft.VALIDATORS.keys():
+        raise ValueError('the schema would allow anything. Give it a "type" and "properties".')
+    limited: Any = validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    # Without "$schema" a reference to the root keeps our limit. An empty registry fetches nothing.
+    bare = {key: value for key, value in schema.items() if key != "$schema"}
+    return limited(bare, registry=Registry(), format_checker=FormatChecker(_FORMATS))
+
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", 'Field name "schema"')  # pydantic has an old method so named
+
+    class JsonSchema(Immediate):
+        """The output fits a JSON Schema, given in place or as a file of the project."""
+
+        parses = True
+
+        schema: dict[str, Any] | str = Field()  # type: ignore[assignment]
+        _validator: Any = PrivateAttr(None)
+
+        def prepare(self, root: Path) -> Any:
+            schema: Any = self.schema
+            if isinstance(schema, str):
+                from evalgate.files.yaml import read_yaml
+
+                schema = read_yaml(root / schema)
+            self._validator = _validator(schema)
+            return schema
+
+        def examine(self, output: Any, subject: Subject) -> Finding:
+            from jsonschema.exceptions import best_match
+            from referencing.exceptions import Unresolvable
+
+            try:
+                error = best_match(self._validator.iter_errors(output))
+            except Unresolvable as missing:
+                problem = f'the schema refers to "{missing.ref}", which is not in it'
+                raise CannotTell(f"{problem}. Nothing is fetched: put it under $defs.") from None
+            if error is None:
+                return Finding(True, "JSON that fits the schema", quoted(output))
+            if isinstance(output, str) and error.validator == "type":
+                raise Unfit(f"expected JSON that fits the schema, got {quoted(output)}")
+            where = f" at {error.json_path.removeprefix('$.')}" if error.absolute_path else ""
+            problem = error.message.replace(repr(error.instance), quoted(error.instance, 40))
+            return Finding(False, said=f"does not fit the schema{where}: {shorten(problem, 200)}")

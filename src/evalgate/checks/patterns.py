@@ -1,0 +1,92 @@
+"""Users' regular expressions, in Python's or JavaScript's syntax, under a time limit."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from evalgate.checks.base import Comparing, Immediate
+from evalgate.checks.finding import CannotTell, Finding, Unfit, quoted
+from evalgate.checks.subject import Subject
+from evalgate.values import as_text, shorten
+
+LIMIT_SECONDS = 1.0
+MAX_REPEAT = 100_000  # the engine unrolls a repeat in memory
+# Escapes are matched whole, so that an escaped backslash or bracket starts nothing.
+_TOKEN = re.compile(r"\\k<(\w+)>|\\u\{([0-9a-fA-F]{1,6})\}|\\c([A-Za-z])|\\.|\[\^\](?![^\[]*\])")
+_REPEAT = re.compile(r"(?<!\\)\{([0-9]+)")
+
+
+def _from_javascript(token: re.Match[str]) -> str:
+    name, code_point, control = token.groups()
+    if name:
+        return f"(?P={name})"
+    if code_point or control:
+        return f"\\U{int(code_point, 16) if code_point else ord(control) % 32:08x}"
+    return r"[\s\S]" if token[0] == "[^]" else token[0]
+
+
+class Pattern:
+    def __init__(self, source: str) -> None:
+        import regex
+
+        self.shown = f"/{shorten(source)}/"
+        self._limit = LIMIT_SECONDS
+        if any(float(count) > MAX_REPEAT for count in _REPEAT.findall(source)):
+            raise ValueError(f"{self.shown} repeats over {MAX_REPEAT:,} times. Use a length check.")
+        try:
+            self._compiled = regex.compile(_TOKEN.sub(_from_javascript, source))
+        except (regex.error, RecursionError) as error:
+            problem = f"{self.shown} is not a regular expression: {error}. Correct it."
+            raise ValueError(problem) from None
+
+    def finds(self, text: str) -> bool:
+        try:
+            return self._compiled.search(text, timeout=self._limit) is not None
+        except TimeoutError:
+            # A pattern that ran away once will again, and every trial waits while it does.
+            self._limit = max(self._limit / 4, LIMIT_SECONDS / 50)
+            raise CannotTell(f"{self.shown} took too long. Remove its nested repeats.") from None
+
+
+compiled = lru_cache(maxsize=512)(Pattern)
+
+
+class Regex(Comparing, Immediate):
+    """The pattern is found in the output, or in every item of a list."""
+
+    pattern: str | None = Field(None, min_length=1)
+
+    @model_validator(mode="after")
+    def _one_pattern(self) -> Self:
+        if self.pattern and not (self.value is None and self.column is None):
+            raise ValueError('"pattern" takes the place of "value" and "column". Keep one.')
+        return self
+
+    @property
+    def needs_expected(self) -> bool:
+        return self.pattern is None and super().needs_expected
+
+    def prepare(self, root: Path) -> Any:
+        if self.pattern:
+            compiled(self.pattern)
+        return super().prepare(root)
+
+    def read(self, value: Any) -> Any:
+        if isinstance(value, list | dict):
+            raise ValueError("a pattern is text. Put quotes around it.")
+        return compiled(as_text(value))
+
+    def examine(self, output: Any, subject: Subject) -> Finding:
+        pattern: Pattern = compiled(self.pattern) if self.pattern else self.wanted(subject)
+        wanted = f"a match for {pattern.shown}"
+        if output is None:
+            raise Unfit(f"expected text to search for {pattern.shown}, got null")
+        items = output if isinstance(output, list) else [output]
+        misses = [item for item in items if not pattern.finds(as_text(item))]
+        if 0 < len(misses) < len(items):  # neither all of them match, nor none
+            matching = f"{len(items) - len(misses)} of {len(items)} items match {pattern.shown}"
+            raise Unfit(f"{matching}; {quoted(misses[0])} does not")
+        return Finding(bool(items) and not misses, wanted, quoted(output))

@@ -1,0 +1,43 @@
+"""Every type of check, by the name that users write."""
+
+from evalgate.checks import conduct, documents, judges, numbers, similarity, structure, text
+from evalgate.checks.base import Awaited, Immediate
+from evalgate.checks.json_schema import JsonSchema
+from evalgate.checks.patterns import Regex
+from evalgate.checks.python import Python
+from evalgate.checks.trajectory import ForbiddenTools, ToolCalls
+
+CHECK_TYPES: dict[str, type[Immediate | Awaited]] = {
+    "equals": text.Equals,
+    "contains": text.Contains,
+    "contains_any": text.ContainsAny,
+    "contains_all": text.ContainsAll,
+    "starts_with": text.StartsWith,
+    "ends_with": text.EndsWith,
+    "enum": text.Enum,
+    "regex": Regex,
+    "number": numbers.Number,
+    "range": numbers.Range,
+    "length": numbers.Length,
+    "edit_distance": similarity.EditDistance,
+    "rouge": similarity.Rouge,
+    "json_match": structure.JsonMatch,
+    "json_schema": JsonSchema,
+    "required_fields": structure.RequiredFields,
+    "schema": structure.FieldTypes,
+    "not_empty": structure.NotEmpty,
+    "format": documents.Format,
+    "citations": documents.Citations,
+    "custom": documents.DocumentRule,
+    "latency": conduct.Latency,
+    "cost": conduct.Cost,
+    "max_turns": conduct.MaxTurns,
+    "files": conduct.Files,
+    "tool_calls": ToolCalls,
+    "forbidden_tools": ForbiddenTools,
+    "python": Python,
+    "judge": judges.Rubric,
+    "groundedness": judges.Groundedness,
+    "relevance": judges.Relevance,
+    "reference": judges.Reference,
+}

@@ -1,0 +1,126 @@
+"""Applies checkers to outputs, and turns what they find into scores."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from evalgate.checks.asking import together
+from evalgate.checks.base import Immediate, same_field
+from evalgate.checks.checker import Checker
+from evalgate.checks.finding import CannotTell, Finding, Unfit, quoted
+from evalgate.checks.json_values import parsed
+from evalgate.checks.python import OnlyMetrics
+from evalgate.checks.subject import Ask, Subject
+from evalgate.trials import Score
+from evalgate.values import at_path
+
+
+async def run_checks(
+    checkers: Sequence[Checker],
+    subject_for: Callable[[Checker], Subject],
+    ask: Ask,
+    *,
+    judges: bool = True,
+) -> list[Score]:
+    """Return a score for each checker. Judges are asked only if every required rule check passed."""
+    scores: dict[Checker, Score] = {}
+    measured: set[str] = set()
+    waiting = []
+    for checker in checkers:
+        if checker.models:
+            waiting.append(checker)
+        else:
+            scores[checker] = score = await _apply(checker, subject_for(checker), ask, measured)
+            judges = judges and (score.passed or not score.required)
+    if not waiting:
+        return list(scores.values())
+    if judges:
+        judged = await together([_apply(c, subject_for(c), ask, measured) for c in waiting])
+    else:
+        judged = skipped_scores(waiting, "not judged, as something failed earlier")
+    scores.update(zip(waiting, judged, strict=True))
+    return [scores[checker] for checker in checkers]
+
+
+def skipped_scores(checkers: Sequence[Checker], reason: str) -> list[Score]:
+    return [_score(checker, 0.0, False, reason, skipped=True) for checker in checkers]
+
+
+async def _apply(checker: Checker, subject: Subject, ask: Ask, measured: set[str]) -> Score:
+    options, path = checker.options, checker.check.field
+    try:
+        if path is None:
+            output = parsed(subject.output) if options.parses else subject.output
+        else:
+            output = _field(subject.output, path)
+            if checker.needs_expected:
+                subject = replace(subject, expected=same_field(subject.expected, path))
+        try:
+            if isinstance(options, Immediate):
+                finding = options.examine(output, subject)
+            else:
+                finding = await options.examine(output, subject, ask)
+        except OnlyMetrics as given:
+            _record(given.metrics, subject, measured)
+            if checker.check.required:
+                raise
+            return _score(checker, 1.0, True)
+        if finding.metrics:
+            _record(finding.metrics, subject, measured)
+    except Unfit as unfit:
+        return _failure(checker, 0.0, str(unfit))
+    except CannotTell as error:
+        return _score(checker, None, False, str(error))
+    except RecursionError:
+        return _score(checker, None, False, "the output or the check is nested too deeply.")
+    return _verdict(checker, finding)
+
+
+def _field(output: Any, path: str) -> Any:
+    try:
+        return at_path(parsed(output), path)
+    except LookupError:
+        raise Unfit(f"expected JSON with this field, got {quoted(output)}") from None
+
+
+def _record(metrics: Mapping[str, float], subject: Subject, measured: set[str]) -> None:
+    if twice := measured & metrics.keys():
+        raise CannotTell(f'two evaluators give the metric "{min(twice)}". Rename one.')
+    measured.update(metrics)
+    subject.metrics.update(metrics)
+
+
+def _verdict(checker: Checker, finding: Finding) -> Score:
+    negate = checker.check.negate
+    score = float(finding.holds if finding.score is None else finding.score)
+    score = 1.0 - score if negate else score
+    if finding.holds != negate:
+        return _score(checker, score, True, "" if negate else finding.said)
+    if finding.said:
+        return _failure(checker, score, f"negated, but {finding.said}" if negate else finding.said)
+    verb = "did not expect" if negate else "expected"
+    return _failure(checker, score, f"{verb} {finding.wanted}, got {finding.got}")
+
+
+def _failure(checker: Checker, value: float, reason: str) -> Score:
+    check = checker.check
+    score = _score(checker, value, False, f"{check.field}: {reason}" if check.field else reason)
+    if check.message:
+        score.message, score.reason = check.message, f"{check.message} ({score.reason})"
+    return score
+
+
+def _score(
+    checker: Checker, value: float | None, passed: bool, reason: str = "", *, skipped: bool = False
+) -> Score:
+    check = checker.check
+    return Score(
+        checker.name,
+        check.type,
+        value,
+        passed,
+        reason,
+        required=check.required,
+        digest=checker.digest,
+        skipped=skipped,
+    )

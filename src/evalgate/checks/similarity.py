@@ -1,0 +1,72 @@
+"""Graded likeness of an output to a reference text."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from evalgate.checks.base import DEFAULT_THRESHOLD, Comparing, Immediate, Share
+from evalgate.checks.finding import CannotTell, Finding, quoted
+from evalgate.checks.subject import Subject
+from evalgate.checks.text import plain
+
+MAX_PAIRS = 10**10  # of characters: edit distance takes time in proportion
+# In scripts that put no spaces between words, each character counts as a word.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963])+")
+
+
+class _Graded(Comparing, Immediate):
+    threshold: Share = DEFAULT_THRESHOLD
+
+    def graded(self, score: float, measure: str, wanted: Any, output: Any) -> Finding:
+        score = round(score, 12)  # 1 - 0.3 must reach 0.7
+        bound = f"{measure} of {self.threshold:g} or more to {quoted(wanted, 40)}"
+        return Finding(
+            score >= self.threshold, bound, f"{score:.3g} for {quoted(output, 40)}", score
+        )
+
+
+class EditDistance(_Graded):
+    """One minus the Levenshtein distance, as a share of the longer text, reaches the threshold."""
+
+    def examine(self, output: Any, subject: Subject) -> Finding:
+        from rapidfuzz.distance import Levenshtein
+
+        wanted, got = plain(self.wanted(subject)).strip(), plain(output).strip()
+        if len(wanted) * len(got) > MAX_PAIRS:
+            raise CannotTell("the texts are too long for an edit distance. Use rouge.")
+        score = Levenshtein.normalized_similarity(wanted, got)
+        return self.graded(score, "a similarity", wanted, got)
+
+
+@cache
+def _stemmer() -> Callable[[str], str]:
+    from snowballstemmer.porter_stemmer import PorterStemmer
+
+    stem = PorterStemmer().stemWord
+    return lru_cache(maxsize=50_000)(lambda word: stem(word) if 3 < len(word) < 40 else word)
+
+
+def _stems(text: Any) -> Counter[str]:
+    return Counter(map(_stemmer(), _WORD.findall(plain(text, ignore_case=True))))
+
+
+class Rouge(_Graded):
+    """The ROUGE-1 F1 of stemmed words reaches the threshold."""
+
+    def prepare(self, root: Path) -> Any:
+        _stemmer()
+        return super().prepare(root)
+
+    def read(self, value: Any) -> Any:
+        if not (stems := _stems(value)):
+            raise ValueError(f"{quoted(value)} has no words to compare. Use equals.")
+        return value, stems
+
+    def examine(self, output: Any, subject: Subject) -> Finding:
+        (text, wanted), got = self.wanted(subject), _stems(output)
+        score = 2 * (wanted & got).total() / (wanted.total() + got.total())
+        return self.graded(score, "a ROUGE-1", text, output)

@@ -1,0 +1,120 @@
+"""Checks on the shape and the values of a JSON output."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import Field
+
+from evalgate.checks.base import Amount, Comparing, Immediate
+from evalgate.checks.finding import Finding, Unfit, listed, quoted
+from evalgate.checks.json_values import Leeway, is_number, parsed, paths
+from evalgate.checks.subject import Subject
+from evalgate.spec.base import Names
+from evalgate.values import at_path, counted
+
+JsonType = Literal["string", "number", "boolean", "object", "array"]
+_PYTHON_TYPES: dict[JsonType, Any] = {
+    "string": str,
+    "boolean": bool,
+    "object": Mapping,
+    "array": list | tuple,
+}
+
+
+def _object(output: Any) -> Mapping[str, Any]:
+    if not isinstance(output, Mapping):
+        raise Unfit(f"expected a JSON object, got {quoted(output)}")
+    return output
+
+
+def _at(output: Any, path: str) -> Any:
+    try:
+        return at_path(output, path)
+    except LookupError:
+        return None
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+class JsonMatch(Comparing, Immediate):
+    """The output is the same JSON value, whatever the order of its keys."""
+
+    parses = True
+
+    tolerance: Amount = 0.0
+    ignore: Names = ()
+    subset: bool = False
+
+    @cached_property
+    def leeway(self) -> Leeway:
+        return Leeway(self.tolerance, paths(self.ignore), self.subset)
+
+    def read(self, value: Any) -> Any:
+        value = parsed(value)
+        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+            raise ValueError(f"{quoted(value)} is not valid JSON. Correct it.")
+        if self.subset and value == {}:
+            raise ValueError("every object holds an empty one. Name some keys.")
+        return value
+
+    def examine(self, output: Any, subject: Subject) -> Finding:
+        wanted = self.wanted(subject)
+        if isinstance(output, str) and isinstance(wanted, dict | list):
+            raise Unfit(f"expected JSON, got {quoted(output)}")
+        if isinstance(output, str) and output == self.value:  # a field that holds "4" as text
+            wanted = output
+        difference = self.leeway.difference(wanted, output)
+        return Finding(not difference, *(difference or (quoted(wanted), quoted(output))))
+
+
+class RequiredFields(Immediate):
+    """The output is an object in which no listed field is absent, null or blank."""
+
+    parses = True
+
+    fields: Names = Field(min_length=1)
+
+    def examine(self, output: Any, subject: Subject) -> Finding:
+        found = _object(output)
+        missing = [name for name in self.fields if _is_blank(_at(found, name))]
+        return Finding(not missing, f"a value for {listed(missing or self.fields)}", quoted(output))
+
+
+class FieldTypes(Immediate):
+    """Each field has its type, and each array a number of items within the bounds."""
+
+    parses = True
+
+    fields: dict[str, JsonType] = Field(min_length=1)
+    min_items: int = Field(0, ge=0)
+    max_items: int | None = Field(None, ge=0)
+
+    def examine(self, output: Any, subject: Subject) -> Finding:
+        found = _object(output)
+        for name, kind in self.fields.items():
+            value = _at(found, name)
+            if value is None:
+                raise Unfit(f'expected "{name}" of type {kind}, got nothing there')
+            if not (
+                is_number(value) if kind == "number" else isinstance(value, _PYTHON_TYPES[kind])
+            ):
+                return Finding(False, f'"{name}" of type {kind}', quoted(value))
+            if kind == "array" and len(value) < self.min_items:
+                wanted = f'at least {counted(self.min_items, "item")} in "{name}"'
+                return Finding(False, wanted, str(len(value)))
+            if kind == "array" and self.max_items is not None and len(value) > self.max_items:
+                wanted = f'at most {counted(self.max_items, "item")} in "{name}"'
+                return Finding(False, wanted, str(len(value)))
+        return Finding(True, f"these types for {listed(self.fields)}", quoted(output))
+
+
+class NotEmpty(Immediate):
+    """The output is not null, blank text, [] or {}."""
+
+    parses = True
+
+    def examine(self, output: Any, subject: Subject) -> Finding:
+        return Finding(not (_is_blank(output) or output in ([], {})), "content", quoted(output))
