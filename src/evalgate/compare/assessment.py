@@ -50,8 +50,8 @@ class Assessed:
 
     @property
     def batch(self) -> Ints:
-        """More repeats for each case, save those where repeats have been giving no answer."""
-        return np.where(self.new.unknown, 0, np.maximum(self.worst.batch, self.best.batch))
+        """More repeats for each case. One that keeps erring must be seen to, like one that broke."""
+        return np.maximum(self.worst.batch, self.best.batch)
 
 
 def chosen_pairs(pairing: Pairing, settings: Settings) -> Pairing:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
 
 from evalgate import stats
@@ -19,6 +20,7 @@ from evalgate.metrics import Tally
 from evalgate.metrics.readings import samples_of
 from evalgate.metrics.tally import Key
 from evalgate.spec import PROTECTED
+from evalgate.stats.labels import confirming_batch
 from evalgate.values import counted, shorten
 
 __all__ = ["CaseChange", "Comparison", "Settings", "compare", "listed"]
@@ -36,7 +38,7 @@ class CaseChange(Struct, omit_defaults=True, gc=False):
     old: tuple[int, int] | None = None  # passes and trials
     new: tuple[int, int] | None = None
     reason: str = ""
-    suspect: bool = False  # it looks broken, on too few results to tell
+    suspect: bool = False  # it may be broken, but has too few results to tell
 
 
 @dataclass
@@ -121,6 +123,7 @@ def _paired_cases(pairing: Pairing, assessed: Assessed) -> Iterator[CaseChange]:
     sides = [side.known.total.astype(int).tolist() for side in (old, new)]
     counts = [(side.known.count + side.unknown).tolist() for side in (old, new)]
     labels = stats.label_cases(old.known, new.known) if new.unknown.any() else assessed.best.labels
+    unconfirmed = confirming_batch(old.known, new.known, np.zeros(len(labels), bool))
     errors = pairing.new.error_reasons()
     for i, row in enumerate(pairing.new_rows.tolist()):
         case = pairing.new.cases[row]
@@ -128,7 +131,7 @@ def _paired_cases(pairing: Pairing, assessed: Assessed) -> Iterator[CaseChange]:
         if not after[1]:
             continue
         label: CaseLabel = labels[i] if new.known.count[i] else "error"
-        suspect = label != "broke" and before[0] == before[1] and not after[0]
+        suspect = bool(unconfirmed[i]) or (label == "error" and before[0] > 0)
         reason = errors.get(case.id, case.reason) if label == "error" else case.reason
         yield CaseChange(case.id, label, before, after, reason, suspect)
 

@@ -129,7 +129,9 @@ def _count_cases(rule: Rule, comparison: Comparison, chosen: Mask) -> Reading:
     if not cases:
         return Reading.missing("no case that it covers is on both sides")
     broken = rule.metric == "cases_broken"
-    sure = sum(case.label == ("broke" if broken else "fixed") for case in cases)
+    sure = sum(
+        case.label == ("broke" if broken else "fixed") and not case.suspect for case in cases
+    )
     unsure = sum(case.suspect if broken else case.label == "error" for case in cases)
     gap = f"{counted(unsure, 'case')} with too few results to tell" if unsure else ""
     return Reading(sure, sure, sure + unsure, gap)

@@ -71,7 +71,9 @@ class Column:
 class Tally:
     """Keeps twelve bytes for each number of a trial, and never the trial itself."""
 
-    def __init__(self, trials: Iterable[Trial] = ()) -> None:
+    def __init__(self, trials: Iterable[Trial] = (), *, for_rules: bool = True) -> None:
+        """Without `for_rules`, it keeps only what a comparison reads: a third as much."""
+        self._for_rules = for_rules
         self.workflow = self.variant = self.model = ""
         self.cases: list[CaseTally] = []
         self.rows: dict[str, int] = {}  # by case id
@@ -113,9 +115,10 @@ class Tally:
             return
         self._add_checks(row, trial)
         self._add_outcome(row, trial)
-        self._add_usage(row, trial)
-        for name, value in trial.metrics.items():
-            self.columns["metric", name].add(row, value if math.isfinite(value) else math.nan)
+        own = [call for call in trial.all_calls() if call.purpose == "step"]
+        self._add_calls(row, ("own_tokens", ""), ("own_cost", ""), own)
+        if self._for_rules:
+            self._add_details(row, trial)
 
     @property
     def trials(self) -> int:
@@ -164,15 +167,12 @@ class Tally:
             case.unchecked += 1
             return
         self.columns["pass", ""].add(row, trial.status == "passed")
-        unmet = [score for score in required if not score.passed]
-        bad = {s.step for s in unmet} | {s.id for s in trial.steps if s.status != "passed"}
-        for step_id in {step.id for step in trial.steps} | {s.step for s in required if s.step}:
-            self.columns["pass", step_id].add(row, step_id not in bad)
         if trial.status == "passed":
             case.passed += 1
             return
         case.failed += 1
         case.reason = case.reason or sys.intern(shorten(trial.reason, REASON_WIDTH))
+        unmet = [score for score in required if not score.passed]
         failure = Failure(
             crashed=trial.fault is not None or not unmet,
             failed=frozenset(score.name for score in unmet if not score.skipped),
@@ -180,20 +180,26 @@ class Tally:
         )
         self.failures.append((row, self._share(failure)))
 
-    def _add_usage(self, row: int, trial: Trial) -> None:
+    def _add_details(self, row: int, trial: Trial) -> None:
+        for name, value in trial.metrics.items():
+            self.columns["metric", name].add(row, value if math.isfinite(value) else math.nan)
         self.cases[row].seconds += trial.seconds
         self.columns["seconds", ""].add(row, trial.seconds)
-        steps: defaultdict[str, list[Call]] = defaultdict(list)
+        self._add_calls(row, ("tokens", ""), ("cost", ""), list(trial.all_calls()))
+        calls: defaultdict[str, list[Call]] = defaultdict(list)
         for step in trial.steps:
             if step.status != "skipped":
                 self.columns["seconds", step.id].add(row, step.seconds)
-                steps[step.id] += [call for attempt in step.attempts for call in attempt.calls]
-        calls = list(trial.all_calls())
-        self._add_calls(row, ("tokens", ""), ("cost", ""), calls)
-        own = [call for call in calls if call.purpose == "step"]
-        self._add_calls(row, ("own_tokens", ""), ("own_cost", ""), own)
-        for step_id, made in steps.items():
+                calls[step.id] += [call for attempt in step.attempts for call in attempt.calls]
+        for step_id, made in calls.items():
             self._add_calls(row, ("tokens", step_id), ("cost", step_id), made)
+        required = [score for score in trial.scores if score.required]
+        if required or trial.status != "passed":
+            results = [(step.id, step.status == "passed") for step in trial.steps]
+            results += [(score.step, score.passed) for score in required if score.step]
+            failed = {step_id for step_id, passed in results if not passed}
+            for step_id in dict(results):
+                self.columns["pass", step_id].add(row, step_id not in failed)
 
     def _add_calls(self, row: int, tokens: Key, cost: Key, calls: list[Call]) -> None:
         if calls:

@@ -1,6 +1,7 @@
 """A snapshot, read into the numbers that a comparison needs."""
 
 from array import array
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,13 +9,15 @@ from evalgate import stats
 from evalgate.metrics import Tally
 from evalgate.metrics.readings import samples_of
 from evalgate.regression.snapshots import Snapshot
+from evalgate.spec import Rule
 from evalgate.trials import Trial
 
 
 class Baseline:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, rules: Sequence[Rule] = ()) -> None:
         self.snapshot = snapshot
-        self.tally = Tally()
+        self.for_rules = any(rule.needs_baseline for rule in rules)
+        self.tally = Tally(for_rules=self.for_rules)
         self.rescored: set[str] = set()  # the checks whose scores were worked out again
         samples = array("Q")
         for trial in snapshot.trials():

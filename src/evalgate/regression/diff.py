@@ -47,11 +47,10 @@ async def diff_workflow(
         if options.input is None:
             check_rules(posts.rules, plan.workflow, () if diff.against else plan.all_cases)
         cases = _in_sampling_order(plan)
+        snapshots = [referee.snapshot(name, system.variant) for system in plan.systems]
         contests = [
-            _Contest.prepare(
-                plan, system, cases, Baseline(referee.snapshot(name, system.variant)), posts
-            )
-            for system in plan.systems
+            _Contest.prepare(plan, system, cases, Baseline(snapshot, posts.rules), posts)
+            for system, snapshot in zip(plan.systems, snapshots, strict=True)
         ]
         if options.dry_run:
             return _dry_run(plan)

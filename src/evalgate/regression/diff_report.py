@@ -112,7 +112,7 @@ def _case_rows(
         if label == "unchanged" or not counts[label]:
             continue
         named = leads if label == "flaky" else [case for case in cases if case.label == label]
-        shown = named[: MAX_ROWS * 2 if label == "broke" else MAX_ROWS // 2]
+        shown = named[: MAX_ROWS if label == "broke" else MAX_ROWS // 2]
         for case in shown:
             reason = case.reason if label != "fixed" else ""
             yield [label, shorten(case.id, 40), _results(case), reason]
@@ -146,6 +146,8 @@ def _metric_rows(comparison: Comparison) -> Iterator[list[str]]:
 
 
 def _notes(baseline: Baseline, comparison: Comparison) -> Iterator[str]:
+    if unsure := sum(case.suspect and case.label == "broke" for case in comparison.cases):
+        yield f"Of the cases that broke, {unsure:,} ran too few times to rule out a slip."
     if baseline.rescored:
         names = listed(sorted(baseline.rescored))
         yield f"The snapshot's outputs were rescored with the edited checks: {names}."

@@ -33,7 +33,7 @@ class Draft:
     """Holds trimmed trials on disk. What every line would repeat goes on the first line only."""
 
     def __init__(self) -> None:
-        self.tally = Tally()
+        self.tally = Tally(for_rules=False)
         self.runs: set[str] = set()
         self.prompts: dict[str, tuple[str, str | None]] = {}
         self._newest: Trial | None = None

@@ -44,7 +44,7 @@ def gate_traces(
         found = given if given.rules else _default_rules(project, name)
         comparison = None
         if any(rule.needs_baseline for rule in found.rules):
-            old = Baseline(find_snapshot(baseline or project.snapshots_dir, name, arm))
+            old = Baseline(find_snapshot(baseline or project.snapshots_dir, name, arm), found.rules)
             comparison = _compared(old, tally, selection)
         reports.append(gate_report(tally, found, comparison))
     if selection.gaps:

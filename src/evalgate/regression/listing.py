@@ -46,7 +46,7 @@ def snapshots_report(project: Project) -> Report:
 
 def _entry(snapshot: Snapshot) -> dict[str, Any]:
     first, taken = snapshot.first, snapshot.record.taken
-    found = summarise(Tally(snapshot.trials()))
+    found = summarise(Tally(snapshot.trials(), for_rules=False))
     return {
         "workflow": first.workflow,
         "variant": first.variant,

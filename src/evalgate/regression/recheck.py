@@ -40,8 +40,7 @@ async def recheck(
     observer: Observer,
 ) -> None:
     """Add the finding to `report`, and its calls to `totals`. The verdict stays as it is."""
-    broken = [case.id for case in failed.cases if case.label == "broke"]
-    chosen = set((broken or [case.id for case in failed.cases if case.suspect])[:MAX_CASES])
+    chosen = set([case.id for case in failed.cases if case.label == "broke"][:MAX_CASES])
     prompts = baseline.snapshot.record.prompts
     if not chosen or not prompts:
         why = "the snapshot holds no prompts" if chosen else "no single case broke"

@@ -41,7 +41,7 @@ async def rescore_baseline(
     A check that cannot be worked out for every trial of a case stays edited for that case.
     """
     rescorer = _Rescorer(system, cases, ask)
-    tally, trials = Tally(), baseline.snapshot.trials()
+    tally, trials = Tally(for_rules=baseline.for_rules), baseline.snapshot.trials()
     while chunk := list(islice(trials, AT_ONCE)):
         for trial in await asyncio.gather(*map(rescorer.rescore, chunk)):
             tally.add(trial)

@@ -36,6 +36,7 @@ class Rounds:
         """Trials go to `on_trial`, which must add them to `tally`; by default, straight there."""
         self._run, self._system, self._tally, self._baseline = run, system, tally, baseline
         self._on_trial = on_trial or tally.add
+        self._answered = False
 
     async def play(self, batch: Iterable[tuple[Case, int]]) -> bool:
         """Run more repeats of some cases, and again what errors. Tell whether to go on."""
@@ -45,17 +46,16 @@ class Rounds:
             for first in [self._next_repeat(case.id)]
             for repeat in range(first, first + count)
         ]
+        planned = bool(jobs)
         errors: set[tuple[str, int]] = set()
-        answered = False
 
         def take(trial: Trial) -> None:
-            nonlocal answered
             if trial.status == "error":
                 errors.add((trial.case.id, trial.repeat))
             elif self._baseline and self._baseline.has_counted(trial):
                 trial = replace(trial, status="error", fault=_COUNTED)
             else:
-                answered = True
+                self._answered = True
             self._on_trial(trial)
 
         for _ in range(1 + ERROR_RETRIES):
@@ -63,7 +63,7 @@ class Rounds:
                 errors.clear()
                 await self._run.execute(jobs, take)
                 jobs = [job for job in jobs if (job.case.id, job.repeat) in errors]
-        return answered and not self._run.stopped
+        return planned and self._answered and not self._run.stopped
 
     async def measure(self, cases: Sequence[Case], repeats: int | None = None) -> None:
         """Run cases as often as a snapshot needs, or `repeats` times. An error ends it."""

@@ -1,10 +1,10 @@
 """`test diff -d`: the same verdict from saved traces, with no model call."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from evalgate.compare import compare, pair
 from evalgate.errors import UsageError
@@ -14,7 +14,7 @@ from evalgate.project.folder import YAML, Project
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.regression.baseline import Baseline
 from evalgate.regression.diff_report import diff_report
-from evalgate.regression.goalposts import DiffOptions, Referee, open_referee
+from evalgate.regression.goalposts import DiffOptions, Goalposts, Referee, open_referee
 from evalgate.regression.sections import joined, title_of, unsettled
 from evalgate.report.model import Report
 from evalgate.runs.options import RunOptions
@@ -47,15 +47,12 @@ async def diff_traces(
             sources, workflow=name, variant=variant, leave_out=own_runs, note=note
         )
         named = not any(Path(source).is_dir() for source in sources)
-        baselines, tallies, notes = _new_trials(referee, selection, named)
-        reports = [
-            await _report(referee, baselines[key], tally, selection.gaps)
-            for key, tally in sorted(tallies.items())
-        ]
+        found, notes = _new_trials(referee, selection, named)
+        reports = [await _report(*sides, selection.gaps) for sides in found.values()]
     if reports:
         report = joined(reports)
         held = ((snapshot.first.workflow, snapshot.first.variant) for snapshot in snapshots)
-        notes += [f"{title_of(*k)} has no new trials." for k in held if k not in tallies]
+        notes += [f"{title_of(*k)} has no new trials." for k in held if k not in found]
     else:
         fix = "The snapshot's own runs do not count. Run the workflow again, then diff."
         report = unsettled("diff", "there are no new trials", selection.gaps or [fix], name or "")
@@ -83,35 +80,41 @@ def require_checked(tally: Tally) -> None:
         )
 
 
+class _Sides(NamedTuple):
+    posts: Goalposts
+    baseline: Baseline
+    new: Tally
+
+
 def _new_trials(
     referee: Referee, selection: Selection, named: bool
-) -> tuple[dict[tuple[str, str], Baseline], dict[tuple[str, str], Tally], list[str]]:
+) -> tuple[dict[tuple[str, str], _Sides], list[str]]:
     """In a folder, a run from before the snapshot says nothing about today's system."""
-    baselines: dict[tuple[str, str], Baseline] = {}
-    tallies: defaultdict[tuple[str, str], Tally] = defaultdict(Tally)
+    found: dict[tuple[str, str], _Sides] = {}
     counted_before = older = 0
     for trial in selection.trials():
         key = trial.workflow, trial.variant
-        if key not in baselines:
-            baselines[key] = Baseline(referee.snapshot(*key))
-        if baselines[key].has_counted(trial):
+        if key not in found:
+            posts = referee.goalposts(trial.workflow)
+            found[key] = _Sides(posts, Baseline(referee.snapshot(*key), posts.rules), Tally())
+        _, baseline, new = found[key]
+        if baseline.has_counted(trial):
             counted_before += 1
-        elif not named and 0 < trial.started < baselines[key].snapshot.record.taken:
+        elif not named and 0 < trial.started < baseline.snapshot.record.taken:
             older += 1
         else:
-            tallies[key].add(trial)
+            new.add(trial)
     reasons = (counted_before, "whose replies the snapshot holds"), (older, "from before it")
     notes = [f"Left out: {counted(n, 'trial')} {why}." for n, why in reasons if n]
-    return baselines, tallies, notes
+    return {key: sides for key, sides in sorted(found.items()) if sides.new.cases}, notes
 
 
-async def _report(referee: Referee, baseline: Baseline, tally: Tally, gaps: list[str]) -> Report:
-    require_checked(tally)
-    posts = referee.goalposts(tally.workflow)
-    posts.restore_labels(baseline.tally, tally)
+async def _report(posts: Goalposts, baseline: Baseline, new: Tally, gaps: list[str]) -> Report:
+    require_checked(new)
+    posts.restore_labels(baseline.tally, new)
     if posts.loaded and not posts.revision:
-        await rescore_if_edited(baseline, tally, posts.loaded)
-    comparison = compare(baseline.tally, tally, posts.settings(baseline))
+        await rescore_if_edited(baseline, new, posts.loaded)
+    comparison = compare(baseline.tally, new, posts.settings(baseline))
     report = diff_report(baseline, comparison, posts.rules, gaps)
     report.notes += posts.notes
     return report
