@@ -3,9 +3,10 @@
 import shutil
 import tempfile
 from codecs import BOM_UTF8
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, groupby
 from typing import IO, Any, TypeVar
 
 import msgspec
@@ -17,7 +18,7 @@ Note = Callable[[str], None]
 T = TypeVar("T")
 
 LINE_LIMIT_MB = 256
-BLOCK_BYTES = 2 * MEGABYTE
+BLOCK_BYTES = 64 * 1024  # small enough to stay in the processor's cache
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -38,10 +39,6 @@ class Lines:
     @property
     def first_line(self) -> bytes:
         return self.head.lstrip().partition(b"\n")[0]
-
-    @property
-    def is_one_block(self) -> bool:
-        return len(self.head) < BLOCK_BYTES - len(BOM_UTF8)
 
     def _next_block(self) -> bytes:
         block = self._file.read(BLOCK_BYTES)
@@ -96,19 +93,18 @@ class Lines:
         """
         with self.rewindable():
             last_block: dict[str, int] = {}
-            for index, block in enumerate(() if self.is_one_block else self.blocks()):
+            for index, block in enumerate(self.blocks()):
                 last_block.update(dict.fromkeys(keys(block), index))
-            groups: dict[str, list[T]] = {}
+            closing: defaultdict[int, list[str]] = defaultdict(list)
+            for name, index in last_block.items():
+                closing[index].append(name)
+            groups: defaultdict[str, list[T]] = defaultdict(list)
             first = 1
             for index, block in enumerate(self.blocks()):
-                for item in decode(block, first):
-                    if (name := key(item)) in groups:
-                        groups[name].append(item)
-                    else:
-                        groups[name] = [item]
+                for name, items in groupby(decode(block, first), key):
+                    groups[name] += items
                 first += block.count(b"\n")
-                for name in [name for name in groups if last_block.get(name, 0) <= index]:
-                    yield groups.pop(name)
+                yield from (groups.pop(name) for name in closing.pop(index, ()) if name in groups)
             yield from groups.values()
 
 
