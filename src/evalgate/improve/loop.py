@@ -1,0 +1,102 @@
+"""`advanced improve WORKFLOW`: baseline, attribute, propose, validate, gate, audit."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from evalgate.errors import UsageError
+from evalgate.files.text import shown
+from evalgate.improve.acceptance import check_rules, decide
+from evalgate.improve.arena import Arena
+from evalgate.improve.audit import Audit, audit_report, plan_report
+from evalgate.improve.candidate import Candidate
+from evalgate.improve.final import gather_evidence
+from evalgate.improve.journal import Finalist
+from evalgate.improve.options import ImproveOptions
+from evalgate.improve.outputs import publish
+from evalgate.improve.search import Search
+from evalgate.improve.setup import Setup, prepare
+from evalgate.improve.splits import HELD_OUT
+from evalgate.project.folder import Project
+from evalgate.project.workflows import LoadedWorkflow
+from evalgate.report.model import Report
+from evalgate.runner.observer import Observer
+from evalgate.runs.active import open_run
+from evalgate.runs.options import RunOptions
+from evalgate.trials import Trial
+from evalgate.trials.reader import read_trials
+
+
+async def improve_workflow(
+    project: Project,
+    workflow: str | LoadedWorkflow,
+    options: RunOptions,
+    asked: ImproveOptions,
+    observer: Observer,
+) -> Report:
+    """Search for better prompts, or judge the user's. The verdict is `pass` if one is accepted."""
+    setup = prepare(project, workflow, options, asked)
+    if options.dry_run:
+        return plan_report(setup)
+    plan, settings = setup.plan, setup.settings
+    started = datetime.now(UTC)
+    async with open_run(plan, "improve", observer) as run:
+        if settings.proposer and settings.max_proposals and not setup.given:
+            run.check_model(settings.proposer)
+        earlier = list(read_trials([options.resume])) if options.resume else []
+        baseline = Candidate("baseline", setup.targets.prompts)
+        arena = Arena(run, baseline, settings, earlier, observer.note)
+        audit = Audit(setup, started, arena)
+        finalist = arena.journal.finalist
+        if setup.given and not (finalist and finalist.prompts == setup.given.prompts):
+            finalist = _users_finalist(setup, setup.given, arena)
+        elif not finalist:
+            finalist = await _search(setup, arena, audit)
+        if finalist and not run.stopped:
+            _refuse_second_look(setup, finalist, earlier)
+            arena.journal.finalist = finalist
+            arena.save_journal()
+            observer.note(f"Testing the finalist on {len(finalist.held_out):,} held-out cases.")
+            evidence = await gather_evidence(arena, finalist, setup.splits, setup.protected)
+            decision = decide(evidence, settings, plan.workflow.rules, arena.spending)
+            audit.gated = finalist, evidence, decision
+        report = audit_report(audit, run)
+    publish(report, setup.output_dir, apply=asked.apply)
+    return report
+
+
+async def _search(setup: Setup, arena: Arena, audit: Audit) -> Finalist | None:
+    splits = setup.splits
+    search = Search(arena, splits.train, splits.validation, setup.settings)
+    if not await search.look():
+        return None
+    check_rules(setup.plan.workflow.rules, arena.trials_of(arena.baseline))
+    shares = setup.shares(arena.affordable)
+    await search.run(shares)
+    race = search.race
+    audit.entries, audit.search_ended = race.entries, search.ended
+    audit.nothing_to_fix = search.is_done and race.leader is arena.baseline
+    if race.leader is arena.baseline:
+        return None
+    held_out = [case.id for case in splits.held_out[: shares.held_out]]
+    searched = [case.id for case in search.searched]
+    leader = race.leader
+    return Finalist(leader.origin, leader.prompts, held_out, searched, setup.repeats, race.entries)
+
+
+def _users_finalist(setup: Setup, candidate: Candidate, arena: Arena) -> Finalist:
+    splits, shares = setup.splits, setup.shares(arena.affordable)
+    held_out = [case.id for case in splits.held_out[: shares.held_out]]
+    searched = [
+        c.id for cases in (splits.train, splits.validation) for c in cases[: shares.validation]
+    ]
+    return Finalist("user", candidate.prompts, held_out, searched, setup.repeats)
+
+
+def _refuse_second_look(setup: Setup, finalist: Finalist, earlier: Sequence[Trial]) -> None:
+    """Resuming must not become a way to try candidates until one is lucky."""
+    known = setup.plan.systems[0].variant, Candidate(finalist.origin, finalist.prompts).name
+    for trial in earlier:
+        if setup.splits.names.get(trial.case.id) == HELD_OUT and trial.variant not in known:
+            assert setup.plan.options.resume
+            problem = "this run has used its held-out cases on another candidate. Start a new run."
+            raise UsageError(problem, shown(setup.plan.options.resume))
