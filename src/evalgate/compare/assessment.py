@@ -50,7 +50,7 @@ class Assessed:
 
     @property
     def batch(self) -> Ints:
-        """More repeats for each case. One that keeps erring must be seen to, like one that broke."""
+        """More repeats for each case. One that keeps erring is confirmed like one that broke."""
         return np.maximum(self.worst.batch, self.best.batch)
 
 

@@ -21,7 +21,7 @@ from evalgate.trials import (
     SystemRecord,
     Trial,
 )
-from evalgate.trials.record import SnapshotRecord
+from evalgate.trials.record import Prompts, SnapshotRecord
 from evalgate.trials.writer import TraceWriter
 from evalgate.values import digest, to_json
 
@@ -35,7 +35,7 @@ class Draft:
     def __init__(self) -> None:
         self.tally = Tally(for_rules=False)
         self.runs: set[str] = set()
-        self.prompts: dict[str, tuple[str, str | None]] = {}
+        self.prompts: Prompts | None = None
         self._newest: Trial | None = None
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         self._index = array("q")  # for each trial: row, repeat, offset

@@ -51,7 +51,7 @@ class Goalposts:
         then, now = self.loaded.workflow, today.workflow
         kept: dict[str, object] = {"always_run": then.always_run, "rules": ()}
         if all(check.step in (None, *(step.id for step in now.steps)) for check in then.checks):
-            kept |= {"checks": then.checks, "judge_model": then.judge_model}
+            kept |= {"checks": then.checks, "judge_model": then.judge_model or then.model}
             if _final_checks(then) != _final_checks(now):
                 self.notes.append(f"The checks have changed; those of {self.revision} were used.")
         return replace(today, workflow=now.model_copy(update=kept))

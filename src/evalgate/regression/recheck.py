@@ -13,9 +13,9 @@ from evalgate.runner.system import System, build_system
 from evalgate.runs.active import open_run
 from evalgate.runs.plan import Plan, check_cases
 from evalgate.spec import Variant
+from evalgate.trials.record import Prompts
 
 MAX_CASES = 20
-Prompts = dict[str, tuple[str, str | None]]
 _FINDINGS = {
     "your change": "Your change to the prompts broke them.",
     "provider drift": "The provider drifted: the very system of the snapshot now fails too.",
@@ -25,9 +25,10 @@ _FINDINGS = {
 }
 
 
-def prompts_of(system: System) -> Prompts:
+def prompts_of(plan: Plan, system: System) -> Prompts:
     steps = (stage.step for stage in system.stages if stage.model)
-    return {step.id: (system.system_prompts[step.id], step.prompt) for step in steps}
+    texts = {step.id: (system.system_prompts[step.id], step.prompt) for step in steps}
+    return Prompts(texts, _with_prompts(plan, system, texts).record.digest)
 
 
 async def recheck(
@@ -41,8 +42,8 @@ async def recheck(
 ) -> None:
     """Add the finding to `report`, and its calls to `totals`. The verdict stays as it is."""
     chosen = set([case.id for case in failed.cases if case.label == "broke"][:MAX_CASES])
-    prompts = baseline.snapshot.record.prompts
-    if not chosen or not prompts:
+    prompts = baseline.snapshot.record.recheck
+    if not chosen or not prompts or not prompts.steps:
         why = "the snapshot holds no prompts" if chosen else "no single case broke"
         report.notes.append(f"Nothing was rechecked: {why}.")
         return
@@ -51,7 +52,7 @@ async def recheck(
     left = None if budget is None else max(0.0, budget - (totals.usage.cost_usd or 0.0))
     options = replace(plan.options, trace=None, resume=None, max_budget_usd=left)
     try:
-        old = _with_prompts(plan, system, prompts)
+        old = _with_prompts(plan, system, prompts.steps)
         tally = declared(old, cases)
         check_cases(old, cases)
         again = replace(plan, systems=[old], cases=cases, options=options)
@@ -70,9 +71,9 @@ async def recheck(
     elif len(still) * 2 < len(results):
         cause = "your change"
     else:
-        same = old.record.digest == baseline.snapshot.first.system.digest
+        same = old.record.digest == prompts.system
         cause = "provider drift" if same and not old.record.opaque else "not the prompts"
-    if cause == "your change" and old.record.prompts == system.record.prompts:
+    if cause == "your change" and prompts.steps == prompts_of(plan, system).steps:
         cause = "passing fault"
     tried = f"With the snapshot's prompts, {len(still)} of {len(results)} broken cases still fail"
     text = f"{tried} ({listed(still)})." if still else f"{tried}."
@@ -81,7 +82,7 @@ async def recheck(
     report.data["recheck"] = {"cause": cause, "still_broken": still, "cases": results}
 
 
-def _with_prompts(plan: Plan, system: System, prompts: Prompts) -> System:
+def _with_prompts(plan: Plan, system: System, prompts: dict[str, tuple[str, str | None]]) -> System:
     """Return today's system with the snapshot's prompts."""
     steps = []
     for step in (stage.step for stage in system.stages):

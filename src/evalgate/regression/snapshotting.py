@@ -63,7 +63,7 @@ async def snapshot_workflow(
                     stopped = f"{title_of(name, system.variant)}: no snapshot was written"
                     reports.append(unsettled("snapshot", stopped, ["The run is incomplete."], name))
                     continue
-                draft.prompts = prompts_of(system)
+                draft.prompts = prompts_of(plan, system)
                 reports.append(save_snapshot(project, draft, baseline, plan.loaded))
     report = with_run(joined(reports), run)
     if any(r.data.get("needs_accept") for r in reports) and run.trace != "-":

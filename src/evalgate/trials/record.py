@@ -107,14 +107,20 @@ class SystemRecord(Record):
     opaque: bool = False  # it runs code or services whose changes no digest can see
 
 
+class Prompts(Record):
+    """What `--recheck` needs to run a snapshot's system again."""
+
+    steps: dict[str, tuple[str, str | None]]  # each model step's system prompt and template
+    system: str  # the digest of the system once these are put back
+
+
 class SnapshotRecord(Record):
     """What a snapshot knows beside its trials. Only its first line holds this."""
 
     runs: list[str]  # the ids of the runs that it was made from
     best: float  # the best pass rate surely reached since the last `--accept`
     taken: float = 0.0  # when its newest trial started
-    # For `--recheck`: each model step's system prompt and its template, by step id.
-    prompts: dict[str, tuple[str, str | None]] = {}
+    recheck: Prompts | None = None
 
 
 class Trial(Record):
