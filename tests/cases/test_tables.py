@@ -26,6 +26,7 @@ def contents(cases):
         "Exported,2026-01-02\nBy,a script\n\n" + CLEAN,
         "```csv\n" + CLEAN + "```\n",
         CLEAN.replace("input,expected,first_name", " INPUT ,Expected,First Name"),
+        CLEAN.replace("input,expected,first_name", "Input,ExpectedOutput,FirstName"),
         CLEAN.replace("Late?", "input,expected,first_name\nLate?"),
         'input, expected, first_name\n"Half of 3, please?", 1.5, Łucja\nLate?, no, Bo',
         "input;expected;first_name\nHalf of 3, please?;1.5;Łucja\nLate?;no;Bo\n",

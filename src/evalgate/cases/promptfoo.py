@@ -95,5 +95,5 @@ def _check(kind: str, value: Any, threshold: float | None) -> dict[str, Any]:
         case "answer-relevance":
             return {"type": "relevance", "threshold": threshold}
         case "context-faithfulness":
-            return {"type": "groundedness", "threshold": threshold}
+            return {"type": "groundedness", "column": "context", "threshold": threshold}
     return {"type": "judge", "rubric": value, "threshold": threshold}

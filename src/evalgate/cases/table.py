@@ -32,7 +32,7 @@ class Table:
 def column_name(header: str) -> str:
     """Spell a header as a template would: ` Customer Name` is `customer_name`."""
     name = re.sub(r"[\s-]+", "_", header.strip().strip("\ufeff"))
-    return name if re.fullmatch(r"[a-z][a-z0-9]+([A-Z][a-z0-9]+)+", name) else name.lower()
+    return name if re.fullmatch(r"[a-z][a-z0-9]+([A-Z][a-z0-9]+)+", name) else snake_case(name)
 
 
 def read_table(path: Path, known: Collection[str] = (), sheet: str | None = None) -> Table:
