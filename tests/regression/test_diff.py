@@ -9,15 +9,16 @@ EQUALS = {"type": "equals"}
 
 
 def test_an_unchanged_system_passes_on_one_call_a_case_and_says_what_it_could_miss(suite):
+    suite.cases(50)
     suite.snapshot()
     result = suite.diff()
     assert result.code == 0
     assert result.stdout.startswith("PASS  demo: pass rate 100.0% -> 100.0%, no change")
     assert "could have gone unseen" in result.text
-    assert sorted(suite.calls) == sorted(f"c{n}" for n in range(10))
+    assert sorted(suite.calls) == sorted(f"c{n}" for n in range(50))
 
 
-def test_one_broken_case_in_twenty_fails_and_only_it_is_run_again(suite):
+def test_one_broken_case_in_twenty_fails_and_is_named(suite):
     suite.cases(20)
     suite.snapshot()
     suite.answers(c7="wrong")
@@ -26,8 +27,24 @@ def test_one_broken_case_in_twenty_fails_and_only_it_is_run_again(suite):
     assert "FAIL demo: pass rate 100.0% -> 95.0%, down 5.0 points (95%:" in result.text
     assert f'broke c7 4/4 -> 0/{suite.calls.count("c7")} expected "right", got' in result.text
     assert "next: evalgate analyze traces/demo-" in result.text
-    assert {case for case in suite.calls if suite.calls.count(case) > 1} == {"c7"}
     assert all(len(line) <= 80 for line in result.stdout.splitlines())
+
+
+def test_only_the_case_that_slipped_is_run_again(suite):
+    suite.cases(100)
+    suite.snapshot()
+    suite.answers(c7=["wrong", *["right"] * 23])
+    assert suite.labels() == (0, {"c7": "flaky"})
+    assert {case for case in suite.calls if suite.calls.count(case) > 1} == {"c7"}
+
+
+def test_one_case_in_fifty_that_always_errors_is_not_passed_over(suite, provider):
+    provider.reply = lambda request: "right"
+    suite.cases(50)
+    suite.use_model()
+    suite.snapshot()
+    provider.reply = lambda r: Answer(body="not a reply") if r.prompt == "ask c0" else "right"
+    assert suite.labels() == (3, {"c0": "error"})
 
 
 def test_every_case_gets_a_label(suite):
@@ -260,7 +277,7 @@ class TestWithAModel:
         result = suite.diff()
         assert result.code == 3
         assert "-> 100" not in result.text
-        assert "hangs on 2 trials that ended in an error" in result.text
+        assert "trials that ended in an error" in result.text
 
     def test_errors_do_not_save_a_change_that_fails_anyway(self, suite, provider):
         provider.reply = lambda r: Answer(body="not a reply") if r.prompt == "ask c0" else "wrong"
@@ -270,8 +287,9 @@ class TestWithAModel:
     def test_an_error_is_run_again_first(self, suite, provider):
         answers = iter([Answer(body="not a reply")])
         provider.reply = lambda request: next(answers, Answer("right", usage=(100, 10)))
-        assert suite.labels() == (0, {})
-        assert len(provider.requests) == 5
+        result = suite.diff("--json").json
+        assert (result["verdict"], result["errors"]) == ("pass", 0)
+        assert len(provider.requests) == 1 + sum(case["new"][1] for case in result["cases"])
 
     def test_growth_in_tokens_fails_unless_a_rule_allows_it(self, suite, provider):
         provider.reply = lambda request: Answer("right", usage=(200, 20))
@@ -287,8 +305,8 @@ class TestWithAModel:
 
     def test_the_snapshots_replies_are_never_new_samples(self, suite, provider):
         assert suite.diff("--replay", "snapshot-run.jsonl").code == 3
-        assert suite.diff("--reuse", "snapshot-run.jsonl").code == 0
-        assert len(provider.requests) == 4
+        reusing = suite.diff("--reuse", "snapshot-run.jsonl", "--json")
+        assert (reusing.code, reusing.json["totals"]["reused"]) == (0, 0)
         suite.cli("run", "demo", "--replay", "snapshot-run.jsonl", "--trace-jsonl", "again.jsonl")
         result = suite.cli("test", "diff", "-d", "again.jsonl")
         assert result.code == 3

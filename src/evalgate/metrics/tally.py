@@ -13,6 +13,7 @@ from evalgate.trials import Call, Trial
 from evalgate.values import shorten
 
 REASON_WIDTH = 140
+ERROR_WIDTH = 400  # an error's message ends with its fix
 # `own_tokens` and `own_cost` leave out judges. `skipped` holds a 0 for each check not reached.
 Kind = Literal[
     "pass", "score", "skipped", "metric", "tokens", "cost", "own_tokens", "own_cost", "seconds"
@@ -111,7 +112,7 @@ class Tally:
         if trial.status == "error":
             key = sys.intern(trial.run.id), row, trial.repeat
             case.errors += key not in self.errors
-            self.errors[key] = sys.intern(shorten(trial.reason, REASON_WIDTH))
+            self.errors[key] = sys.intern(shorten(trial.reason, ERROR_WIDTH))
             return
         self._add_checks(row, trial)
         self._add_outcome(row, trial)

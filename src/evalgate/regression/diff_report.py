@@ -114,7 +114,7 @@ def _case_rows(
         named = leads if label == "flaky" else [case for case in cases if case.label == label]
         shown = named[: MAX_ROWS if label == "broke" else MAX_ROWS // 2]
         for case in shown:
-            reason = case.reason if label != "fixed" else ""
+            reason = shorten(case.reason, 100) if label != "fixed" else ""
             yield [label, shorten(case.id, 40), _results(case), reason]
         if rest := counts[label] - len(shown):
             how_many = f"{rest:,} more" if shown else counted(rest, "case")

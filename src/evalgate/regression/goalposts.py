@@ -7,6 +7,7 @@ from pathlib import Path
 
 from evalgate.compare import Settings
 from evalgate.errors import UsageError
+from evalgate.files.text import shown
 from evalgate.metrics import Tally
 from evalgate.metrics.names import stem_of
 from evalgate.project.folder import Project
@@ -81,9 +82,13 @@ class Referee:
     def _source(self) -> Path:
         return self.options.baseline or self.project.snapshots_dir
 
+    @property
+    def source_name(self) -> str:
+        committed = self.revision and not self.options.baseline
+        return f"{self.options.against}:snapshots" if committed else shown(self._source)
+
     def snapshot(self, workflow: str, variant: str) -> Snapshot:
-        name = f"{self.revision.name}:snapshots" if self.revision else ""
-        return find_snapshot(self._source, workflow, variant, "" if self.options.baseline else name)
+        return find_snapshot(self._source, workflow, variant, self.source_name)
 
     def snapshots(self, workflow: str | None, variant: str | None) -> list[Snapshot]:
         """Return the snapshots of one workflow or variant, or of any."""

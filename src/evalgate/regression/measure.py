@@ -147,15 +147,15 @@ def case_sections(tally: Tally, title: str = "") -> list[Section]:
     errors = tally.error_reasons()
     repeated = any(case.trials > 1 for case in tally.cases)
     rows = []
-    for status in ("failed", "error"):
+    for status, most in (("failed", MAX_ROWS), ("error", 3)):  # errors mostly share a cause
         cases = [case for case in tally.cases if _status(case) == status]
         cases.sort(key=lambda case: (case.passed / case.trials, case.id))
-        for case in cases[:MAX_ROWS]:
+        for case in cases[:most]:
             share = [f"{case.passed}/{case.trials}"] if repeated else []
             reason = case.reason if case.failed else errors[case.id]
             rows.append([status, shorten(case.id, 32), *share, reason])
-        if len(cases) > MAX_ROWS:
-            rows.append([status, f"{len(cases) - MAX_ROWS:,} more", *[""] * repeated, ""])
+        if len(cases) > most:
+            rows.append([status, f"{len(cases) - most:,} more", *[""] * repeated, ""])
     return [Section(title=title, rows=rows)] if rows else []
 
 

@@ -51,7 +51,8 @@ class Rounds:
 
         def take(trial: Trial) -> None:
             if trial.status == "error":
-                errors.add((trial.case.id, trial.repeat))
+                if not trial.fault or trial.fault.kind != "replay_miss":
+                    errors.add((trial.case.id, trial.repeat))
             elif self._baseline and self._baseline.has_counted(trial):
                 trial = replace(trial, status="error", fault=_COUNTED)
             else:

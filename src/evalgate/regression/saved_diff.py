@@ -18,7 +18,6 @@ from evalgate.regression.goalposts import DiffOptions, Goalposts, Referee, open_
 from evalgate.regression.sections import joined, title_of, unsettled
 from evalgate.report.model import Report
 from evalgate.runs.options import RunOptions
-from evalgate.spec import DEFAULT_VARIANT
 from evalgate.trials.lines import Note, no_note
 from evalgate.trials.selection import Selection, select_runs
 from evalgate.values import counted
@@ -41,7 +40,9 @@ async def diff_traces(
     with open_referee(project, diff) as referee:
         snapshots = referee.snapshots(name, variant)
         if not snapshots:
-            referee.snapshot(name or "WORKFLOW", variant or DEFAULT_VARIANT)  # raises
+            wanted = f" of {title_of(name, variant or '')}" if name else ""
+            fix = "Take one with `evalgate test snapshot -d traces`, and commit it."
+            raise UsageError(f"there is no snapshot{wanted}. {fix}", referee.source_name)
         own_runs = {run for snapshot in snapshots for run in snapshot.record.runs}
         selection = select_runs(
             sources, workflow=name, variant=variant, leave_out=own_runs, note=note
