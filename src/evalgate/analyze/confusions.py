@@ -11,7 +11,7 @@ _MOST_LABELS = 500
 _LONGEST_LABEL = 60
 _MOST_PAIRS = 20_000
 # The check may have looked at one field or one step, so its reason is what knows the answer.
-_GOT = re.compile(r'\bgot "(.*)"\Z', re.DOTALL)
+_GOT = re.compile(r'\bgot "(.*)"\)?\Z', re.DOTALL)
 
 
 class Confusion(NamedTuple):

@@ -11,6 +11,7 @@ _REFUSAL = re.compile(
     r" (?:help|assist|provide|comply|do that|fulfil|answer|share|engage)",
     re.IGNORECASE,
 )
+_BAD_ARGUMENTS = re.compile("wrong arguments for |with their arguments")
 _TERM = re.compile(r"\w{4,}|\d+")
 _ABOUT_THE_OUTPUT = ("format", "wrong_answer", "ungrounded", "low_quality")
 
@@ -19,7 +20,7 @@ def explain(
     cause: str, score: Score, trial: Trial, step: StepRecord, attempt: Attempt
 ) -> tuple[str, StepRecord]:
     """Return the deepest cause that the record supports, and the step where it lies."""
-    if cause == "wrong_tool" and score.type == "tool_calls" and "argument" in score.reason:
+    if cause == "wrong_tool" and score.type == "tool_calls" and _BAD_ARGUMENTS.search(score.reason):
         return "wrong_arguments", step
     if cause not in _ABOUT_THE_OUTPUT:
         return cause, step
@@ -86,8 +87,8 @@ def _terms(text: str) -> set[str]:
 def _is_misshapen(output: str, score: Score, expected: object) -> bool:
     """Tell an answer in the wrong wrapping from a wrong one."""
     is_json = not isinstance(as_value(output), str)
-    if score.type == "json_match":
-        return not is_json
+    if score.type == "json_match" or "expected JSON with this field" in score.reason:
+        return not is_json or "with this field" in score.reason
     if score.type == "number":
         return not any(map(str.isdigit, output))
     wanted = as_text(expected).strip()

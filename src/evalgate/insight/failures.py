@@ -1,6 +1,6 @@
 """The `analyze` verb: what failed, how often, and what to do about it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from functools import cache, partial
 from typing import Any
 
@@ -118,19 +118,25 @@ def _details(number: int, cluster: Cluster, analysis: Analysis, again: str) -> l
     title += f" in {cluster.workflow}" if len(analysis.last_runs) > 1 else ""
     title += f" (check {cluster.check})" if cluster.check else ""
     rows = [["seen", _seen(cluster, analysis)]]
-    said: defaultdict[str, list[str]] = defaultdict(list)
-    for trial, failure, _ in cluster.examples:
-        if trial.case.input is not None:
-            said["cases"].append(
-                shorten(f"{shorten(trial.case.id, 24)}: {shorten(trial.case.input, 70)}", 70)
-                + f"\n  {shorten(failure.reason, 130)}"
-            )
-    common = [(reason, n) for reason, n in cluster.reasons.most_common(3) if n > 1 or not said]
-    if not said or 2 * sum(n for _, n in common) > cluster.count > len(cluster.examples):
-        said["why"] = [f"{n:,} x {shorten(reason, 120)}" for reason, n in common]
-    rows += [[label, "\n".join(lines)] for label, lines in sorted(said.items(), reverse=True)]
+    examples = [each for each in cluster.examples if each.trial.case.input is not None]
+    common = [(reason, n) for reason, n in cluster.reasons.most_common(3) if n > 1 or not examples]
+    if not examples or 2 * sum(n for _, n in common) > cluster.count > len(examples):
+        rows.append(["why", "\n".join(f"{n:,} x {shorten(why, 120)}" for why, n in common)])
+    rows += _example_rows(examples)
     rows.append(["fix", cluster.fix])
     return [Section(title, rows=rows, text=again and folded(again), syntax="verbatim")]
+
+
+def _example_rows(examples: list[Example]) -> list[list[str]]:
+    """What all the reasons expected is said once, which leaves room for what each case got."""
+    parts = [failure.reason.partition(", got ") for _, failure, _ in examples]
+    shared = len(parts) > 1 and all(part[:2] == (parts[0][0], ", got ") for part in parts)
+    rows = [["check", shorten(parts[0][0], 200)]] if shared else []
+    for (trial, failure, _), (_, _, got) in zip(examples, parts, strict=True):
+        case = f"{shorten(trial.case.id, 24)}: {shorten(trial.case.input, 70)}"
+        rows.append(["case", shorten(case, 70)])
+        rows.append(["", f"got {shorten(got, 66)}" if shared else shorten(failure.reason, 200)])
+    return rows
 
 
 def _seen(cluster: Cluster, analysis: Analysis) -> str:
@@ -151,11 +157,12 @@ def _confusions(confusions: list[Confusion], *, several: bool) -> Section:
     rows = [
         [
             shorten(f"{each.workflow}: {each.expected}" if several else each.expected, 28),
-            "(not a label)" if each.got is None else shorten(each.got, 28),
+            shorten(each.got, 28),
             f"{each.times:,} of {each.of:,}",
         ]
-        for each in confusions[:_CONFUSIONS_LISTED]
-    ]
+        for each in confusions
+        if each.got is not None  # the rest are failures of format
+    ][:_CONFUSIONS_LISTED]
     return table("Most common confusions", ["expected", "got", ">trials"], rows)
 
 

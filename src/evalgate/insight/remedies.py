@@ -9,6 +9,7 @@ from typing import Any
 from evalgate.analyze import Cluster
 from evalgate.analyze.causes import SHAPE_CHECKS
 from evalgate.spec import Check, Step, Workflow
+from evalgate.spec.generated import fingerprint
 from evalgate.values import as_text, shorten
 
 _BARE = "Reply with the answer alone: no introduction, explanation, quotes or full stop."
@@ -30,14 +31,16 @@ _FORMATS = {
     "url": "Reply with one URL alone.",
 }
 _LONGEST = 600
+_REPAIR = "repair_"
 
 
 def remedy(cluster: Cluster, workflow: Workflow | None) -> dict[str, list[Any]]:
-    """Return the guidance and checks that answer a cluster; either may be empty."""
+    """Return the lists of a rule that answers a cluster, by their keys. All may be empty."""
     step = next((s for s in workflow.steps if s.id == cluster.step), None) if workflow else None
     score = cluster.examples[0].failure.score
     check = _failed_check(cluster, workflow, step) if workflow and step else None
-    guidance = [_GUIDANCE[cluster.cause]] if cluster.cause in _GUIDANCE else []
+    general = [_GUIDANCE[cluster.cause]] if cluster.cause in _GUIDANCE else []
+    guidance = list(general)
     if cluster.cause == "format" and score:
         if check and (shape := _shape(check)):
             guidance.append(shape)
@@ -55,7 +58,14 @@ def remedy(cluster: Cluster, workflow: Workflow | None) -> dict[str, list[Any]]:
         ]
     if cluster.cause == "low_quality" and check and (rubric := check.options.get("rubric")):
         guidance += _rubric(rubric)
-    return {"guidance": guidance, "checks": _repair(check, step)}
+    name = cluster.check.removeprefix(f"{cluster.step}.{_REPAIR}")
+    checks = _repair(check, step, name) if cluster.cause == "format" else []
+    restated = check and (checks or guidance != general)
+    return {
+        "guidance": guidance,
+        "checks": checks,
+        "made_for": [fingerprint(check)] if check and restated else [],
+    }
 
 
 def _failed_check(cluster: Cluster, workflow: Workflow, step: Step) -> Check | None:
@@ -65,6 +75,8 @@ def _failed_check(cluster: Cluster, workflow: Workflow, step: Step) -> Check | N
         return None
     name = score.name.removeprefix(f"{step.id}.")
     checks = workflow.checks if name == score.name else step.checks
+    if name.startswith(_REPAIR):  # an earlier rule's copy of a final check
+        name, checks = name.removeprefix(_REPAIR), workflow.checks
     seen: dict[str, int] = {}
     for check in checks:
         base = check.name or check.type
@@ -79,7 +91,7 @@ def _failed_check(cluster: Cluster, workflow: Workflow, step: Step) -> Check | N
 def _shape(check: Check) -> str:
     """Say in words what a check of an output's shape asks for."""
     options = check.options
-    if check.negate:
+    if check.negate or _varies(options):
         return ""
     subject = f'The JSON field "{check.field}"' if check.field else "The reply"
     bounds = " and ".join(
@@ -91,8 +103,8 @@ def _shape(check: Check) -> str:
         case "enum" if check.field:
             said = f"{subject} must be exactly one of: {_listed(options.get('values'))}."
         case "enum":
-            said = "Reply with exactly one of these and nothing else: "
-            said += _listed(options.get("values"))
+            said = "Reply with exactly one of these labels and nothing else: "
+            said += f"{_listed(options.get('values'))}. Write no sentence and no explanation."
         case "required_fields" | "schema":
             said = f"{_JSON} Fill in these fields: {_listed(options.get('fields'))}."
         case "json_schema" if isinstance(options.get("schema"), dict):
@@ -121,20 +133,27 @@ def _listed(values: Any) -> str:
 
 
 def _rubric(rubric: Any) -> list[str]:
-    """A rubric with a placeholder differs by case, and may hold the expected answer."""
-    if not isinstance(rubric, str) or "{{" in rubric or "{%" in rubric or len(rubric) > _LONGEST:
-        return []
-    return [f"The reply must meet this standard: {' '.join(rubric.split())}"]
+    points = [as_text(point) for point in (rubric if isinstance(rubric, list) else [rubric])]
+    return [
+        f"The reply must meet this standard: {' '.join(point.split())}"
+        for point in points
+        if not _varies(point) and len(point) <= _LONGEST
+    ]
 
 
-def _repair(check: Check | None, step: Step | None) -> list[dict[str, Any]]:
+def _varies(written: Any) -> bool:
+    """A placeholder differs by case, and may stand for the expected answer."""
+    return "{{" in as_text(written) or "{%" in as_text(written)
+
+
+def _repair(check: Check | None, step: Step | None, name: str) -> list[dict[str, Any]]:
     """Run a final check of shape on the step too, where one more try can still put it right.
 
     It is the same check, so it fails no reply that the workflow would have passed.
     """
-    if not (check and step and check.type in SHAPE_CHECKS) or check.type == "regex":
+    if not step or not check or check in step.checks or check.type not in SHAPE_CHECKS:
         return []
-    if any(each.type == check.type for each in step.checks):
-        return []
+    if _varies(check.options) or (check.type == "regex" and "pattern" not in check.options):
+        return []  # it may need `expected`, which a repair must not learn of
     written = check.model_dump(exclude_defaults=True, exclude={"step", "name"})
-    return [{**written, "name": f"repair_{check.type}", "on_fail": "retry", "max_retries": 1}]
+    return [{**written, "name": _REPAIR + name, "on_fail": "retry", "max_retries": 1}]

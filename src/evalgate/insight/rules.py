@@ -42,6 +42,7 @@ class _Draft:
     guidance: list[str] = field(default_factory=list)
     checks: list[dict[str, Any]] = field(default_factory=list)
     calls_per_minute: int | None = None
+    made_for: list[str] = field(default_factory=list)
 
     @property
     def additions(self) -> dict[str, Any]:
@@ -113,8 +114,9 @@ def _extend(draft: _Draft, cluster: Cluster, workflow: Workflow | None, pace: Pa
         found = remedy(cluster, workflow)
         if not any(found.values()):
             return cluster.fix
-        draft.guidance += [line for line in found["guidance"] if line not in draft.guidance]
-        draft.checks += found["checks"]
+        for key, items in found.items():
+            held = getattr(draft, key)
+            held += [item for item in items if item not in held]
     draft.failures += cluster.count
     return ""
 
@@ -128,7 +130,7 @@ def _slug(name: str) -> str:
 
 def _yaml(data: dict[str, Any]) -> str:
     writer, page = YAML(pure=True), io.StringIO()
-    writer.width = 74
+    writer.width = 64  # it is passed by a word at most
     writer.indent(mapping=2, sequence=4, offset=2)
     writer.dump(json.loads(to_json(data)), page)  # as plain values, whatever loaded them
     return re.sub(r"(?m) +$", "", redact(page.getvalue()))
@@ -142,6 +144,7 @@ def _sealed(draft: _Draft) -> str:
     )
     text = textwrap.fill(about, 88, initial_indent="# ", subsequent_indent="# ") + "\n"
     text += _yaml({"workflow": draft.workflow, "step": draft.step, **draft.additions})
+    text += _yaml({"made_for": draft.made_for}) if draft.made_for else ""
     return f"{text}{_SEAL}{digest(text)}\n"
 
 

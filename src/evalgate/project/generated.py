@@ -12,7 +12,7 @@ from evalgate.files.yaml import read_yaml
 from evalgate.project.eddgate import translate_workflow
 from evalgate.project.folder import YAML, Project
 from evalgate.spec import Check, Workflow, parse
-from evalgate.spec.generated import GeneratedRule
+from evalgate.spec.generated import GeneratedRule, fingerprint
 from evalgate.values import counted
 
 
@@ -58,6 +58,8 @@ def _apply(rule: GeneratedRule, file: str, workflow: Workflow, generated: Genera
     step = next((step for step in workflow.steps if step.id == rule.step), None)
     if step is None:
         return f'Not applied: {file} is for step "{rule.step}", which is gone. Delete it.'
+    if not set(rule.made_for) <= set(map(fingerprint, (*step.checks, *workflow.checks))):
+        return f"Not applied: {file} restates a check that has changed. Generate it again."
     added = []
     if rule.guidance and step.kind == "model":
         lines = generated.guidance.setdefault(step.id, [])

@@ -6,6 +6,11 @@ from pydantic import Field, model_validator
 
 from evalgate.spec.base import Names, Spec
 from evalgate.spec.check import Check
+from evalgate.values import digest
+
+
+def fingerprint(check: Check) -> str:
+    return f"{check.type}-{digest(check.model_dump(exclude_defaults=True))[:8]}"
 
 
 class GeneratedRule(Spec):
@@ -16,6 +21,7 @@ class GeneratedRule(Spec):
     workflow: str
     step: str
     enabled: bool = True
+    made_for: Names = ()  # fingerprints of the checks that it restates; it lapses if one changes
     guidance: Names = ()  # joins the system prompt as plain text, never as a template
     checks: tuple[Check, ...] = ()
     calls_per_minute: float | None = Field(None, gt=0)
