@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable
 from contextvars import copy_context
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from evalgate.errors import UsageError, suggest
@@ -25,12 +26,24 @@ def load_object(reference: str, root: Path, place: str = "") -> Any:
     module_name, colon, name = reference.rpartition(":")
     if not (colon and module_name and name):
         raise UsageError(f'"{reference}" should read "module:function".', place)
-    module_name = module_name.removesuffix(".py").replace("/", ".")
+    found: Any = load_module(module_name, root, place)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            advice = suggest(part, (known for known in dir(found) if not known.startswith("_")))
+            raise UsageError(f'"{module_name}" has no "{part}". {advice}', place)
+        found = getattr(found, part)
+    if not callable(found):
+        raise UsageError(f'"{reference}" is not a function or a class.', place)
+    return found
+
+
+def load_module(name: str, root: Path, place: str = "") -> ModuleType:
+    module_name = name.removesuffix(".py").replace("/", ".")
     _enter(root.resolve())
     # Bytecode is checked by the second, so a quick edit could otherwise run the old code.
     wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        found: Any = importlib.import_module(module_name)
+        return importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         absent = isinstance(error, ModuleNotFoundError) and module_name.startswith(
             error.name or "?"
@@ -42,14 +55,6 @@ def load_object(reference: str, root: Path, place: str = "") -> Any:
     finally:
         sys.dont_write_bytecode = wrote_bytecode
         _note_stamps()
-    for part in name.split("."):
-        if not hasattr(found, part):
-            advice = suggest(part, (known for known in dir(found) if not known.startswith("_")))
-            raise UsageError(f'"{module_name}" has no "{part}". {advice}', place)
-        found = getattr(found, part)
-    if not callable(found):
-        raise UsageError(f'"{reference}" is not a function or a class.', place)
-    return found
 
 
 def source_digest(target: Any) -> str:
@@ -112,7 +117,7 @@ def _enter(root: Path) -> None:
 
 
 class _Threads:
-    """A pool of daemon threads: unlike the standard pool's, one that hangs cannot delay our exit."""
+    """A pool of daemon threads: unlike in the standard pool, a hung one cannot delay exit."""
 
     def __init__(self) -> None:
         self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()

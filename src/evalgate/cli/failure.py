@@ -1,20 +1,23 @@
 """Turns whatever ends a command early into one message and an exit code."""
 
-import json
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import typer
 
-from evalgate.cli.streams import emit
+from evalgate.cli.shell import publish
+from evalgate.cli.streams import emit, holds_trials
 from evalgate.errors import EvalgateError, InconclusiveError, UsageError
+from evalgate.report.files import check_paths
+from evalgate.report.model import Report
 from evalgate.report.safe_text import for_terminal
 
 
 @contextmanager
-def reported(*, as_json: bool) -> Iterator[None]:
+def reported(command: str, *, as_json: bool, reports: Sequence[Path]) -> Iterator[None]:
     """Nothing here exits 0 or 1: those are verdicts."""
     try:
         yield
@@ -25,9 +28,16 @@ def reported(*, as_json: bool) -> Iterator[None]:
         message = for_terminal(str(failure))
         with suppress(OSError):
             print(message, file=sys.stderr)
-        if as_json:
-            verdict = "inconclusive" if isinstance(failure, InconclusiveError) else None
-            emit(json.dumps({"verdict": verdict, "error": message}))
+        report = Report(command, message, data={"error": message})
+        if isinstance(failure, InconclusiveError):
+            report.verdict = "inconclusive"
+        else:
+            report.misconfigured = True
+        if as_json and not holds_trials():
+            emit(report.to_json())
+        with suppress(OSError, UsageError):  # an earlier run's files must not speak for this one
+            check_paths(reports)
+            publish(report, reports)
         raise typer.Exit(failure.exit_code) from None
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from functools import wraps
 from importlib import import_module
 from typing import Annotated, Any, NamedTuple
 
@@ -81,7 +82,7 @@ class _LazyCommands(MutableMapping[str, Any]):
             module, _, function = entry.partition(":")
             app = typer.Typer(add_completion=False, rich_markup_mode=None)
             command = getattr(import_module(f"evalgate.cli.{module}"), function)
-            app.command(name)(_reporting_errors(with_flags(command)))
+            app.command(name)(_reporting_errors(name, with_flags(command)))
             self[name] = get_command(app)
         return self._entries[name]
 
@@ -98,14 +99,13 @@ class _LazyCommands(MutableMapping[str, Any]):
         return len(self._entries)
 
 
-def _reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
-    from functools import wraps
-
+def _reporting_errors(name: str, command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
         from evalgate.cli.failure import reported
 
-        with reported(as_json=bool(arguments.get("json"))):
+        reports = arguments.get("reports") or ()
+        with reported(name, as_json=bool(arguments.get("json")), reports=reports):
             command(**arguments)
 
     return guarded

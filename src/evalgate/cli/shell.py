@@ -3,7 +3,8 @@
 import os
 import stat
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import typer
@@ -38,8 +39,6 @@ def drive(verb: Callable[["Observer"], Coroutine[Any, Any, T]], output: OutputOp
 
 def finish(report: "Report", output: OutputOptions) -> NoReturn:
     """Show the report, write its files, and exit with its verdict."""
-    from evalgate.report.files import write_reports
-
     piped_trials = holds_trials()
     if output.json and not piped_trials:
         emit(report.to_json())
@@ -50,8 +49,22 @@ def finish(report: "Report", output: OutputOptions) -> NoReturn:
             emit(_answer(report.answer))
         if not output.quiet or report.exit_code:
             _show(report, on_stderr=output.quiet or piped_trials or report.answer is not None)
-    write_reports(report, output.reports)
+    publish(report, output.reports)
     raise typer.Exit(report.exit_code)
+
+
+def publish(report: "Report", paths: Sequence[Path]) -> None:
+    """Write the report's files and, on GitHub Actions, its summary and annotations."""
+    from evalgate.report.files import write_reports
+
+    write_reports(report, paths)
+    if os.environ.get("GITHUB_ACTIONS") == "true" and (report.verdict or report.exit_code):
+        from evalgate.report import github
+
+        for line in github.annotations(report):
+            print(line, file=sys.stderr)
+        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            github.append_summary(report, Path(summary))
 
 
 def _show(report: "Report", *, on_stderr: bool) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -15,6 +16,7 @@ LIMIT_MB = 16
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 200_000
 MAX_ALIASED_TEXT = 64_000_000
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -28,6 +30,8 @@ def parse_yaml(text: str, file: str) -> Any:
     parser.max_depth = MAX_DEPTH
     try:
         root = parser.compose(text)
+    except MaxDepthExceededError as error:
+        raise UsageError(_TOO_DEEP, f"{file}:{error.problem_mark.line + 1}") from None
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = " ".join(filter(None, (error.context, error.problem))).splitlines()[0]
@@ -49,7 +53,7 @@ class _Builder:
 
     def build(self, node: Node, depth: int) -> Any:
         if depth > MAX_DEPTH:
-            raise self.refuse(f"nested more than {MAX_DEPTH} levels deep. Flatten it.", node)
+            raise self.refuse(_TOO_DEEP, node)
         if id(node) in self.seen:
             self.aliased_values += 1
             self.aliased_text += len(node.value)

@@ -12,6 +12,7 @@ from evalgate.files.yaml import read_yaml
 from evalgate.project.eddgate import translate_workflow
 from evalgate.project.folder import Project
 from evalgate.spec import Case, CasesFile, Role, Step, Variant, Workflow, parse
+from evalgate.usercode import load_module
 
 _COLUMNS = sorted(CasesFile.model_fields.keys() - {"place", "path"})
 
@@ -36,12 +37,22 @@ class LoadedWorkflow:
         if source is None:
             problem = "the workflow has no cases. Add `cases: FILE`, or pass --cases or -i."
             raise UsageError(problem, shown(self.path))
+        if isinstance(source, str) and source.endswith(".py"):
+            source = self._cases_of_module(source)
         if columns:
             file = {"path": source} if isinstance(source, str) else source
             if not isinstance(file, Mapping) or "path" not in file:
                 raise UsageError("--column needs one file of cases. Name it with --cases.")
             source = {**file, **dict(map(_column, columns))}
         return load_cases(source, self.path.parent, self.project.root, self.workflow.place)
+
+    def _cases_of_module(self, file: str) -> list[Case]:
+        root, place = self.project.root, self.workflow.place
+        path = self.find_file(file, place).resolve()
+        if not path.is_relative_to(root):
+            raise UsageError(f"{shown(path)} lies outside the project. Pass --root.", place)
+        module = load_module(path.relative_to(root).as_posix(), root, place)
+        return [value for value in vars(module).values() if isinstance(value, Case)]
 
     def prompt_paths(self, variant: Variant | None = None) -> dict[str, Path]:
         """Return the file of each role's system prompt under a variant."""

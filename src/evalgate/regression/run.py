@@ -3,11 +3,13 @@
 import shlex
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from evalgate.errors import UsageError
 from evalgate.metrics import Tally
 from evalgate.project.folder import Project
 from evalgate.project.memory import recall, remember
+from evalgate.project.rules import own_rules
 from evalgate.project.workflows import LoadedWorkflow
 from evalgate.regression.measure import check_rules, measure_report
 from evalgate.regression.snapshots import next_repeats
@@ -18,8 +20,9 @@ from evalgate.runs.active import open_run
 from evalgate.runs.dry_run import dry_run_report
 from evalgate.runs.options import RunOptions
 from evalgate.runs.plan import Plan, make_plan
-from evalgate.runs.trace_file import create_trace
+from evalgate.runs.trace_file import claim_trace, create_trace
 from evalgate.trials import Trial
+from evalgate.trials.lines import no_note
 from evalgate.values import as_text
 
 
@@ -35,15 +38,17 @@ async def run_workflow(
         return await _run(make_plan(project, workflow, options), observer, gate)
     except UsageError:
         if isinstance(workflow, str) and not options.dry_run:
-            _mark_aborted(project, workflow)
+            _mark_aborted(project, workflow, options)
         raise
 
 
-def _mark_aborted(project: Project, workflow: str) -> None:
+def _mark_aborted(project: Project, workflow: str, options: RunOptions) -> None:
     """Leave an empty trace, so that a gate cannot pass on an older run in this one's place."""
     with suppress(UsageError, OSError):
         name = project.find_workflow(workflow).stem
-        if any(project.traces_dir.glob("*.jsonl")):
+        if options.trace and options.trace != "-" and Path(options.trace).exists():
+            claim_trace(Path(options.trace), project, no_note)
+        elif any(project.traces_dir.glob("*.jsonl")):
             create_trace(project, name)
 
 
@@ -53,8 +58,9 @@ async def _run(plan: Plan, observer: Observer, gate: bool) -> Report:
         raise UsageError("--sample auto needs a snapshot to test against. Use `test diff`.")
     single = options.input is not None
     # Rules are about a whole suite; one input, or one shard, is judged case by case.
-    rules = () if single or plan.shard else workflow.rules
-    check_rules(workflow.rules, workflow)
+    declared = own_rules(plan.project, workflow.name, plan.loaded).rules
+    check_rules(declared, workflow, () if single else plan.all_cases)
+    rules = () if single or plan.shard else declared
     if gate and not single:
         plan.require_checks()
     repeats = options.trials or (1 if single else workflow.trials)
@@ -74,7 +80,7 @@ async def _run(plan: Plan, observer: Observer, gate: bool) -> Report:
 
     async with open_run(plan, "run", observer) as run:
         await run.execute(jobs, on_trial)
-    if plan.shard and workflow.rules and gate:
+    if plan.shard and declared and gate:
         plan.notes.append("The workflow's rules need every shard: use `advanced gate` on them all.")
         gate = False
     report = measure_report(tallies, rules, gate=gate, planned=len(jobs))
@@ -113,13 +119,11 @@ def _jobs(plan: Plan, repeats: int) -> list[Job]:
 
 
 def _add_answer(report: Report, trial: Trial) -> None:
-    """An output that a step's checks blocked is not an answer."""
-    blocked = any(step.status in ("failed", "error") for step in trial.steps)
-    report.answer = "" if blocked else as_text(trial.output)
+    report.answer = "" if trial.blocked else as_text(trial.output)
     steps = [
         {"id": step.id, "status": step.status, "output": step.output, "seconds": step.seconds}
         for step in trial.steps
     ]
-    report.data |= {"output": None if blocked else trial.output, "steps": steps}
+    report.data |= {"output": None if trial.blocked else trial.output, "steps": steps}
     if not trial.scores and trial.status == "passed":
         report.verdict, report.headline = None, f"{trial.workflow}: answered; nothing checked it"

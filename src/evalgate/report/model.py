@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from evalgate.errors import UsageError
 from evalgate.redaction import redact
 from evalgate.trials import Call, Trial, Usage, no_usage
 from evalgate.values import to_json
@@ -70,14 +72,31 @@ class Report(Struct):
     outcomes: list[Outcome] = []
     data: dict[str, Any] = {}  # results for programs; its keys join the top level of the JSON
     answer: str | None = None  # a single input's output, which alone goes to stdout
+    misconfigured: bool = False  # it lists problems with the project, so it exits 2
 
     @property
     def exit_code(self) -> int:
-        return EXIT_CODES[self.verdict]
+        return UsageError.exit_code if self.misconfigured else EXIT_CODES[self.verdict]
+
+    def with_verdict(self) -> list[Outcome]:
+        """Return the outcomes, with at least one of them bad exactly when the exit code is."""
+        bad = ("failed", "error")
+        if not self.exit_code:
+            outcomes = [
+                replace(o, status="skipped") if o.status in bad else o for o in self.outcomes
+            ]
+            return outcomes or [Outcome(self.workflow or "evalgate", self.kind, "passed")]
+        if any(outcome.status in bad for outcome in self.outcomes):
+            return self.outcomes
+        whole = Outcome(self.workflow or "evalgate", self.kind, "error", self.headline)
+        return [
+            replace(whole, status="failed") if self.verdict == "fail" else whole,
+            *self.outcomes,
+        ]
 
     def to_json(self) -> str:
         """Return the report for programs. Sections only repeat `data` for people."""
         fields = msgspec.structs.asdict(self)
-        del fields["sections"]
+        del fields["sections"], fields["misconfigured"]
         data = fields.pop("data")
         return redact(to_json({"format": FORMAT, **fields, **data}).decode())

@@ -14,7 +14,7 @@ from evalgate.processes import narrow_environment
 from evalgate.runner.observer import Observer
 from evalgate.runner.stage import Stage
 from evalgate.runner.system import System
-from evalgate.spec import Config
+from evalgate.spec import Config, Step
 from evalgate.trials import Request, ToolSpec
 
 if TYPE_CHECKING:
@@ -95,38 +95,18 @@ class Services:
             self.toolbox.check(step)
             self.tools[stage] = await self.toolbox.specs(step)
         if stage.model:
-            self.caller.check(stage.model, self.request(stage))
+            self.caller.check(stage.model, request_for(step, self.tools.get(stage, [])))
         if step.retrieve:
             self.retriever.check(step.retrieve.index, step.place)
-        if step.command:
-            narrow_environment(step.env, step.place)
-        if step.http:
-            from evalgate.runner.steps.http import target
-
-            target(step.http)
+        check_variables(step)
         if stage.function:
             self.functions[stage] = await self._started(stage.function, step.place)
-
-    def request(self, stage: Stage, system_prompt: str = "") -> Request:
-        """Return a model step's request, with no messages yet."""
-        step = stage.step
-        return Request(
-            messages=[],
-            system=system_prompt,
-            tools=self.tools.get(stage, []),
-            max_tokens=step.max_tokens,
-            effort=step.effort,
-            thinking=step.thinking,
-            stop=list(step.stop or ()),
-            schema=step.output_schema,
-            params=step.params or {},
-        )
 
     async def _started(self, function: Callable[..., Any], place: str) -> Callable[..., Any]:
         if not inspect.isclass(function):
             return function
         try:
-            adapter = function()
+            adapter: Any = function()
             if hasattr(adapter, "setup"):
                 await usercode.call(adapter.setup)
         except (Exception, SystemExit) as error:
@@ -142,3 +122,27 @@ class Services:
             await usercode.call(adapter.teardown)
         except (Exception, SystemExit) as error:  # the trials are finished, and stand
             self.observer.note(f"{type(adapter).__name__}.teardown: {usercode.describe(error)}")
+
+
+def request_for(step: Step, tools: list[ToolSpec], system_prompt: str = "") -> Request:
+    """Return a model step's request, with no messages yet."""
+    return Request(
+        messages=[],
+        system=system_prompt,
+        tools=tools,
+        max_tokens=step.max_tokens,
+        effort=step.effort,
+        thinking=step.thinking,
+        stop=list(step.stop or ()),
+        schema=step.output_schema,
+        params=step.params or {},
+    )
+
+
+def check_variables(step: Step) -> None:
+    """Refuse a step that names an environment variable which is not set."""
+    narrow_environment(step.env, step.place)
+    if step.http:
+        from evalgate.runner.steps.http import target
+
+        target(step.http)

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from evalgate.checks import Checker, build_checkers
 from evalgate.errors import UsageError
@@ -30,6 +30,13 @@ class Stage:
     @property
     def templates(self) -> list[Template]:
         return [*([self.template] if self.template else []), *_leaves(self.body)]
+
+    @property
+    def reads(self) -> set[str]:
+        """Return the steps whose outputs this one is given."""
+        paths = (path.split(".") for template in self.templates for path in template.paths)
+        named = {path[1] for path in paths if path[0] == "steps" and len(path) > 1}
+        return named | set(self.step.depends_on)
 
     @property
     def identity(self) -> Any:
@@ -74,7 +81,7 @@ def _takes_context(function: Callable[..., Any], step: Step) -> bool:
     if inspect.isclass(function):
         if not hasattr(function, "run"):
             raise UsageError(f'"{step.python}" needs a method run(input, context).', step.place)
-        function, own = function.run, (None,)
+        function, own = cast(Any, function).run, (None,)
     try:
         signature = inspect.signature(function)
     except ValueError:  # a built-in such as `str`

@@ -1,7 +1,7 @@
 """A system under test: one workflow under one variant, ready to run."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,9 +30,17 @@ class System:
     prompts: Mapping[str, str]  # by role
     data: Mapping[str, Any]
     memory: str = ""
+    given: Mapping[str, Any] = field(default_factory=dict)  # outputs of steps that do not run
 
     def with_prompts(self, name: str, prompts: Mapping[str, str]) -> "System":
         return replace(self, variant=name, prompts={**self.prompts, **prompts})
+
+    def only_step(self, step_id: str, given: Mapping[str, Any]) -> "System":
+        """Return one step with its own checks, and these outputs for the steps before it."""
+        stages = tuple(stage for stage in self.stages if stage.step.id == step_id)
+        workflow = self.workflow.model_copy(update={"checks": (), "output": step_id})
+        checklist = Checklist(workflow, stages, self.root, self.judge)
+        return replace(self, workflow=workflow, stages=stages, checklist=checklist, given=given)
 
     def checkers(self, case: Case) -> list[Checker]:
         """Return every check that would score this case."""
@@ -55,7 +63,7 @@ class System:
     @cached_property
     def is_chain(self) -> bool:
         """Whether the steps run one at a time."""
-        return self.workflow.topology != "parallel" or len(self.workflow.levels()) == len(
+        return self.workflow.topology != "parallel" or len(self.workflow.levels()) >= len(
             self.stages
         )
 
@@ -144,15 +152,10 @@ def _resolved(step: Step, workflow: Workflow, variant: Variant, config: Config) 
 
 def _check_step_references(stage: Stage, workflow: Workflow) -> None:
     step = stage.step
-    for path in (path for template in stage.templates for path in template.paths):
-        name, _, rest = path.partition(".")
-        if name == "expected":
-            raise UsageError("steps never see `expected`. Take it out of the prompt.", step.place)
-        other = rest.partition(".")[0]
-        if name == "steps" and other and other not in workflow.ancestors(step.id):
-            ids = [each.id for each in workflow.steps]
-            fix = "Add it to depends_on." if other in ids else suggest(other, ids)
-            problem = (
-                f'step "{step.id}" reads the output of "{other}", which does not come before it.'
-            )
-            raise UsageError(f"{problem} {fix}", step.place)
+    if any("expected" in path.split(".")[:1] for each in stage.templates for path in each.paths):
+        raise UsageError("steps never see `expected`. Take it out of the prompt.", step.place)
+    ids = [each.id for each in workflow.steps]
+    for other in sorted(stage.reads - workflow.ancestors(step.id)):
+        fix = "Add it to depends_on." if other in ids else suggest(other, ids)
+        problem = f'step "{step.id}" reads the output of "{other}", which does not come before it.'
+        raise UsageError(f"{problem} {fix}", step.place)

@@ -70,7 +70,7 @@ async def play(state: TrialState, run: Run, produce: Produce) -> Trial:
     for number, checks in enumerate(system.checklist.for_case(case).turns):
         turn = turns[number]
         state.turn, state.input, state.expected = number, turn.input, turn.expected
-        state.outputs = {}
+        state.outputs = dict(system.given)
         await produce(state, turn, checks)
         for step, checkers in checks.on_steps.items():
             scores += _step_scores(state, step, checkers) if checkers else ()

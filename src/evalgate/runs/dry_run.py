@@ -46,9 +46,10 @@ def dry_run_report(plan: Plan, repeats: float = 1) -> Report:
     ]
     price = "cost unknown" if cost is None else dollars(cost)
     trials *= len(plan.systems)
+    size = f"{counted(trials, 'trial')}, about {counted(calls, 'call')}"
     return Report(
         "dry-run",
-        f"{plan.workflow.name}: {counted(trials, 'trial')}, about {counted(calls, 'call')}, {price}",
+        f"{plan.workflow.name}: {size}, {price}",
         workflow=plan.workflow.name,
         sections=[
             Section(

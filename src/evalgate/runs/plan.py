@@ -1,7 +1,6 @@
 """A run's plan: its systems and cases, with every mistake in them found before any call."""
 
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from evalgate.checks import Checker
 from evalgate.errors import UsageError, suggest
@@ -132,7 +131,6 @@ def check_cases(system: System, cases: list[Case]) -> None:
         n: t for t in templates for n in sorted(t.required - {"steps", "history", *system.data})
     }
     for case in cases:
-        place = case.place if case.place != AD_HOC else ""
         for name, template in needed.items():
             has_input = case.input is not None or case.turns
             if name not in case.variables and not (name == "input" and has_input):
@@ -142,9 +140,9 @@ def check_cases(system: System, cases: list[Case]) -> None:
         if not system.stages and not all(turn.recorded for turn in case.turns or (case,)):
             problem = f'the workflow has no steps, and case "{case.id}" has no recorded output.'
             raise UsageError(f"{problem} Add `steps: [{{id: answer}}]`.", system.workflow.place)
-        for name in case.files or ():
-            path = PurePath(name)
-            if path.is_absolute() or ".." in path.parts or not path.parts:
-                raise UsageError(f'the file "{name}" must lie inside the case\'s folder.', place)
-        if case.checks or case.turns:
-            system.checklist.for_case(case)
+        for checker in system.checkers(case):
+            if checker.column and checker.column not in case.variables:
+                problem = f'case "{case.id}" has no column "{checker.column}".'
+                raise UsageError(
+                    f"{problem} {suggest(checker.column, case.variables)}", checker.check.place
+                )

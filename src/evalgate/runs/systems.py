@@ -23,9 +23,9 @@ def build_systems(loaded: LoadedWorkflow, options: RunOptions) -> list[System]:
         if name not in variants:
             problem = f'there is no variant "{name}". {suggest(name, variants)}'
             raise UsageError(problem, workflow.place)
-        for model in models or [variants[name].model]:
-            changes = {"model": model, "effort": effort or variants[name].effort}
-            variant = variants[name].model_copy(update=changes)
+        for model in models or [""]:
+            changes = {"model": model, "effort": effort}
+            variant = variants[name].model_copy(update={k: v for k, v in changes.items() if v})
             # One other model is a change to the variant, to be tested against its snapshot.
             label = f"{name}@{model}" if len(models) > 1 else name
             prompts = loaded.prompts(variant)

@@ -161,6 +161,11 @@ class Trial(Record):
         return digest(replies) if replies else None
 
     @property
+    def blocked(self) -> bool:
+        """Whether a step stopped the run, so that its output is not an answer."""
+        return any(step.status in ("failed", "error") for step in self.steps)
+
+    @property
     def reason(self) -> str:
         """Say why the trial did not pass."""
         if self.fault:

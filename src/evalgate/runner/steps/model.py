@@ -1,5 +1,6 @@
 """A step that calls a model, with its tools."""
 
+from evalgate.runner.services import request_for
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
@@ -18,7 +19,8 @@ _UNFINISHED = {
 async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
     step, services = stage.step, state.services
     assert stage.model
-    request = services.request(stage, state.job.system.system_prompts[step.id])
+    system_prompt = state.job.system.system_prompts[step.id]
+    request = request_for(step, services.tools.get(stage, []), system_prompt)
     request.messages = [*state.history, Message("user", state.prompt(stage))]
     for output, reason in repairs:
         request.messages += [
@@ -46,6 +48,7 @@ async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Re
         )
     finally:
         attempt.turns = len(attempt.calls)
-        attempt.seconds = sum(part.seconds for part in (*attempt.calls, *attempt.tool_calls))
+        in_tools = sum(call.seconds for call in attempt.tool_calls)
+        attempt.seconds = in_tools + sum(call.seconds for call in attempt.calls)
     attempt.output = reply.text if step.output_schema is None else as_value(reply.text)
     attempt.fault = _UNFINISHED.get(reply.stop_reason)

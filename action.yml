@@ -1,0 +1,48 @@
+name: evalgate
+description: Fail a pull request that makes an LLM workflow worse.
+
+inputs:
+  workflow:
+    description: The workflow's name or path.
+    required: true
+  against:
+    description: The git revision whose snapshot and rules judge the change. Empty takes the working tree's.
+    default: ${{ github.event.pull_request.base.sha }}
+  root:
+    description: The evalgate project's folder.
+    default: .
+  options:
+    description: More options for `evalgate test diff`, separated by spaces.
+    default: ""
+
+outputs:
+  verdict:
+    description: pass, fail or inconclusive; empty if the command was refused.
+    value: ${{ steps.gate.outputs.verdict }}
+  reports:
+    description: The folder that holds report.html, report.md, report.json and report.xml.
+    value: ${{ steps.gate.outputs.reports }}
+
+runs:
+  using: composite
+  steps:
+    # Into the job's own Python, as Python steps import the project's dependencies.
+    - shell: bash
+      run: python -m pip install --quiet "$GITHUB_ACTION_PATH"
+    - id: gate
+      shell: bash
+      env:
+        WORKFLOW: ${{ inputs.workflow }}
+        AGAINST: ${{ inputs.against }}
+        EVALGATE_ROOT: ${{ inputs.root }}
+        OPTIONS: ${{ inputs.options }}
+      run: |
+        reports=$(mktemp -d "$RUNNER_TEMP/evalgate-XXXXXX")
+        read -r -d '' -a options <<<"$OPTIONS" || true
+        [ -z "$AGAINST" ] || options+=(--against "$AGAINST")
+        for kind in html md json xml; do options+=(--report "$reports/report.$kind"); done
+        code=0
+        python -m evalgate test diff "${options[@]}" -- "$WORKFLOW" || code=$?
+        verdicts=(pass fail "" inconclusive)
+        printf 'verdict=%s\nreports=%s\n' "${verdicts[$code]:-}" "$reports" >>"$GITHUB_OUTPUT"
+        exit "$code"

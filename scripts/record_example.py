@@ -1,0 +1,66 @@
+"""Record the example workflow's replies from a real model.
+
+Serve SmolLM2-1.7B-Instruct as `smollm2:1.7b`, at temperature 0.4, and set OPENAI_BASE_URL.
+Replies that are already recorded are kept; only the missing ones are called for.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from evalgate.files.text import replacing
+from evalgate.trials.reader import read_trials
+from evalgate.trials.writer import TraceWriter
+
+RECORDING = Path(__file__).resolve().parents[1] / "workflows/example.recording.jsonl"
+LIVE = [
+    "example",
+    "-m",
+    "openai:smollm2:1.7b",
+    "-j",
+    "1",
+    "--reuse",
+    str(RECORDING),
+    "--reuse",
+    "traces",
+]
+
+
+def evalgate(project: Path, *arguments: str) -> None:
+    done = subprocess.run([sys.executable, "-m", "evalgate", *arguments], cwd=project)
+    if done.returncode > 1:
+        raise SystemExit(done.returncode)
+
+
+def keep_new_replies(traces: Path) -> None:
+    trials = list(read_trials([RECORDING]))
+    for trial in read_trials([traces]):
+        calls = list(trial.all_calls())
+        if calls and not calls[0].reused:
+            calls[0].request = None  # replies are found by its digest
+            trials.append(trial)
+    with replacing(RECORDING) as file:
+        writer = TraceWriter(file)
+        for trial in trials:
+            writer.write(trial)
+
+
+def main() -> None:
+    RECORDING.touch()
+    with tempfile.TemporaryDirectory() as folder:
+        project = Path(folder)
+        evalgate(project, "init", "--quiet")
+        try:
+            evalgate(project, "test", "snapshot", *LIVE)
+            evalgate(project, "test", "diff", *LIVE)
+            prompts = project / "prompts"
+            (prompts / "example-router.edited.md").replace(prompts / "example-router.md")
+            evalgate(project, "test", "diff", *LIVE)
+            evalgate(project, "run", *LIVE)
+        finally:
+            keep_new_replies(project / "traces")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""Shows a gated workflow as tests. Until one is named, this imports and collects nothing."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from evalgate.report.model import Report
+
+_VERBS = {"evalgate": "diff", "evalgate_run": "run"}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    for key, verb in _VERBS.items():
+        text = f"{verb} this evalgate workflow, as tests"
+        flag = "--" + key.replace("_", "-")
+        parser.addoption(flag, action="append", default=[], metavar="WORKFLOW", help=text)
+        parser.addini(key, text, type="args")
+    parser.addini("evalgate_root", "the evalgate project's folder, from pytest's root", default=".")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -k picks among the items
+def pytest_collection_modifyitems(
+    session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
+) -> None:
+    # Someone who names test files wants those, not a paid run as well.
+    everything = config.args_source != pytest.Config.ArgsSource.ARGS
+    for key, verb in _VERBS.items():
+        for name in dict.fromkeys([*config.getoption(key), *config.getini(key) * everything]):
+            suite = Suite.from_parent(session, name=name, nodeid=f"evalgate-{verb}::{name}")
+            suite.verb = verb
+            items += suite.collect()
+
+
+class Suite(pytest.Collector):
+    verb: str
+
+    def collect(self) -> Iterator[pytest.Item]:
+        from evalgate.errors import EvalgateError
+        from evalgate.project.folder import Project
+        from evalgate.project.workflows import load_workflow
+
+        self.root = self.config.rootpath / self.config.getini("evalgate_root")
+        try:
+            cases = load_workflow(Project(self.root), self.name).load_cases()
+        except EvalgateError as error:
+            raise pytest.UsageError(str(error)) from None
+        yield Verdict.from_parent(self, name="verdict")
+        # Each xdist worker that got a case would pay for the whole run.
+        for case in () if hasattr(self.config, "workerinput") else cases:
+            yield CaseResult.from_parent(self, name=f"case[{case.id}]")
+
+    @cached_property
+    def report(self) -> "Report":
+        import asyncio
+
+        from evalgate import api
+
+        try:
+            report: Report = asyncio.run(getattr(api, self.verb)(self.name, root=self.root))
+        except api.EvalgateError as error:
+            return api.Report(self.verb, str(error), "inconclusive")
+        return report
+
+    @cached_property
+    def outcomes(self) -> dict[str, Any]:
+        return {f"case[{outcome.name}]": outcome for outcome in self.report.outcomes}
+
+
+class _Item(pytest.Item):
+    parent: Suite
+
+    def reportinfo(self) -> tuple[Any, int, str]:
+        return self.config.rootpath, 0, f"{self.parent.name}: {self.name}"
+
+
+class Verdict(_Item):
+    def runtest(self) -> None:
+        import io
+
+        from evalgate.report.terminal import render
+
+        if self.parent.report.verdict != "pass":
+            pytest.fail(render(self.parent.report, io.StringIO()), pytrace=False)
+
+
+class CaseResult(_Item):
+    def runtest(self) -> None:
+        from evalgate.report.safe_text import for_terminal
+
+        outcome = self.parent.outcomes.get(self.name)
+        if outcome is None or outcome.status == "skipped":
+            pytest.skip(for_terminal(outcome.message) if outcome else "see the verdict")
+        if outcome.status != "passed":
+            pytest.fail(for_terminal(outcome.message), pytrace=False)

@@ -1,0 +1,119 @@
+import asyncio
+import subprocess
+import sys
+
+import pytest
+
+from evalgate import api
+
+WORDS = [{"input": f"word {n}", "expected": f"WORD {n}"} for n in range(20)]
+EXACT = {"type": "equals", "exact": True}
+
+
+def shouting(broken=()):
+    def agent(text):
+        return text if text in broken else text.upper()
+
+    return api.workflow("shout", agent, cases=WORDS, checks=[EXACT])
+
+
+def test_snapshot_and_diff_inside_a_running_loop():
+    async def main():
+        await api.snapshot(shouting())
+        return await api.diff(shouting()), await api.diff(shouting(broken=["word 3"]))
+
+    assert [report.verdict for report in asyncio.run(main())] == ["pass", "fail"]
+
+
+def test_two_runs_are_compared_and_gated():
+    old, new = (asyncio.run(api.run(s, trials=4)) for s in (shouting(), shouting(["word 3"])))
+    assert asyncio.run(api.compare(old, new)).verdict == "fail"
+    assert asyncio.run(api.compare(new, old)).verdict == "pass"
+    for bound, verdict in (">= 0.95", "pass"), ("> 0.95", "fail"):
+        assert api.gate(new, [{"metric": "pass_rate", "condition": bound}]).verdict == verdict
+    with pytest.raises(api.UsageError, match="no rules"):
+        api.gate(new, [])
+
+
+def test_a_gate_evaluator_decides_and_a_metric_does_not():
+    @api.case(tags=["smoke"], town="Oslo")
+    def greeting():
+        return "hello"
+
+    @api.evaluator(role="metric")
+    def brevity(subject):
+        return 0.25
+
+    @api.evaluator
+    def names_the_town(subject):
+        return subject.variables["town"] in subject.output
+
+    def verdict(agent):
+        suite = api.workflow("w", agent, cases=[greeting], checks=[brevity, names_the_town])
+        return asyncio.run(api.run(suite))
+
+    good = verdict(lambda text, context: context.variables["town"])
+    assert (good.verdict, verdict(lambda text: text).verdict) == ("pass", "fail")
+    assert api.gate(good, [{"metric": "brevity", "condition": "== 0.25"}]).verdict == "pass"
+
+
+def test_a_workflow_file_can_name_cases_and_evaluators_of_a_module(cli, write):
+    write(
+        "evals.py",
+        """
+        from evalgate.api import case, evaluator
+
+        @case(expected="a")
+        def first():
+            return "a"
+
+        @evaluator(role="metric")
+        def never(subject):
+            return False
+
+        def echo(text):
+            return text
+        """,
+    )
+    write(
+        "w.yaml",
+        """
+        steps: [{id: a, python: "evals:echo"}]
+        cases: evals.py
+        checks: [{type: equals}, {type: python, function: "evals:never"}]
+        """,
+    )
+    assert cli("run", "w", "--case", "first").code == 0
+
+
+def run_pytest(*arguments):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:hypothesispytest", *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_pytest_shows_the_verdict_and_each_case(cli, write):
+    write("agent.py", "def answer(text): return text")
+    cases = ", ".join(f"{{id: c{n}, input: x{n}, expected: x{n}}}" for n in range(3))
+    write(
+        "w.yaml",
+        f"steps: [{{id: a, python: 'agent:answer'}}]\ncases: [{cases}]\nchecks: [{{type: equals}}]",
+    )
+    cli("test", "snapshot", "w")
+    write("agent.py", "def answer(text): return text.replace('1', '?')")
+    done = run_pytest("--evalgate", "w")
+    assert (done.returncode, "2 failed, 2 passed" in done.stdout) == (1, True), done.stdout
+    assert "FAILED evalgate-diff::w::case[c1]" in done.stdout
+
+
+def test_the_plugin_costs_other_projects_nothing(write):
+    write(
+        "test_other.py",
+        """
+        import sys
+
+        def test_modules():
+            ours = {name for name in sys.modules if name.startswith("evalgate")}
+            assert ours == {"evalgate", "evalgate.pytest_plugin"}
+        """,
+    )
+    assert run_pytest().returncode == 0
