@@ -34,7 +34,7 @@ def main(cases, prompt, url, model, folder, *flags):
     }
     (root / "workflows/banking.yaml").write_text(json.dumps(workflow, indent=2))
     os.environ.update(OPENAI_BASE_URL=f"{url}/v1", OPENAI_API_KEY="unused")
-    evalgate(["advanced", "improve", "banking", "--root", folder, "-j", "1", *flags])
+    evalgate(["advanced", "improve", "banking", "--root", folder, *flags])
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import json
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -75,7 +76,7 @@ def test_each_setting_of_the_gate_can_reject_a_real_gain(colours, settings, extr
     result = colours.judge("--json", "--apply")
     assert (result.code, failed_tests(result)) == (1 if expected else 0, expected)
     assert exact(colours.prompt.read_text()) == (not expected)
-    assert result.json["cases"][0]["id"] == "c200", "a case that broke is always named first"
+    assert result.json["cases"][0]["change"] == "broke", "what broke is always named first"
 
 
 def test_a_case_that_slipped_once_has_not_broken_and_its_recheck_adds_no_gain(colours):
@@ -162,3 +163,59 @@ def test_held_out_cases_that_the_candidate_quotes_prove_nothing(colours):
     result = colours.judge(text=answers)
     assert result.code == 1
     assert "quotes 10 held-out cases" in result.text
+
+
+def evalset(first, size, right):
+    def turn(number, answer):
+        parts = {"user_content": f"item {number}", "final_response": answer}
+        return [{key: {"parts": [{"text": text}]} for key, text in parts.items()}]
+
+    cases = [
+        {
+            "eval_id": f"c{n}",
+            "eval_mode": "trace",
+            "conversation": turn(n, "red"),
+            "actual_conversation": turn(n, "red" if right(n) else "mud"),
+        }
+        for n in range(first, first + size)
+    ]
+    return json.dumps({"eval_set_id": "colours", "eval_cases": cases})
+
+
+def test_answers_that_another_tool_recorded_are_judged_with_no_model(colours, write):
+    write("train.json", evalset(0, 3, lambda n: False))
+    write("val.json", evalset(200, 12, lambda n: n == 200))
+    write("new-train.json", evalset(0, 3, lambda n: True))
+    write("new-val.json", evalset(200, 12, lambda n: n != 200))
+    write(
+        "workflows/colours.yaml",
+        """
+        improve:
+          prompts: painter
+          train: train.json
+          held_out: val.json
+          candidate_answers: [new-train.json, new-val.json]
+          allow_new_fails: false
+        """,
+    )
+    result = colours.judge("--json")
+    assert (result.code, result.json["reasons"]) == (1, ["1 held-out case broke: c200."])
+    assert result.json["rates"]["train"] == {"cases": 3, "baseline": 0, "candidate": 1}
+    write("new-val.json", evalset(200, 11, lambda n: True))
+    assert 'no recorded answer to "c211"' in colours.judge().text
+    assert not colours.provider.requests
+
+
+@pytest.mark.parametrize("from_start", [True, False])
+def test_a_run_that_stops_at_the_gate_is_inconclusive(colours, from_start):
+    colours.lay_out("allow_new_fails: false", "rules: [{metric: pass_rate, condition: '>= 0'}]")
+    quota = Answer("insufficient_quota", status=402)
+    colours.knows = lambda system, number: (
+        (from_start or len(colours.provider.requests) > 1) and quota
+    )
+    assert colours.judge("-j", "1").code == 3
+
+
+def test_a_misspelt_rule_is_refused_after_one_trial(colours):
+    colours.lay_out(extra="rules: [{metric: pas_rate, condition: '>= 0'}]")
+    assert (colours.judge().code, len(colours.provider.requests)) == (2, 1)

@@ -150,7 +150,16 @@ def test_max_calls_caps_steps_repairs_judges_and_the_proposer_together(colours, 
 
 def test_a_gate_that_costs_more_than_foreseen_stops_at_the_cap_and_can_be_resumed(colours):
     colours.lay_out(step="checks: [{type: enum, values: [red, green, blue]}], on_fail: retry")
-    colours.knows = lambda system, number: "Be exact" in system  # so the baseline needs repairs
+    # The candidate needs repairs, which the first trial of the baseline does not foretell.
+    tries = Counter()
+
+    def knows(system, number):
+        tries[system, number] += 1
+        return (
+            tries[system, number] > 2 if "Be exact" in system else ("blue", "red")[number % 3 == 2]
+        )
+
+    colours.knows = knows
     first = colours.judge("--max-calls", "25", "--json")
     assert (first.code, len(colours.provider.requests)) == (3, 25)
     assert colours.judge("--max-calls", "100", "--resume", first.json["traces"][0]).code == 0

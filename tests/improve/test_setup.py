@@ -39,11 +39,17 @@ def replace_in(name, old, new):
     [
         (replace_in("workflows/colours.csv", "item 200", "Item 3"), (), 'same input as "c3"'),
         (replace_in("workflows/colours.csv", "c0,train", "c0,trian"), (), 'Did you mean "train"'),
-        (replace_in("workflows/colours.yaml", "role: painter,", ""), (), "no step has a prompt"),
+        (replace_in("workflows/colours.yaml", "role: painter,", ""), (), "no prompt to improve"),
         (replace_in("prompts/painter.md", "Name", "<!-- fixed -->"), (), "painter.md:1: this mark"),
         (lambda colours: colours.lay_out(held_out=5), (), "it takes 6"),
         (lambda colours: colours.lay_out("protected_case_ids: [c2000]"), (), 'no case "c2000"'),
         (lambda colours: colours.lay_out("max_cals: 3"), (), 'Did you mean "max_calls"'),
+        (
+            replace_in("workflows/colours.yaml", "painter,", "inline, system: Hi"),
+            ("--apply",),
+            "no file",
+        ),
+        (lambda colours: colours.lay_out("candidate_answers: colours.csv"), (), "with no steps"),
         (None, ("--max-calls", "9"), "Allow at least 24"),
         (None, ("--role", "paintr"), 'Did you mean "painter"'),
         (None, ("--candidate", "missing.md"), "no such file"),

@@ -155,8 +155,9 @@ def decide(
 
 def check_rules(rules: Sequence[Rule], trials: Sequence[Trial]) -> None:
     """Refuse a rule with an unknown metric now, not after the search has been paid for."""
-    tally = Tally(trials)
-    evaluate_rules(rules, tally, compare(tally, tally, _COMPARING))
+    if rules and trials:
+        tally = Tally(trials)
+        evaluate_rules(rules, tally, compare(tally, tally, _COMPARING))
 
 
 def is_gain(difference: stats.Difference) -> bool:

@@ -6,12 +6,12 @@ from evalgate.improve.allowance import Allowance, calls_in, usual_calls
 from evalgate.improve.candidate import Candidate
 from evalgate.improve.journal import Journal, Proposal, journal_path, read_journal
 from evalgate.improve.proposer import UnusableRewriteError
+from evalgate.improve.setup import Setup
 from evalgate.models import CallError
 from evalgate.report.model import Totals
 from evalgate.runner.system import Job, System
 from evalgate.runs.active import ActiveRun
 from evalgate.spec import Case
-from evalgate.spec.improve import ImproveSettings
 from evalgate.trials import Reply, Request, Trial, Usage
 from evalgate.values import digest
 
@@ -26,18 +26,17 @@ class Arena:
     def __init__(
         self,
         run: ActiveRun,
-        baseline: Candidate,
-        settings: ImproveSettings,
+        setup: Setup,
         earlier: Sequence[Trial],
         note: Callable[[str], None],
     ) -> None:
         """`earlier` holds the finished trials of the run that this one resumes."""
-        self.baseline, self.note = baseline, note
+        self.baseline, self.note = Candidate("baseline", setup.targets.prompts), note
         self.system = run.plan.systems[0]
-        self._run, self._settings = run, settings
+        self._run, self._settings, self._answers = run, setup.settings, setup.answers
         self._journal_path = journal_path(run.plan.project, run.id)
         self.journal: Journal = read_journal(self._journal_path)
-        self._systems = {baseline.name: self.system}
+        self._systems = {self.baseline.name: self.system}
         self._trials: dict[tuple[str, str, int], Trial] = {}
         self._earlier = Totals()
         for trial in earlier:
@@ -45,7 +44,7 @@ class Arena:
         for proposal in self.journal.proposals.values():
             self._earlier.usage += Usage(cost_usd=proposal.cost_usd)
         made = sum(map(calls_in, earlier)) + len(self.journal.proposals)
-        self.allowance = Allowance(settings.max_calls, made)
+        self.allowance = Allowance(setup.settings.max_calls, made)
         self.allowance.guard(run)
         # Unlike the allowance, these start from nothing, so a resumed search takes the same path.
         self._charged = self._trial_calls = self._finished = 0
@@ -105,8 +104,9 @@ class Arena:
         self, candidate: Candidate, cases: Sequence[Case], repeats: Sequence[int] = (0,)
     ) -> None:
         """Run what has no result yet, errors included, for as long as the calls last."""
+        answers = {} if candidate is self.baseline else self._answers
         jobs = [
-            Job(self.system_of(candidate), case, repeat)
+            Job(self.system_of(candidate), answers.get(case.id, case), repeat)
             for case in cases
             for repeat in repeats
             if not (trial := self.trial(candidate, case, repeat)) or trial.status == "error"

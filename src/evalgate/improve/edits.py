@@ -77,10 +77,7 @@ def apply_edits(chosen: Sequence[tuple[Edit, str]]) -> None:
 
 
 def _checked(edit: Edit, text: str) -> tuple[Path, str]:
-    if edit.path is None:
-        raise UsageError(
-            f'the prompt "{edit.role}" has no file. Move it to prompts/{edit.role}.md.'
-        )
+    assert edit.path
     path = Path(edit.path)
     if problem := objection(edit, text):
         raise UsageError(f"the new prompt was not written, as {problem}.", shown(path))

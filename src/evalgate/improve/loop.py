@@ -20,7 +20,7 @@ from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow
 from evalgate.report.model import Report
 from evalgate.runner.observer import Observer
-from evalgate.runs.active import open_run
+from evalgate.runs.active import ActiveRun, open_run
 from evalgate.runs.options import RunOptions
 from evalgate.trials import Trial
 from evalgate.trials.reader import read_trials
@@ -41,14 +41,13 @@ async def improve_workflow(
     started = datetime.now(UTC)
     async with open_run(plan, "improve", observer) as run:
         if settings.proposer and settings.max_proposals and not setup.given:
-            run.check_model(settings.proposer)
+            _check_proposer(run, settings.proposer)
         earlier = list(read_trials([options.resume])) if options.resume else []
-        baseline = Candidate("baseline", setup.targets.prompts)
-        arena = Arena(run, baseline, settings, earlier, observer.note)
+        arena = Arena(run, setup, earlier, observer.note)
         audit = Audit(setup, started, arena)
         finalist = arena.journal.finalist
         if setup.given and not (finalist and finalist.prompts == setup.given.prompts):
-            finalist = _users_finalist(setup, setup.given, arena)
+            finalist = await _users_finalist(setup, setup.given, arena)
         elif not finalist:
             finalist = await _search(setup, arena, audit)
         if finalist and not run.stopped:
@@ -62,6 +61,14 @@ async def improve_workflow(
         report = audit_report(audit, run)
     publish(report, setup.output_dir, apply=asked.apply)
     return report
+
+
+def _check_proposer(run: ActiveRun, name: str) -> None:
+    try:
+        run.check_model(name)
+    except UsageError as error:
+        fix = "Or name another with --proposer, or do without: `improve: {max_proposals: 0}`."
+        raise UsageError(f"{error} {fix}", "the proposer") from None
 
 
 async def _search(setup: Setup, arena: Arena, audit: Audit) -> Finalist | None:
@@ -83,8 +90,11 @@ async def _search(setup: Setup, arena: Arena, audit: Audit) -> Finalist | None:
     return Finalist(leader.origin, leader.prompts, held_out, searched, setup.repeats, race.entries)
 
 
-def _users_finalist(setup: Setup, candidate: Candidate, arena: Arena) -> Finalist:
-    splits, shares = setup.splits, setup.shares(arena.affordable)
+async def _users_finalist(setup: Setup, candidate: Candidate, arena: Arena) -> Finalist:
+    splits = setup.splits
+    await arena.run_affordable(arena.baseline, splits.held_out[:1])  # to learn what a trial costs
+    check_rules(setup.plan.workflow.rules, arena.trials_of(arena.baseline))
+    shares = setup.shares(arena.affordable)
     held_out = [case.id for case in splits.held_out[: shares.held_out]]
     searched = [
         c.id for cases in (splits.train, splits.validation) for c in cases[: shares.validation]

@@ -9,13 +9,14 @@ from evalgate.improve.acceptance import FEWEST_HELD_OUT
 from evalgate.improve.allowance import FEWEST_SEARCHED, Shares, share_out, usual_calls
 from evalgate.improve.candidate import Candidate
 from evalgate.improve.options import ImproveOptions
+from evalgate.improve.sources import candidate_answers, with_split_files
 from evalgate.improve.splits import TRAIN, Splits, plain, split_cases
 from evalgate.improve.targets import Targets
 from evalgate.project.folder import Project
-from evalgate.project.workflows import LoadedWorkflow
+from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.runs.options import RunOptions
 from evalgate.runs.plan import Plan, make_plan
-from evalgate.spec import PROTECTED
+from evalgate.spec import PROTECTED, Case
 from evalgate.spec.improve import ImproveSettings
 from evalgate.values import as_text, counted
 
@@ -31,6 +32,7 @@ class Setup:
     splits: Splits
     protected: frozenset[str]
     given: Candidate | None  # the user's own, in place of a search
+    answers: dict[str, Case]  # by id, where the candidate's answers were recorded elsewhere
     output_dir: Path
 
     @property
@@ -54,12 +56,18 @@ def prepare(
             raise UsageError(f"{flag} does not fit here: improve splits the cases itself. Drop it.")
     if asked.unvalidated:
         raise UsageError("--unvalidated is for suggestions from traces (-d). Drop it.")
-    plan = make_plan(project, workflow, options)
+    loaded = load_workflow(project, workflow) if isinstance(workflow, str) else workflow
+    plan = make_plan(project, with_split_files(loaded), options)
     if len(plan.systems) > 1:
         raise UsageError("improve tunes one system at a time. Name one variant and one model.")
     plan.require_checks()
     settings = _settings(plan, asked)
+    answers = candidate_answers(plan.loaded, plan.all_cases)
+    if answers and not asked.candidates:
+        raise UsageError("name the prompt behind the recorded answers with --candidate FILE.")
     targets = Targets(plan, settings.prompts)
+    if asked.apply:
+        targets.require_files()
     given = targets.users_candidate(asked.candidates) if asked.candidates else None
     protected = _protected(plan, settings)
     chosen = protected | {case.id for case in plan.cases}
@@ -69,7 +77,7 @@ def prepare(
     output_dir = asked.output_dir or project.root / settings.output_dir
     if any(path.exists() and not path.is_dir() for path in (output_dir, *output_dir.parents)):
         raise UsageError("this is no folder. Name another with --output-dir.", shown(output_dir))
-    setup = Setup(plan, settings, targets, splits, protected, given, output_dir)
+    setup = Setup(plan, settings, targets, splits, protected, given, answers, output_dir)
     _require_cases(setup)
     _require_calls(setup)
     return setup

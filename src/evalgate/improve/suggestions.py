@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from time import perf_counter
 from typing import Literal
 
 from msgspec.structs import replace
@@ -22,10 +21,11 @@ from evalgate.insight.scope import Reading, Scope
 from evalgate.models import Caller, CallError, RunStopped, resolve_model
 from evalgate.project.folder import Project
 from evalgate.project.workflows import load_workflow
-from evalgate.report.model import Report, Section, Totals
+from evalgate.report.model import Report, Section
+from evalgate.report.wording import dollars
 from evalgate.runner.observer import Observer
 from evalgate.runs.options import RunOptions
-from evalgate.trials import Call, Request
+from evalgate.trials import Call, Request, no_usage
 from evalgate.values import counted, shorten
 
 CLUSTERS_A_PROMPT = 3
@@ -62,7 +62,7 @@ async def suggest_edits(
         title = f'Prompt "{edit.role}": unvalidated, {edit.confidence} confidence'
         report.sections.append(Section(title, rows=[[cluster] for cluster in edit.clusters]))
         report.sections.append(Section(text=edit.diff, syntax="diff"))
-    report.data = {"validated": False, "edits": edits, "applied": False}
+    report.data |= {"validated": False, "edits": edits, "applied": False}
     if edits and asked.apply and not options.dry_run:
         write_edits(report, edits)
     return report
@@ -113,7 +113,6 @@ async def _rewrite(
         fixed_passages(prompt, shown(path))
     calls: list[Call] = []
     edits: list[Edit] = []
-    began = perf_counter()
     async with Caller(max_budget_usd=options.max_budget_usd, note=observer.note) as caller:
         caller.check(model)
         for path, prompt in prompts.items():
@@ -140,16 +139,16 @@ async def _rewrite(
                 edits.append(
                     replace(edit, clusters=described, confidence=_confidence(blamed[path]))
                 )
-    report.totals = Totals(seconds=perf_counter() - began)
-    for call in calls:
-        report.totals.add_call(call)
+    cost = sum((call.usage for call in calls), no_usage()).cost_usd
+    report.data = {"calls": len(calls), "cost_usd": cost}
+    report.notes.append(f"{counted(len(calls), 'call')} to {model.name}, cost {dollars(cost)}")
     return edits
 
 
 def _request(prompt: str, clusters: Sequence[Cluster]) -> Request:
     records = [
         record_of(each.trial, each.failure.role, each.failure)
-        | {"Seen": counted(cluster.count, "time")}
+        | {"Failures of this kind": str(cluster.count)}
         for cluster in clusters
         for each in cluster.examples
     ]

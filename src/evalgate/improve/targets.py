@@ -1,6 +1,6 @@
 """Which prompts are tuned, and the files that they live in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from evalgate.errors import UsageError, suggest
@@ -15,17 +15,29 @@ from evalgate.runs.plan import Plan
 class Targets:
     def __init__(self, plan: Plan, roles: Sequence[str]) -> None:
         system, workflow = plan.systems[0], plan.workflow
-        if not system.prompts:
-            problem = "no step has a prompt file to improve."
-            fix = "Give a step `role: NAME`, and put its system prompt in prompts/NAME.md."
-            raise UsageError(f"{problem} {fix}", workflow.place)
-        for role in roles:
-            _require_role(role, system.prompts, workflow.place)
-        self.prompts = {role: system.prompts[role] for role in roles or system.prompts}
-        self._project = plan.project
+        self._project, self._place = plan.project, workflow.place
         self._paths = plan.loaded.prompt_paths(workflow.variants.get(system.variant))
+        prompts = system.prompts
+        if not workflow.steps:  # recorded answers: only the user knows which prompt gave them
+            files = plan.project.prompt_files(plan.loaded.path)
+            for role in roles:
+                _require_role(role, files, workflow.place)
+            self._paths = {role: files[role] for role in roles}
+            prompts = {role: read_text(path) for role, path in self._paths.items()}
+        if not prompts:
+            fix = "Give a step `role: NAME`" if workflow.steps else "Pass --role NAME"
+            problem = f"there is no prompt to improve. {fix}, with its prompt in prompts/NAME.md."
+            raise UsageError(problem, workflow.place)
+        for role in roles:
+            _require_role(role, prompts, workflow.place)
+        self.prompts = {role: prompts[role] for role in roles or prompts}
         for role, text in self.prompts.items():
             fixed_passages(text, shown(self._paths[role]) if role in self._paths else role)
+
+    def require_files(self) -> None:
+        for role in self.prompts.keys() - self._paths.keys():
+            problem = f'--apply cannot write "{role}", which has no file of its own.'
+            raise UsageError(f"{problem} Move it to prompts/{role}.md.", self._place)
 
     def users_candidate(self, given: Sequence[str]) -> Candidate:
         """Read each FILE or ROLE=FILE."""
@@ -61,7 +73,7 @@ class Targets:
         ]
 
 
-def _require_role(role: str, prompts: Mapping[str, str], place: str) -> None:
+def _require_role(role: str, prompts: Collection[str], place: str) -> None:
     if role not in prompts:
         raise UsageError(f'there is no prompt "{role}" to improve. {suggest(role, prompts)}', place)
 

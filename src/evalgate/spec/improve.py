@@ -1,11 +1,21 @@
 """The `improve` block of a workflow."""
 
+from typing import Any
+
 from pydantic import Field
 
 from evalgate.spec.base import Names, Spec
 
+CaseFiles = str | dict[str, Any] | list[Any]  # written like a workflow's `cases`
+
 
 class ImproveSettings(Spec):
+    # In place of the workflow's cases, for files that have no `split` column
+    train: CaseFiles | None = None
+    validation: CaseFiles | None = None
+    held_out: CaseFiles | None = None
+    candidate_answers: CaseFiles | None = None  # recorded, for a workflow with no steps
+
     # The search
     prompts: Names = ()  # the roles to tune; by default all
     proposer: str | None = None  # the model that rewrites prompts; by default the workflow's
