@@ -22,7 +22,7 @@ async def run_checks(
     *,
     judges: bool = True,
 ) -> list[Score]:
-    """Return a score for each checker. Judges are asked only if every required rule check passed."""
+    """Score with each checker. Judges are asked only if every required rule check passed."""
     scores: dict[Checker, Score] = {}
     measured: set[str] = set()
     waiting = []

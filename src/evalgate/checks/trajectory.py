@@ -1,8 +1,10 @@
 """Checks on the tools that an agent called."""
 
+import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -17,6 +19,7 @@ from evalgate.spec.base import Names
 from evalgate.trials import ToolCall
 from evalgate.values import as_value, shorten
 
+_UNSENDABLE = re.compile(r"[^A-Za-z0-9_*-]")  # in the name that a provider sees
 _MANNERS = {
     "exact": "",
     "in_order": " in this order",
@@ -47,8 +50,15 @@ def _names(calls: Sequence[_Wanted | ToolCall]) -> str:
     return f"[{shorten(', '.join(call.name for call in calls), 120)}]"
 
 
-def _is_called(written: str, call: ToolCall) -> bool:
-    return fnmatchcase(call.name, written)
+@lru_cache(maxsize=4096)
+def _is_called(written: str, called: str) -> bool:
+    """A tool may be named as on the step. Its calls are NAME, or SERVER__NAME after a clash."""
+    if fnmatchcase(called, written) or {written, called} == {"file_read", "read_file"}:
+        return True
+    if written.startswith(("mcp:", "python:")):
+        written = written.rpartition(":")[2]
+    pattern = _UNSENDABLE.sub("_", written)
+    return fnmatchcase(called, pattern) or fnmatchcase(called, f"*__{pattern}")
 
 
 class ToolCalls(Comparing, Conduct):
@@ -78,7 +88,9 @@ class ToolCalls(Comparing, Conduct):
         if not wanted and self.value is None and self.match in ("in_order", "subset"):
             raise CannotTell(f"the case expects no calls, so match: {self.match} cannot fail.")
         described = f"the calls {_names(wanted)}{_MANNERS[self.match]}", _names(calls)
-        named = [[i for i, call in enumerate(calls) if _is_called(w.name, call)] for w in wanted]
+        named = [
+            [i for i, call in enumerate(calls) if _is_called(w.name, call.name)] for w in wanted
+        ]
         if self._first_unmatched(named, len(calls)) is not None:
             return Finding(False, *described)
         fitting = [
@@ -133,8 +145,13 @@ class ForbiddenTools(Conduct):
 
     tools: Names = Field(min_length=1)
 
+    def prepare(self, root: Path) -> Any:
+        for name in self.tools:
+            if name == "file_ops" or (name.startswith("mcp:") and name.count(":") == 1):
+                raise ValueError(f'"{name}" is a set of tools, which no call names. List them.')
+
     def examine(self, output: Any, subject: Subject) -> Finding:
         calls = subject.tool_calls
-        used = [call for call in calls if any(_is_called(name, call) for name in self.tools)]
+        used = [call for call in calls if any(_is_called(name, call.name) for name in self.tools)]
         wanted = f"no call to {shorten(' or '.join(self.tools), 120)}"
         return Finding(not used, wanted, _names(used or calls))
