@@ -11,11 +11,17 @@ BOMB = "data:\n  a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     ("text", "message"),
     [
         ("steps: [{id: a}]\ncheks: []", ':2: unknown key "cheks". Did you mean "checks"?'),
-        ("steps:\n- {id: route}\n- {id: reply, dependsOn: [rout]}", ':3: step "reply" depends on "rout", which does not exist. Did you mean "route"?'),
+        (
+            "steps:\n- {id: route}\n- {id: reply, dependsOn: [rout]}",
+            ':3: step "reply" depends on "rout", which does not exist. Did you mean "route"?',
+        ),
         ("steps:\n- {id: a, depends_on: b}\n- {id: b, depends_on: a}", "wait for each other"),
         ("steps:\n- {id: a}\n- {id: a}", ':3: two steps have the id "a"'),
         ("steps:\n- {prompt: hi}", ':2: "id" is missing'),
-        ("steps:\n- id: a\n  on_fail: stop", ":3: \"on_fail\": should be 'block', 'flag' or 'retry'"),
+        (
+            "steps:\n- id: a\n  on_fail: stop",
+            ":3: \"on_fail\": should be 'block', 'flag' or 'retry'",
+        ),
         ("steps: [{id: a}]\nsteps: []", ':2: the key "steps" is given twice'),
         ("steps:\n- id: a\n   prompt: x", ":3: not valid YAML"),
         ("steps:\n- id: a\n  prompt: {{ input }}", "Quote text that starts with {{"),
@@ -23,7 +29,10 @@ BOMB = "data:\n  a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("", "a workflow is a mapping"),
         ("steps: [{id: a}]\n" + CASES, ':1: nothing checks case "a"'),
         ("steps: [{id: a}]\nchecks: [{type: equals}]", "has no cases"),
-        ("steps: [{id: a}]\nchecks: [{type: equals}]\ncases: [{id: a, input: x}]", ':3: case "a" has no `expected`'),
+        (
+            "steps: [{id: a}]\nchecks: [{type: equals}]\ncases: [{id: a, input: x}]",
+            ':3: case "a" has no `expected`',
+        ),
         (CHECKED, "has no steps"),
         (CHECKED + "steps: [{id: a, role: ruoter}]", "Write prompts/ruoter.md"),
         (CHECKED + "steps: [{id: a, model: sonet}]", 'Did you mean "sonnet"?'),
@@ -33,13 +42,16 @@ BOMB = "data:\n  a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (CHECKED + "steps: [{id: a}, {id: b, prompt: '{{ steps.a }}'}]", "Add it to depends_on"),
         (CHECKED + "steps: [{id: a, python: 'nowhere:f'}]", 'cannot import "nowhere"'),
         (CHECKED + "steps: [{id: a, command: 'cat | wc'}]", "gets no shell"),
-        (CHECKED + "steps: [{id: a}]\nrules: [{metric: pas_rate, condition: '> 0'}]", "unknown metric"),
+        (
+            CHECKED + "steps: [{id: a}]\nrules: [{metric: pas_rate, condition: '> 0'}]",
+            "unknown metric",
+        ),
         ("steps: [{id: a}]\ncases: [{input: x, files: {../up: x}, expected: y}]", "lies outside"),
         ("data: " + "[" * 200 + "]" * 200, "nested more than 64 levels"),
         (BOMB, "aliases expand past the limit"),
     ],
     ids=lambda value: value[:30],
-)  # fmt: skip
+)
 def test_a_broken_workflow_gets_one_message_and_no_call(cli, write, provider, text, message):
     write("workflows/w.yaml", text)
     result = cli("run", "w")
@@ -69,9 +81,7 @@ def test_yaml_text_stays_as_typed(cli, write, provider, typed):
 def test_an_eddgate_project_runs_unchanged(cli, write, provider):
     write("eddgate.config.yaml", "model: {default: sonnet, overrides: {classify: haiku}}")
     write("templates/prompts/sorter.md", "Sort tickets.")
-    write(
-        "roles/writer.yaml", "{id: writer, name: Writer, systemPrompt: Write kindly., model: opus}"
-    )
+    write("roles/writer.yaml", "{id: writer, systemPrompt: Write kindly., model: opus}")
     write(
         "templates/workflows/desk.yaml",
         """
@@ -85,7 +95,7 @@ def test_an_eddgate_project_runs_unchanged(cli, write, provider):
             validation:
               rules:
                 - {type: required_fields, spec: {fields: [teamName]}, message: no team}
-                - {type: schema, spec: {teamName: string, notes: array, minItems: 1}, message: shape}
+                - {type: schema, spec: {teamName: string, notes: array, minItems: 1}, message: m}
                 - {type: length, spec: {min: 5, field: output}, message: short}
           - id: answer
             type: generate

@@ -65,6 +65,13 @@ def test_a_repair_never_learns_of_expected(cli, write, provider):
     assert (cli("run", "w").code, len(provider.requests)) == (1, 1)
 
 
+def test_steps_never_see_a_column_that_holds_an_answer(cli, write, provider):
+    write("c.csv", "town,expected,expected_route\nOslo,fine,north\n")
+    write("w.yaml", "steps: [{id: a}]\ncases: c.csv\nchecks: [{type: equals}]")
+    cli("run", "w")
+    assert provider.requests[0].prompt == '{"town": "Oslo"}'
+
+
 def test_a_blocked_output_is_not_printed_as_the_answer(cli, write, provider):
     write("w.yaml", "steps: [{id: a, checks: [{type: format, format: json}]}]")
     result = cli("run", "w", "-i", "go")
@@ -100,7 +107,7 @@ def test_structured_output_is_held_to_the_users_schema(cli, write, provider):
         steps:
           - id: rate
             on_fail: retry
-            output_schema: {type: object, required: [stars], properties: {stars: {type: integer, maximum: 5}}}
+            output_schema: {type: object, required: [stars], properties: {stars: {maximum: 5}}}
           - {id: say, depends_on: rate, prompt: "{{ steps.rate.stars }} stars"}
         """,
     )

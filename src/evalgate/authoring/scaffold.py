@@ -21,6 +21,7 @@ model: sonnet # for workflows that name none
 # models:
 #   local: {backend: openai, model: llama3.2, base_url: "http://127.0.0.1:11434/v1"}
 """
+_FOR_EDITORS = "# yaml-language-server: $schema=workflow.schema.json\n"
 _INPUT = "I was charged twice for my March subscription.\n"
 
 
@@ -29,7 +30,7 @@ def init_project(project: Project) -> Report:
     builtin = project.builtin_dir
     example = read_text(builtin / "workflows/example.yaml")
     files = {
-        "workflows/example.yaml": f"# yaml-language-server: $schema=workflow.schema.json\n{example}",
+        "workflows/example.yaml": _FOR_EDITORS + example,
         **{name: read_text(builtin / name) for name in _COPIED},
         "input.txt": _INPUT,
     }

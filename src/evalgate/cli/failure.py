@@ -35,7 +35,7 @@ def reported(command: str, *, as_json: bool, reports: Sequence[Path]) -> Iterato
             report.misconfigured = True
         if as_json and not holds_trials():
             emit(report.to_json())
-        with suppress(OSError, UsageError):  # an earlier run's files must not speak for this one
+        with suppress(Exception):  # an earlier run's files must not speak for this one
             check_paths(reports)
             publish(report, reports)
         raise typer.Exit(failure.exit_code) from None

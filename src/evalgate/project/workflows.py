@@ -44,7 +44,8 @@ class LoadedWorkflow:
             if not isinstance(file, Mapping) or "path" not in file:
                 raise UsageError("--column needs one file of cases. Name it with --cases.")
             source = {**file, **dict(map(_column, columns))}
-        return load_cases(source, self.path.parent, self.project.root, self.workflow.place)
+        root, place = self.project.root, self.workflow.place
+        return load_cases(source, self.path.parent, root, place, note=self.notes.append)
 
     def _cases_of_module(self, file: str) -> list[Case]:
         root, place = self.project.root, self.workflow.place

@@ -62,13 +62,13 @@ class TrialState:
         steps = {step: as_value(output) for step, output in self.outputs.items()}
         given = {} if self.input is None else {"input": self.input}
         ours = {"steps": steps, "history": self.earlier_turns, **given}
-        return {**self.job.system.data, **self.job.case.variables, **ours}
+        return {**self.job.system.data, **self.job.case.shown_variables, **ours}
 
     def prompt(self, stage: Stage) -> str:
         """Return the step's prompt: by default the input, then the outputs that it depends on."""
         if stage.template:
             return stage.template.render(self.template_values())
-        given = as_text(self.job.case.variables if self.input is None else self.input)
+        given = as_text(self.job.case.shown_variables if self.input is None else self.input)
         earlier = (f"## Output of {s}\n\n{as_text(self.outputs[s])}" for s in stage.step.depends_on)
         return "\n\n".join([given, *earlier])
 

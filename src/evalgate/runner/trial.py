@@ -158,7 +158,7 @@ def _case_record(case: Case) -> CaseRecord:
         expected=[turn.expected for turn in turns] if turns else case.expected,
         tags=list(case.tags),
         split=case.split,
-        variables=case.variables,
+        variables=case.other_variables,
         ad_hoc=case.place == AD_HOC,
     )
 

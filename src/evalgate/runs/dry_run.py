@@ -28,7 +28,7 @@ class Estimate:
 def dry_run_report(plan: Plan, repeats: float = 1) -> Report:
     trials = round(len(plan.cases) * repeats)
     given = sum(
-        estimate_tokens(as_text(c.input) + as_text(c.variables or None)) for c in plan.cases
+        estimate_tokens(as_text(c.input) + as_text(c.other_variables or None)) for c in plan.cases
     )
     estimates = [
         estimate

@@ -133,8 +133,13 @@ def check_cases(system: System, cases: list[Case]) -> None:
     for case in cases:
         for name, template in needed.items():
             has_input = case.input is not None or case.turns
-            if name not in case.variables and not (name == "input" and has_input):
-                known = [*case.variables, *system.data, "steps", *(["input"] if has_input else [])]
+            if name not in case.shown_variables and not (name == "input" and has_input):
+                known = [
+                    *case.shown_variables,
+                    *system.data,
+                    "steps",
+                    *(["input"] if has_input else []),
+                ]
                 problem = f'the prompt uses "{name}", which case "{case.id}" does not have.'
                 raise UsageError(f"{problem} {suggest(name, known)}", template.place)
         if not system.stages and not all(turn.recorded for turn in case.turns or (case,)):

@@ -64,6 +64,12 @@ class Case(Spec):
         return digest([self.input, self.expected, variables, turns, self.history, self.files])
 
     @property
+    def shown_variables(self) -> dict[str, Any]:
+        """The variables that steps may see: a column such as `expected_route` is for checks."""
+        hidden = ("expected_", "expected ")
+        return {k: v for k, v in self.variables.items() if not k.lower().startswith(hidden)}
+
+    @property
     def other_variables(self) -> dict[str, Any]:
         """The variables, but for the one that holds the input under its column's name."""
         return {name: value for name, value in self.variables.items() if value != self.input}

@@ -14,7 +14,7 @@ from evalgate.trials import Attempt
 
 async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
     # Copies, so that a step that edits its input cannot change the next repeat's.
-    given = state.job.case.variables if state.input is None else state.input
+    given = state.job.case.shown_variables if state.input is None else state.input
     arguments = [state.prompt(stage) if stage.template else deepcopy(given)]
     if stage.takes_context:
         arguments.append(_context(state, stage, repairs))
@@ -33,7 +33,7 @@ def _context(state: TrialState, stage: Stage, repairs: Repairs) -> Context:
     system, case, repeat = state.job
     return Context(
         case_id=case.id,
-        variables=deepcopy(case.variables),
+        variables=deepcopy(case.shown_variables),
         tags=case.tags,
         repeat=repeat,
         variant=system.variant,
