@@ -28,22 +28,24 @@ async def calibrate(project: Project, options: CalibrationOptions, observer: Obs
     _refuse_idle_options(options)
     report, name, threshold = Report("calibrate", ""), options.check, DEFAULT_THRESHOLD
     saved = _saved_scores(project, options, report) if options.traces else {}
-    digest = stopped = None
+    judging = digest = stopped = None
     if options.workflow:
-        from evalgate.calibration.judging import run_judge
+        from evalgate.calibration.judging import plan_judging
 
-        judging = await run_judge(project, options, observer)
-        evidence, threshold, run = judging.evidence, judging.threshold, judging.run
-        name, digest, stopped = judging.judge.name, judging.judge.digest, run.stopped
+        judging = plan_judging(project, options)
+        name, digest, threshold = judging.judge.name, judging.judge.digest, judging.threshold
+    threshold = threshold if options.threshold is None else options.threshold
+    others = _judged_passes(saved, name, digest, threshold, report) if saved else []
+    if judging:
+        evidence, run = await judging.run(observer)
         report.workflow, report.totals, report.traces = judging.workflow, run.totals, [run.trace]
+        stopped = run.stopped
         if stopped:
             report.notes.append(f"Stopped early: {stopped} To go on, add --reuse {run.trace}")
     else:
         evidence = read_evidence(options)
     if not any(row.human is not None for row in evidence.rows):
         raise UsageError("no row has a person's label. Fill some in.", shown(options.labels))
-    threshold = threshold if options.threshold is None else options.threshold
-    others = _judged_passes(saved, name, digest, threshold, report) if options.traces else []
     figures = measure(evidence, threshold, others)
     at = figures.current
     if at.agreement and at.kappa:

@@ -24,7 +24,7 @@ from evalgate.runner.observer import Observer
 from evalgate.runner.system import System
 from evalgate.runs.active import ActiveRun, open_run
 from evalgate.runs.options import RunOptions
-from evalgate.runs.plan import make_plan
+from evalgate.runs.plan import Plan, make_plan
 from evalgate.runs.systems import build_systems
 from evalgate.spec import Case, Check, Workflow
 from evalgate.trials import Trial
@@ -34,14 +34,27 @@ _PARTS = ("human", "id", "input", "expected", "output", "sheet")
 
 @dataclass(frozen=True)
 class Judging:
-    evidence: Evidence
     workflow: str
     judge: Checker  # as the workflow has it
     threshold: float
-    run: ActiveRun
+    plan: Plan
+    labels: dict[str, bool | None]  # by case id
+
+    async def run(self, observer: Observer) -> tuple[Evidence, ActiveRun]:
+        rows = {name: Judged(name, label, None) for name, label in self.labels.items()}
+
+        def keep(trial: Trial) -> None:
+            if trial.status != "error":
+                name, score = trial.case.id, trial.scores[0]
+                rows[name] = Judged(name, self.labels[name], score.score, score.reason)
+
+        system = self.plan.systems[0]
+        async with open_run(self.plan, "step", observer) as run:
+            await run.execute([Job(system, case, 0) for case in self.plan.cases], keep)
+        return Evidence(list(rows.values())), run
 
 
-async def run_judge(project: Project, options: CalibrationOptions, observer: Observer) -> Judging:
+def plan_judging(project: Project, options: CalibrationOptions) -> Judging:
     """The judge runs as the only check of a workflow with no steps, on recorded outputs."""
     assert options.workflow
     loaded = load_workflow(project, options.workflow)
@@ -60,18 +73,7 @@ async def run_judge(project: Project, options: CalibrationOptions, observer: Obs
     )
     plan = make_plan(project, replace(loaded, workflow=alone, cases=cases), how)
     plan.require_checks()
-    rows = {case.id: Judged(case.id, labels[case.id], None, "not judged") for case in cases}
-
-    def keep(trial: Trial) -> None:
-        score = trial.scores[0]
-        value = None if trial.status == "error" else score.score
-        reason = trial.reason if value is None else score.reason
-        rows[trial.case.id] = replace(rows[trial.case.id], score=value, reason=reason)
-
-    async with open_run(plan, "step", observer) as run:
-        await run.execute([Job(plan.systems[0], case, 0) for case in plan.cases], keep)
-    evidence = Evidence(list(rows.values()))
-    return Judging(evidence, loaded.workflow.name, judge, judge.options.threshold, run)
+    return Judging(loaded.workflow.name, judge, judge.options.threshold, plan, labels)
 
 
 def _chosen_judge(system: System, name: str | None) -> Checker:

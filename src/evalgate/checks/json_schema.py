@@ -15,6 +15,7 @@ from evalgate.values import shorten
 
 # Those that need no further package, so that every machine gives the same verdict.
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
+_OF_CONTAINERS = {"properties", "required", "items"}
 
 
 def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Exception]:
@@ -22,6 +23,21 @@ def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterat
 
     if isinstance(instance, str) and not compiled(pattern).finds(instance):
         yield ValidationError(f"{quoted(instance)} does not match /{pattern}/")
+
+
+def _outside_references(part: Any) -> Iterator[str]:
+    if isinstance(part, dict):
+        reference = part.get("$ref")
+        if isinstance(reference, str) and not reference.startswith("#"):
+            yield reference
+    for inner in (
+        part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    ):
+        yield from _outside_references(inner)
+
+
+def _not_in_schema(reference: str) -> str:
+    return f'"{reference}" is not in the schema. Nothing is fetched: put it under #/$defs.'
 
 
 def _validator(schema: Any) -> Any:
@@ -38,6 +54,8 @@ def _validator(schema: Any) -> Any:
         raise ValueError(f"this is not a JSON Schema: {problem}. Correct it.") from None
     if not schema.keys() & draft.VALIDATORS.keys():
         raise ValueError('the schema would allow anything. Give it a "type" and "properties".')
+    if reference := next(_outside_references(schema), None):
+        raise ValueError(_not_in_schema(reference))
     limited: Any = validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
     # Without "$schema" a reference to the root keeps our limit. An empty registry fetches nothing.
     bare = {key: value for key, value in schema.items() if key != "$schema"}
@@ -68,11 +86,14 @@ with warnings.catch_warnings():
             from jsonschema.exceptions import best_match
             from referencing.exceptions import Unresolvable
 
+            # By the standard, "required" and "items" hold of any text, an apology included.
+            schema = self._validator.schema
+            if isinstance(output, str) and "type" not in schema and schema.keys() & _OF_CONTAINERS:
+                raise Unfit(f"expected JSON that fits the schema, got {quoted(output)}")
             try:
                 error = best_match(self._validator.iter_errors(output))
             except Unresolvable as missing:
-                problem = f'the schema refers to "{missing.ref}", which is not in it'
-                raise CannotTell(f"{problem}. Nothing is fetched: put it under $defs.") from None
+                raise CannotTell(_not_in_schema(missing.ref)) from None
             if error is None:
                 return Finding(True, "JSON that fits the schema", quoted(output))
             if isinstance(output, str) and error.validator == "type":
