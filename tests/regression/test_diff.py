@@ -185,6 +185,17 @@ def test_an_edited_check_whose_outputs_were_not_stored_is_inconclusive(suite):
     assert "were not rescored: contains" in result.text
 
 
+def test_a_graded_score_that_falls_fails_though_every_case_still_passes(suite):
+    suite.write("grading.py", "def length(subject):\n    return len(subject.output) / 10\n")
+    suite.workflow(checks=[{"type": "python", "function": "grading:length", "threshold": 0.1}])
+    suite.snapshot()
+    suite.answers("ok")
+    result = suite.diff()
+    assert result.code == 1
+    assert "pass rate 100.0% -> 100.0%" in result.text
+    assert "score 0.500 -> 0.200" in result.text
+
+
 def test_a_tracked_check_is_shown_and_only_a_rule_bounds_it(suite):
     checks = [{"type": "contains", "value": "right"}, EQUALS | {"required": False}]
     suite.workflow(checks=checks)
@@ -299,6 +310,25 @@ class TestWithAModel:
         ratio = {"compare": "ratio", "condition": "<= 2.5"}
         suite.use_model(rules=[{"metric": name} | ratio for name in ("tokens", "cost_usd")])
         assert suite.diff().code == 0
+
+    def test_an_edited_judge_rescores_and_a_new_one_moves_nothing(self, suite, provider):
+        def reply(request):
+            judging = "ubric" in str(request.body)
+            return (
+                '{"explanation": "fine", "score": 1}'
+                if judging
+                else Answer("right", usage=(100, 10))
+            )
+
+        provider.reply = reply
+        suite.use_model(checks=[EQUALS, {"type": "judge", "rubric": "Rubric one"}])
+        assert suite.diff("--json").json["verdict"] == "pass"
+        suite.snapshot("--trials", "2")
+        suite.use_model(checks=[EQUALS, {"type": "judge", "rubric": "Rubric two"}])
+        provider.requests.clear()
+        result = suite.diff("--json").json
+        assert (result["verdict"], result["checks"]["rescored"]) == ("pass", ["judge"])
+        assert result["totals"]["calls"] == len(provider.requests)
 
     def test_a_spent_budget_is_inconclusive(self, suite):
         assert suite.diff("--max-budget-usd", "0.0000001").code == 3

@@ -104,6 +104,12 @@ def test_a_damaged_snapshot_stops_a_diff_and_accept_replaces_it(suite, damage, c
     suite.snapshot("--accept")
 
 
+def test_a_snapshot_checked_out_with_windows_line_ends_still_works(suite):
+    suite.snapshot()
+    suite.path.write_bytes(suite.path.read_bytes().replace(b"\n", b"\r\n"))
+    assert suite.diff().code == 0
+
+
 def test_list_shows_each_snapshot(suite):
     assert suite.cli("test", "list", "--json").json["snapshots"] == []
     suite.answers(c0="wrong")

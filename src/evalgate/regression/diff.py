@@ -44,8 +44,8 @@ async def diff_workflow(
         posts = referee.goalposts(name, loaded)
         plan = make_plan(project, posts.with_its_checks(loaded), options)
         plan.require_checks()
-        if options.input is None:
-            check_rules(posts.rules, plan.workflow, () if diff.against else plan.all_cases)
+        if options.input is None and not diff.against:  # a revision's rules name its own tags
+            check_rules(posts.rules, plan.workflow, plan.all_cases)
         cases = _in_sampling_order(plan)
         snapshots = [referee.snapshot(name, system.variant) for system in plan.systems]
         contests = [

@@ -42,7 +42,8 @@ class Goalposts:
             for rule in self.rules
             if rule.compare and not (rule.step or rule.tag or rule.split)
         }
-        limits = limits_of(self.loaded)
+        workflow = self.loaded.workflow if self.loaded else None
+        limits = Settings(workflow.max_drop, workflow.detect_drop) if workflow else Settings()
         return replace(limits, lost=baseline.lost, rescored=baseline.rescored, unbounded=bounded)
 
     def with_its_checks(self, today: LoadedWorkflow) -> LoadedWorkflow:
@@ -141,10 +142,6 @@ def open_referee(project: Project, options: DiffOptions) -> Iterator[Referee]:
         return
     with at_revision(project, options.against) as revision:
         yield Referee(revision.project, options, revision)
-
-
-def limits_of(loaded: LoadedWorkflow | None) -> Settings:
-    return Settings(loaded.workflow.max_drop, loaded.workflow.detect_drop) if loaded else Settings()
 
 
 def _final_checks(workflow: Workflow) -> object:

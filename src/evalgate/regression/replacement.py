@@ -7,11 +7,12 @@ from evalgate.compare import Pairing, compare
 from evalgate.files.text import shown
 from evalgate.metrics import Tally
 from evalgate.project.folder import Project
+from evalgate.project.rules import own_rules
 from evalgate.project.workflows import LoadedWorkflow
 from evalgate.regression.baseline import Baseline, passes
 from evalgate.regression.diff_report import diff_report, headline
 from evalgate.regression.draft import Draft
-from evalgate.regression.goalposts import limits_of
+from evalgate.regression.goalposts import Goalposts
 from evalgate.regression.measure import case_outcomes, case_sections, summarise
 from evalgate.regression.sections import command_for, percent, title_of, unsettled
 from evalgate.regression.snapshots import find_snapshot, snapshot_path
@@ -42,7 +43,8 @@ def save_snapshot(
         return report
     best, notes = None, []
     if previous:
-        settings = replace(limits_of(loaded), rescored=previous.rescored)
+        posts = Goalposts(loaded, own_rules(project, tally.workflow, loaded).rules, None)
+        settings = replace(posts.settings(previous), lost=0.0)  # the best is weighed below
         comparison = compare(previous.tally, tally, settings)
         if comparison.verdict == "pass":
             best = _carried_best(previous, comparison.pairing)

@@ -67,7 +67,9 @@ def joined(reports: Sequence[Report]) -> Report:
     verdict = worst(verdicts) if verdicts else None
     first = next(report for report in reports if report.verdict == verdict)
     workflows = {report.workflow for report in reports}
-    whole = Report(first.kind, f"{first.headline} (1 of {len(reports)})", verdict, next=first.next)
+    whole = Report(
+        first.kind, f"{first.headline}; {len(reports) - 1} more below", verdict, next=first.next
+    )
     whole.workflow = first.workflow if len(workflows) == 1 else ""
     for report in reports:
         title = f"{(report.verdict or '').upper()}  {report.headline}".strip()
