@@ -207,3 +207,14 @@ def test_cancelled_calls_give_their_places_back(provider, ask):
         return await ask.one(calling, "last")
 
     assert ask.run(work, concurrency=2).text == "ok"
+
+
+def test_replies_of_very_different_lengths_are_not_taken_for_a_queue(provider, ask):
+    def reply(request):
+        tokens = 5 if len(provider.requests) % 3 == 1 else 400
+        return Answer("ok", usage=(10, tokens), delay=tokens / 4000)
+
+    provider.reply = reply
+    config = {"models": {"m": {"backend": "openai", "model": "m", "timeout": 15}}}
+    assert not errors(ask.many(prompts(80), model="m", config=config))
+    assert provider.peak_in_flight > 8

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 Purpose = Literal["step", "judge", "proposer"]
 _CEILING = 128
-_CEILING_WITH_BUDGET = 32  # trials that are half done when the money runs out are lost
+_CEILING_WITH_BUDGET = 32  # so that few trials are half done when the money runs out
 _CEILING_WITH_BATCHES = 10_000
 _CLI_PROCESSES = 4
 _START, _START_AT_MAKERS = 4, 16

@@ -143,19 +143,27 @@ class Endpoint:
             if not model.at_makers and self._was_queued(model, result, crowd):
                 self._limiter.queued()
                 return
+            if not model.at_makers and _near_timeout(model, result):
+                return
         self._limiter.succeeded()
 
     def _was_queued(self, model: Model, outcome: Outcome, crowd: int) -> bool:
         """Small servers refuse nothing: their calls just take longer, until they time out."""
         usage = outcome.usage
         written = usage.output_tokens or len(outcome.reply.text) // 4
-        speed = outcome.seconds / (20 + written + (usage.input_tokens or 0) / 50)
+        speed = outcome.seconds / (10 + written + (usage.input_tokens or 0) / 50)
         best = self._best_speed[model.id] = min(speed, self._best_speed.get(model.id, speed))
-        if speed < best * _QUEUED or outcome.seconds < model.timeout / 300:
+        # A queue slows calls in step with their number, which mere noise does not.
+        slowdown = _QUEUED if _near_timeout(model, outcome) else max(_QUEUED, crowd / 4)
+        if speed < best * slowdown or outcome.seconds < model.timeout / 300:
             return False
-        if crowd <= 2:  # slow with next to nothing ahead of it: the server itself has slowed
-            self._best_speed[model.id] = speed / crowd
-        return crowd > 2
+        if crowd == 1:  # slow with nothing ahead of it: the server itself has slowed
+            self._best_speed[model.id] = speed
+        return crowd > 1
+
+
+def _near_timeout(model: Model, outcome: Outcome) -> bool:
+    return outcome.seconds > model.timeout / 4
 
 
 def _stated_gap(outcome: Outcome, window: int) -> float:

@@ -23,6 +23,7 @@ class Limiter:
         self._learned_gap = 0.0  # from how many calls fitted between two pauses
         self._patience = 1  # successes for each step up
         self._streak = 0
+        self._backlog = 0  # calls waiting when the streak began
         self._next_start = 0.0
         self._resumed: float | None = None
         self._since_pause = 0
@@ -58,10 +59,16 @@ class Limiter:
         self._learned_gap *= max(0.0, 1 - self._since_pause / 200)
         if self.in_flight < self.window:
             return  # a window that is not full proves nothing
+        if not self._streak:
+            self._backlog = len(self._waiting)
         self._streak += 1
-        if self._streak >= self._patience and self.window < self._ceiling:
+        if self._streak < self._patience:
+            return
+        self._streak = 0
+        # Near the end of the work, a refused probe's wait would cost more than a place gains.
+        draining = len(self._waiting) + self.window < self._backlog <= self._ceiling
+        if self.window < self._ceiling and not draining:
             self.window += 1
-            self._streak = 0
             self._patience = max(1, self._patience // 2)
 
     def refused(self) -> None:
@@ -69,7 +76,7 @@ class Limiter:
 
     def queued(self) -> None:
         """The server is making calls wait rather than refusing them."""
-        self._shrink(max(2, self.window - 1))
+        self.window = max(1, self.window - 1)
 
     def timed_out(self) -> None:
         self._shrink(self.window // 2)
