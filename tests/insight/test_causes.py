@@ -151,3 +151,24 @@ def test_every_cause_has_a_fix_with_no_placeholder_left(kind):
     (cluster,) = Analysis([make_trial("a", "error", fault=Fault(kind, "x"))]).clusters
     assert cluster.cause == kind
     assert cluster.fix.endswith(".") and "{" not in cluster.fix
+
+
+@pytest.mark.parametrize(
+    ("check", "output", "made", "cause"),
+    [
+        (
+            "{type: tool_calls, value: [{name: get, arguments: {id: 4}}]}",
+            "x",
+            "get",
+            "wrong_arguments",
+        ),
+        ("{type: tool_calls, value: [get]}", "x", "parse_arguments", "wrong_tool"),
+        ("{type: equals, field: queue, value: a}", "The queue is b", "get", "format"),
+        ("{type: equals, field: queue, value: a}", '{"queue": "b"}', "get", "wrong_answer"),
+    ],
+)
+def test_causes_follow_the_reasons_that_real_checks_give(cli, write, check, output, made, cause):
+    recorded = f"{{output: '{output}', tool_calls: [{{name: {made}, arguments: {{id: 5}}}}]}}"
+    write("workflows/w.yaml", f"checks: [{check}]\ncases: [{{input: q, recorded: {recorded}}}]")
+    assert cli("run", "w").code == 1
+    assert cli("analyze", "--json").json["causes"] == {cause: 1}

@@ -68,3 +68,14 @@ def test_a_folder_that_cannot_be_written_stops_nothing(project):
     project.state_dir.write_text("a file in the way")
     remember(project, make_trial())
     assert recall(project, "demo") == ""
+
+
+def test_a_single_input_learns_from_the_last_one_unless_told_not_to(cli, write, provider):
+    check = "{type: enum, values: [a], message: name a queue}"
+    write("workflows/w.yaml", f"steps: [{{id: route, checks: [{check}]}}]")
+    provider.reply = lambda request: "PRIVATE"
+    for flags in ([], [], ["--no-memory"]):
+        cli("run", "w", "-i", "PRIVATE", *flags)
+    first, second, third = (request.system for request in provider.requests)
+    assert "route: name a queue (1 run)" in second and "PRIVATE" not in second
+    assert first == third and "queue" not in first

@@ -86,12 +86,12 @@ def test_an_unreadable_or_empty_period_is_refused(cli, save, since, said):
 
 
 def test_context_prices_retries_and_says_when_they_do_not_help(cli, save):
-    save(*(calling(case, [call()], [call()], [call()], status="failed") for case in "ab"))
+    save(*(calling(case, [call()], [call()], [call()], status="failed") for case in "abcde"))
     report = cli("analyze", "--context", "--json").json
     retries = report["steps"][0]["retries"]
-    assert (retries["calls"], retries["cost_usd"], retries["repaired"]) == (4, 0.04, 0)
+    assert (retries["calls"], retries["cost_usd"], retries["repaired"]) == (10, 0.1, 0)
     (advice,) = report["advice"]
-    assert "max_retries: 0" in advice["text"] and advice["saves_tokens"] == 440
+    assert "max_retries: 0" in advice["text"] and advice["saves_tokens"] == 1100
 
 
 def test_context_finds_a_long_prompt_sent_uncached_but_not_a_cached_one(cli, save):

@@ -142,9 +142,11 @@ def test_a_rule_applies_only_to_its_own_workflow_and_step_while_enabled(write):
         "gate-rules/generated/c.yaml",
         "{workflow: triage, step: route, guidance: C, enabled: false}",
     )
+    write("gate-rules/generated/d.yaml", "{workflow: Triage, step: route, guidance: D}")
     generated = loaded()
     assert generated.guidance == {}
-    assert len(generated.notes) == 1 and '"gone", which is gone' in generated.notes[0]
+    gone, misspelt = generated.notes
+    assert '"gone", which is gone' in gone and 'is for "Triage"' in misspelt
 
 
 def test_a_misspelt_rule_stops_the_run_with_its_place(cli, write, provider):

@@ -11,6 +11,7 @@ _SHORTEST_CACHED = 1024  # tokens; providers cache no shorter prefix, and some n
 _CACHE_DISCOUNT = 0.9
 _OUTPUT_PRICE = 5  # times the input's, as for Claude models: a trace holds only a call's sum
 _WORTH_SAYING = 0.02  # of all tokens
+_ENOUGH_RETRIES = 5  # to say that they do not help
 _PROMPTS_KEPT = 1000
 
 
@@ -146,7 +147,7 @@ def _savings(step: StepProfile) -> list[tuple[str, float, float | None, float]]:
     found: list[tuple[str, float, float | None, float]] = []
     if step.retried:
         text = f"Retries put right {step.repaired:,} of {counted(step.retried, 'failure')}. "
-        if 4 * step.repaired < step.retried:
+        if step.retried >= _ENOUGH_RETRIES and 4 * step.repaired < step.retried:
             text += "Set `max_retries: 0` and fix the prompt instead."
         else:
             text += "A prompt that gets it right the first time would need none."

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 Traces = Annotated[
     list[str] | None,
-    Argument(metavar="[DIR|TRACE|-]...", help="The same as -d.", show_default=False),
+    Argument(metavar="DIR|TRACE|-", help="The same as -d.", show_default=False),
 ]
 Folders = Annotated[
     list[str] | None,

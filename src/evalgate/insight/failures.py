@@ -7,7 +7,7 @@ from typing import Any
 from evalgate.analyze import CAUSES, Analysis, Cluster
 from evalgate.analyze.clusters import Example
 from evalgate.analyze.confusions import Confusion
-from evalgate.insight.commands import command, find_workflow, folded, reproduce
+from evalgate.insight.commands import command, find_workflow, folded, reproduce, workflow_argument
 from evalgate.insight.figures import percent, table
 from evalgate.insight.scope import Reading, Scope
 from evalgate.project.folder import Project
@@ -17,6 +17,7 @@ from evalgate.values import counted, shorten
 _LISTED = 12
 _CONFUSIONS_LISTED = 8
 _CASES_LISTED = 1000
+_RULED = {name for name, cause in CAUSES.items() if cause.in_prompt} - {"wrong_answer", "refusal"}
 
 
 def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
@@ -47,16 +48,21 @@ def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
     notes = list(reading.notes)
     if len(clusters) > top:
         notes.append(f"--top {len(clusters)} explains every cluster.")
-    curable = any(CAUSES[cluster.cause].in_prompt for cluster in clusters)
+    next_command = ""
+    if "-" not in reading.sources and any(c.cause in _RULED and c.count > 1 for c in clusters):
+        next_command = command(project, "analyze", *reading.arguments, "--generate-rules")
+    elif clusters and CAUSES[clusters[0].cause].in_prompt:
+        file = workflow_file(clusters[0].workflow)
+        if file and not clusters[0].examples[0].trial.case.ad_hoc:  # it needs cases
+            words = "advanced", "improve", workflow_argument(project, file)
+            next_command = command(project, *words)
     return Report(
         "analyze",
         headline(analysis),
         workflow=workflows[0] if len(workflows) == 1 else "",
         sections=sections,
         notes=notes,
-        next=command(project, "analyze", *reading.arguments, "--generate-rules")
-        if curable and "-" not in reading.sources
-        else "",
+        next=next_command,
         traces=reading.files,
         data={
             "trials": reading.count,

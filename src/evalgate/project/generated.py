@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from evalgate.errors import UsageError
 from evalgate.files.located import Located
@@ -43,7 +44,14 @@ def load_generated(project: Project, workflow: Workflow) -> Generated:
             generated.notes.append(f"Not applied: {shown(path)} {rule}.")
         elif rule and rule.enabled and rule.workflow == workflow.name:
             generated.notes.append(_apply(rule, shown(path), workflow, generated))
+        elif rule and rule.enabled and _letters(rule.workflow) == _letters(workflow.name):
+            said = f'is for "{rule.workflow}", and this is "{workflow.name}"'
+            generated.notes.append(f"Not applied: {shown(path)} {said}.")
     return generated
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, normalize("NFKC", name).casefold()))
 
 
 def _rule_files(project: Project) -> Iterator[Path]:
