@@ -46,7 +46,7 @@ def _validator(schema: Any) -> Any:
 
     if not isinstance(schema, dict) or not schema:
         raise ValueError("the schema is empty, or not a mapping. Describe the output in it.")
-    draft = validators.validator_for(schema, Draft202012Validator)
+    draft: Any = validators.validator_for(schema, Draft202012Validator)
     try:
         draft.check_schema(schema, format_checker=None)
     except SchemaError as error:

@@ -76,7 +76,7 @@ class Python(Awaited):
         if score is not None and not (isinstance(score, int | float) and 0 <= score <= 1):
             raise CannotTell(f"the evaluator's score is {quoted(score)}. Keep it from 0 to 1.")
         said = shorten(result.reason, 1000)
-        if passed is None:
+        if passed is None and score is not None:
             wanted = f"a score of {self.threshold:g} or more"
             return Finding(score >= self.threshold, wanted, f"{score:.3g}", score, said, metrics)
         return Finding(passed, "true from the evaluator", quoted(passed), score, said, metrics)

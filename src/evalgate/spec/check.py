@@ -38,7 +38,7 @@ class Check(Spec):
     def options(self) -> Located:
         """The keys that belong to its type, with the lines that they were written on."""
         options = Located(self.model_extra or {}, file=self.place)
-        if self._lines:
-            options.file, _, line = self.place.rpartition(":")
-            options.line, options.key_lines = int(line), self._lines
+        file, _, line = self.place.rpartition(":")
+        if self._lines and line.isdigit():
+            options.file, options.line, options.key_lines = file, int(line), self._lines
         return options
