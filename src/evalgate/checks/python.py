@@ -79,7 +79,8 @@ class Python(Awaited):
         if passed is None and score is not None:
             wanted = f"a score of {self.threshold:g} or more"
             return Finding(score >= self.threshold, wanted, f"{score:.3g}", score, said, metrics)
-        return Finding(passed, "true from the evaluator", quoted(passed), score, said, metrics)
+        wanted = "true from the evaluator"
+        return Finding(bool(passed), wanted, quoted(passed), score, said, metrics)
 
 
 class OnlyMetrics(CannotTell):
