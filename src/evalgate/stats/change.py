@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from evalgate.stats.belief import Belief
 from evalgate.stats.estimate import estimate, fair_means
+from evalgate.stats.labels import CONFIRMING_RUNS, luck
 from evalgate.stats.samples import ROUNDING, Floats, Mask, Samples
 
 Decision = Literal["pass", "fail", "inconclusive"]
@@ -13,14 +16,16 @@ Decision = Literal["pass", "fail", "inconclusive"]
 DOUBT_TO_FAIL = 0.08
 DOUBT_TO_FAIL_ON_A_SAMPLE = 0.02
 DOUBT_OF_ANY_FALL = 0.05
-MEAN_MODEL_DOUBT_SHARE = 0.5
-"""Plain means have no prior that pulls a chance result back, so they must be surer."""
+STRICT_DOUBT_SHARE = 0.4
+"""Plain means have no prior to pull a chance result back, and small suites get more looks."""
+SMALL_SUITE = 40
 DOUBT_TO_PASS = 0.03
 DOUBT_TO_PASS_ON_A_SAMPLE = 0.015
 RULED_OUT_SHARE = 0.75
 """A pass rules out the drop that lies this far along from `max_drop` to `detect_drop`."""
 LIKELY = 0.7
 """A smaller drop that is this likely to exceed `max_drop` is followed up too."""
+EXACT_LUCK = 0.005
 IDENTICAL_RUNS = 20
 IDENTICAL_REPEATS = 4
 
@@ -56,7 +61,6 @@ class Question:
     """How many more cases the others were drawn from."""
     doubt_share: float
     """This metric's share of the doubt that a failure may leave."""
-    capped: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,16 +83,16 @@ def read_change(old: Samples, new: Samples, question: Question) -> Reading:
 
     max_drop, detect_drop = question.max_drop, max(question.detect_drop, question.max_drop)
     fell = found.belief.fell
-    share = question.doubt_share * (MEAN_MODEL_DOUBT_SHARE if found.worth is None else 1)
+    strict = found.worth is None or len(old) < SMALL_SUITE
+    share = question.doubt_share * (STRICT_DOUBT_SHARE if strict else 1)
     doubt = DOUBT_TO_FAIL if ran.all() else DOUBT_TO_FAIL_ON_A_SAMPLE
     shown = 1 - fell(max_drop) <= doubt * share and 1 - fell(0) <= DOUBT_OF_ANY_FALL * share
+    sampled = bool(question.unlisted or not ran.all())
     decision: Decision = "pass"
     if -change > max_drop + ROUNDING:
-        if shown:
+        if shown or (not sampled and _exact(old, new)):
             decision = "fail"
-        elif -change >= detect_drop - ROUNDING and not (
-            question.capped and fell(detect_drop) < 0.5
-        ):
+        elif -change >= detect_drop - ROUNDING:
             decision = "inconclusive"
 
     large = fell(max_drop + RULED_OUT_SHARE * (detect_drop - max_drop))
@@ -99,8 +103,15 @@ def read_change(old: Samples, new: Samples, question: Question) -> Reading:
     low = max(-1.0, min(found.low, change))
     high = min(0.0 if decision == "fail" else 1.0, max(found.high, change))
     result = Change(int(ran.sum()), before, after, change, low, high, max(0.0, -low), decision)
-    sampled = bool(question.unlisted or not ran.all())
     return Reading(result, found.belief, sampled, settled, found.worth)
+
+
+def _exact(old: Samples, new: Samples) -> bool:
+    """Whether repeats never disagreed, and show beyond luck that each worse case is worse."""
+    if new.count.min() < CONFIRMING_RUNS or old.mixed.any() or new.mixed.any():
+        return False
+    worse = new.means < old.means
+    return bool(np.all(luck(old[worse], new[worse]) <= EXACT_LUCK))
 
 
 def _identical(old: Samples, new: Samples) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from evalgate.stats.change import Change, Decision, Question, Reading, read_change
 from evalgate.stats.labels import Label, check_protected, confirming_batch, label_cases
-from evalgate.stats.plan import calls_left, even_batch, first_batch, targeted_batch
+from evalgate.stats.plan import even_batch, first_batch, targeted_batch
 from evalgate.stats.ratchet import diff_fell_from_best
 from evalgate.stats.samples import Ints, Mask, Samples
 
@@ -85,7 +85,7 @@ def assess(
     unlisted = max(0, (population or 0) - len(count))
     if not unlisted and count.all():
         chosen = nobody
-    question = Question(max_drop, detect_drop, chosen, unlisted, 1.0, not calls_left(count))
+    question = Question(max_drop, detect_drop, chosen, unlisted, 1.0)
     same_as = [_first_copy(metric, old, new) for metric in range(len(old))]
     distinct = sorted(set(same_as))
     metrics = {}

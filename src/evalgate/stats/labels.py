@@ -31,7 +31,7 @@ def label_cases(old: Samples, new: Samples) -> list[Label]:
     noisy = old.mixed | new.mixed
     large = both & (np.abs(change) >= LARGE_CHANGE)
     doubted = large & noisy
-    large[doubted] = _luck(old[doubted], new[doubted]) <= LUCK_FOR_A_LABEL
+    large[doubted] = luck(old[doubted], new[doubted]) <= LUCK_FOR_A_LABEL
     # Cases that look fixed are not re-run, so they count only if flakiness cannot explain them.
     unconfirmed = large & (change > 0) & (new.count < CONFIRMING_RUNS)
     if unconfirmed.sum() < FIXES_FOR_EACH_FLAKY * old.mixed.sum():
@@ -48,7 +48,7 @@ def check_protected(old: Samples, new: Samples, protected: Mask) -> tuple[Mask, 
     # Each protected case that is flaky is one more chance of a false alarm.
     chances = 1 + 2 * int((protected & old.mixed).sum())
     broken = suspect.copy()
-    broken[suspect] = _luck(old[suspect], new[suspect]) * chances <= LUCK_FOR_PROTECTED
+    broken[suspect] = luck(old[suspect], new[suspect]) * chances <= LUCK_FOR_PROTECTED
     # With a thin snapshot no number of new runs would do; never passing again is evidence enough.
     broken |= suspect & (new.count >= MAX_REPEATS) & (new.total == 0)
     return broken, suspect & ~broken
@@ -65,7 +65,7 @@ def _collapsed(old: Samples, new: Samples) -> Mask:
     return (new.count > 0) & (new.means <= NEAR_ZERO) & (old.means - new.means >= LARGE_CHANGE)
 
 
-def _luck(old: Samples, new: Samples) -> Floats:
+def luck(old: Samples, new: Samples) -> Floats:
     """The chance of these very results from a flaky case that did not change, of any odds."""
     both = old + new
     chances: Floats = np.exp(_log_ways(old) + _log_ways(new) - _log_ways(both)) / (both.count + 1)

@@ -7,7 +7,7 @@ import numpy as np
 from evalgate.stats.belief import Estimate, student
 from evalgate.stats.samples import Floats, Mask, Samples
 
-INTERVAL_DEVIATIONS = 2.1
+INTERVAL_DEVIATIONS = 2.3
 SURPRISES = 0.5
 MIN_FREEDOM = 3
 MAX_FREEDOM = 1000

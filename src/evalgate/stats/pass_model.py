@@ -95,7 +95,8 @@ def estimate_passes(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> 
 def expected_chances(samples: Samples) -> Floats:
     """Each case's chance of passing, given its own results and how flaky the others are."""
     rows, kind_of, cases = _kinds(np.array([samples.count * 0, samples.count, samples.total]))
-    return (_chances_before(rows, cases) @ CHANCES)[kind_of]
+    chances: Floats = _chances_before(rows, cases) @ CHANCES
+    return chances[kind_of]
 
 
 def _kinds(columns: Floats) -> tuple[Floats, Ints, Floats]:

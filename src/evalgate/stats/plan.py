@@ -9,7 +9,7 @@ from evalgate.stats.samples import Floats, Ints, Mask, Samples
 
 SNAPSHOT_REPEATS = 4
 SNAPSHOT_REPEATS_IF_MIXED = 14
-SNAPSHOT_REPEATS_IF_GRADED = 6
+SNAPSHOT_REPEATS_IF_GRADED = 8
 
 MAX_REPEATS = 24
 """A diff never runs one case more often than this."""
@@ -37,29 +37,23 @@ def snapshot_batch(metrics: list[Samples]) -> Ints:
         else:
             # Plain means are biased by repeats that depend on a case's first results.
             wanted[:] = SNAPSHOT_REPEATS_IF_GRADED
-    return np.maximum(wanted - count, 0)
-
-
-def calls_left(count: Ints) -> int:
-    """How many more calls a diff may spend on an open verdict."""
-    cap = min(max(CAP_CALLS_A_CASE * len(count), CAP_CALLS_AT_LEAST), MAX_REPEATS * len(count))
-    return max(0, cap - int(count.sum()))
+    return _up_to(wanted, count)
 
 
 def first_batch(count: Ints, chosen: Mask, auto_sample: bool) -> Ints:
     """One run of each case that must have one and has not."""
     due = chosen | (np.cumsum(~chosen) <= FIRST_SAMPLE) if auto_sample else True
-    return ((count == 0) & due).astype(np.int64)
+    return np.where((count == 0) & due, 1, 0)
 
 
 def even_batch(count: Ints, cases: Mask) -> Ints:
     """More of the sample if some of `cases` have not run; else half as many repeats again."""
     if not count[cases].all():
         waiting = count == 0
-        return (waiting & (np.cumsum(waiting) <= _batch_size(count))).astype(np.int64)
+        return np.where(waiting & (np.cumsum(waiting) <= _batch_size(count)), 1, 0)
     cap = min(max(CAP_CALLS_A_CASE_IF_GRADED, CAP_CALLS_AT_LEAST // len(count)), MAX_REPEATS)
     level = min(math.ceil(1.5 * count[cases].min()), cap)
-    return np.maximum(level - count, 0) * cases
+    return _up_to(np.where(cases, level, 0), count)
 
 
 def targeted_batch(count: Ints, worth: Floats) -> Ints:
@@ -76,8 +70,13 @@ def targeted_batch(count: Ints, worth: Floats) -> Ints:
     return np.bincount(cases[best], minlength=len(count))
 
 
+def _up_to(wanted: Ints, count: Ints) -> Ints:
+    return np.where(wanted > count, wanted - count, 0)
+
+
 def _batch_size(count: Ints) -> int:
     """Batches grow with what has been spent, so that even the hardest verdict takes few."""
     spent = int(count.sum())
     size = max(0.15 * spent, 0.6 * (spent - len(count))) if count.all() else SAMPLE_GROWTH * spent
-    return min(max(math.ceil(size), SMALLEST_BATCH), calls_left(count))
+    left = max(CAP_CALLS_A_CASE * len(count), CAP_CALLS_AT_LEAST) - spent
+    return max(0, min(max(math.ceil(size), SMALLEST_BATCH), left))

@@ -42,9 +42,9 @@ MIX_PRIOR = normalised(
     np.array([_fresh == 0, _widths * np.exp(-_fresh / 0.1), _widths * np.exp(-_fresh / 0.6)])
 )
 
-NO_EFFECT = 0.15
+NO_EFFECT = 0.1
 TYPICAL_EFFECT = 0.08
-REGIMES = np.array([[0.0, 0.45], [0.25, 0.05], [0.125, 0.125]])
+REGIMES = np.array([[0.0, 0.5], [0.25, 0.05], [0.1, 0.1]])
 """For each regime, the chance of no shift and of one, given that something changed."""
 
 

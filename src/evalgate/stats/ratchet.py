@@ -1,14 +1,12 @@
 """The best score since the last acceptance, kept so that small drops cannot add up unseen."""
 
-import math
-
 from evalgate.stats.change import Reading
 from evalgate.stats.estimate import expected_score
 from evalgate.stats.labels import CONFIRMING_RUNS
 from evalgate.stats.samples import ROUNDING, Samples
 
 LUCKY_ERRORS = 2.0
-UNLUCKY_ERRORS = 3.0
+UNLUCKY_ERRORS = 2.25
 
 
 def best_score(previous: float | None, snapshot: Samples) -> float:
@@ -44,7 +42,8 @@ def diff_fell_from_best(
     if not error and not new.mixed.any() and confirmed.all() and not reading.sampled:
         return _below(best - max_drop, reading.change.new, 0)
     belief = reading.belief
-    return _below(best - max_drop, score + belief.mean, math.hypot(error, belief.deviation))
+    # The change's error already holds the snapshot's, unless it is thought that nothing changed.
+    return _below(best - max_drop, score + belief.mean, max(error, belief.deviation))
 
 
 def _below(floor: float, score: float, error: float) -> bool:
