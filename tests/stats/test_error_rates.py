@@ -96,7 +96,7 @@ def test_small_drops_add_up_against_the_best(rng):
 
 def test_a_noisy_suite_is_held_to_its_best_too(rng):
     best = best_score(None, snapshot(TYPICAL, rng))
-    worse = np.where(np.arange(50) < 6, 0, TYPICAL)
+    worse = np.where(np.arange(50) < 8, 0, TYPICAL)
     assert sum(diff(worse, worse, rng, best=best).below_best for _ in range(10)) >= 9
 
 

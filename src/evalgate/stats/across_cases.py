@@ -7,6 +7,7 @@ from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evalgate.stats.samples import ROUNDING, Floats
 
@@ -48,7 +49,7 @@ class Difference:
         return self.p_value <= ALPHA
 
 
-def mean_interval(values: Sequence[float]) -> Interval:
+def mean_interval(values: ArrayLike) -> Interval:
     """Return the mean of one value a case: Wilson's interval if all are 0 or 1, else Student's."""
     data = _finite(values)
     size, mean = len(data), float(data.mean())
@@ -128,7 +129,7 @@ def welch_test(
     return Difference(change, change - half, change + half, p_value, needed)
 
 
-def _finite(values: Sequence[float]) -> Floats:
+def _finite(values: ArrayLike) -> Floats:
     data = np.asarray(values, dtype=np.float64)
     if not len(data) or not np.isfinite(data).all():
         raise ValueError("statistics need at least one value, and only finite ones")
