@@ -1,6 +1,6 @@
 """Record the example workflow's replies from a real model.
 
-Serve SmolLM2-1.7B-Instruct as `smollm2:1.7b`, at temperature 0.4, and set OPENAI_BASE_URL.
+Serve SmolLM2-1.7B-Instruct as `smollm2:1.7b`, and set OPENAI_BASE_URL.
 Replies that are already recorded are kept; only the missing ones are called for.
 """
 

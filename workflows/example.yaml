@@ -1,9 +1,10 @@
 name: example
 description: Routes a support message to one of four queues.
 
-# No key is needed: replies come from a recording of this model, served at temperature 0.4.
+# No key is needed: replies come from a recording of this model.
 # To call a live model instead, add -m, as in `evalgate run example -m haiku`.
 model: openai:smollm2:1.7b
+params: {temperature: 0.3}
 recording: example.recording.jsonl
 
 steps:

@@ -26,7 +26,7 @@ async def execute(
     """Run the jobs in order of starting. Once `services.stopped` is set, no more start."""
     systems = list(dict.fromkeys(job.system for job in jobs))
     await services.prepare(systems)
-    at_once = concurrency or services.caller.max_in_flight
+    at_once = services.caller.max_in_flight
     runs_own_code = any(s.step.kind in _OWN_CODE for system in systems for s in system.stages)
     if runs_own_code and not concurrency and not services.batched:
         at_once = min(at_once, OWN_CODE_AT_ONCE)

@@ -137,6 +137,15 @@ def keeps_own_model(step: Step, workflow: Workflow) -> bool:
     return bool(step.model) and not all(other.model for other in peers)
 
 
+def _changes_protocol(old: str, new: str | None, config: Config) -> bool:
+    try:
+        return (
+            len({resolve_model(name, config).backend == "openai" for name in (old, new or old)}) > 1
+        )
+    except UsageError:  # a Python step's own model
+        return False
+
+
 def _resolved(step: Step, workflow: Workflow, variant: Variant, config: Config) -> Step:
     override = variant.steps.get(step.id)
     settings: dict[str, Any] = {"model": config.model}
@@ -144,6 +153,8 @@ def _resolved(step: Step, workflow: Workflow, variant: Variant, config: Config) 
         given = {key: getattr(layer, key, None) for key in _SETTINGS}
         if layer is variant and keeps_own_model(step, workflow):
             del given["model"]
+        elif layer is variant and _changes_protocol(settings["model"], variant.model, config):
+            settings["params"] = None  # one provider's parameters mean nothing to the other
         settings |= {key: value for key, value in given.items() if value is not None}
     if override and override.prompt is not None:
         settings["prompt"] = override.prompt
