@@ -270,3 +270,22 @@ def test_cases_run_at_once(cli, capitals, provider):
     both = threading.Barrier(2, timeout=10)
     provider.reply = lambda request: (both.wait(), knows_capitals(request))[1]
     assert cli("run", "capitals").code == 0
+
+
+def test_a_cache_discount_in_the_snapshot_is_no_cost_regression(cli, capitals, provider):
+    def billed(fresh, cached):
+        usage = {"input_tokens": fresh, "cache_read_input_tokens": cached, "output_tokens": 2}
+        return lambda request: Answer(knows_capitals(request), usage=usage)
+
+    provider.reply = billed(100, 9900)
+    cli("test", "snapshot", "capitals")
+    provider.reply = billed(10_000, 0)
+    assert cli("test", "diff", "capitals").code == 0
+    assert cli("test", "diff", "capitals", "-m", "opus").code == 1
+
+
+def test_claude_is_not_sent_another_providers_parameters(cli, write, provider):
+    write("w.yaml", "model: openai:local\nparams: {temperature: 0.3}\nsteps: [{id: a}]")
+    for model in ("openai:other", "haiku"):
+        cli("run", "w", "-i", "hi", "-m", model)
+    assert [request.body.get("temperature") for request in provider.requests] == [0.3, None]

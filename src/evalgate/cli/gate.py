@@ -36,6 +36,7 @@ def gate(
     none, gate-rules/default.yaml does.
     """
     from evalgate.errors import UsageError
+    from evalgate.project.rules import named_rules
     from evalgate.regression.gating import gate_results, gate_traces
 
     project = open_project(where)
@@ -47,7 +48,7 @@ def gate(
     report = gate_traces(
         project,
         traces or [project.traces_dir],
-        rules or (),
+        named_rules(project, rules or ()),
         workflow=workflow,
         variant=variant,
         baseline=baseline,

@@ -14,7 +14,8 @@ from evalgate.values import shorten
 
 REASON_WIDTH = 140
 ERROR_WIDTH = 400  # an error's message ends with its fix
-# `own_tokens` and `own_cost` leave out judges. `skipped` holds a 0 for each check not reached.
+# `own_tokens` and `own_cost` leave out judges and discounts.
+# `skipped` holds a 0 for each check not reached.
 Kind = Literal[
     "pass", "score", "skipped", "metric", "tokens", "cost", "own_tokens", "own_cost", "seconds"
 ]
@@ -117,7 +118,10 @@ class Tally:
         self._add_checks(row, trial)
         self._add_outcome(row, trial)
         own = [call for call in trial.all_calls() if call.purpose == "step"]
-        self._add_calls(row, ("own_tokens", ""), ("own_cost", ""), own)
+        if own:
+            self.columns["own_tokens", ""].add(row, _total([call.usage.tokens for call in own]))
+            costs = [call.list_cost_usd or call.usage.cost_usd for call in own]
+            self.columns["own_cost", ""].add(row, _total(costs))
         if self._for_rules:
             self._add_details(row, trial)
 
@@ -190,7 +194,8 @@ class Tally:
         calls: defaultdict[str, list[Call]] = defaultdict(list)
         for step in trial.steps:
             if step.status != "skipped":
-                self.columns["seconds", step.id].add(row, step.seconds)
+                worked = sum(attempt.seconds for attempt in step.attempts) or step.seconds
+                self.columns["seconds", step.id].add(row, worked)
                 calls[step.id] += [call for attempt in step.attempts for call in attempt.calls]
         for step_id, made in calls.items():
             self._add_calls(row, ("tokens", step_id), ("cost", step_id), made)

@@ -21,7 +21,7 @@ from evalgate.models.prices import cost_of, estimate_cost, worst_cost
 from evalgate.models.prompt_cache import PromptCache
 from evalgate.models.replies import Replies
 from evalgate.models.support import require_access, require_settings
-from evalgate.trials.calls import Call, Message, Reply, Request, ToolCall
+from evalgate.trials.calls import Call, Message, Reply, Request, ToolCall, Usage
 from evalgate.trials.record import Fault
 from evalgate.values import counted
 
@@ -150,7 +150,15 @@ class Caller:
             request=request,
             reply=outcome.reply,
             seconds=round(outcome.seconds, 4),
+            list_cost_usd=self._list_cost(model, outcome),
         )
+
+    def _list_cost(self, model: Model, outcome: Outcome) -> float | None:
+        usage = outcome.usage
+        if not (self._batch_dir or usage.cache_read_tokens or usage.cache_write_tokens):
+            return None
+        uncached = Usage(usage.input_tokens, usage.output_tokens)
+        return cost_of(model, uncached, searches=outcome.searches, batch=False)
 
     async def _send(
         self, model: Model, request: Request, name: str, purpose: Purpose, cache_prefix: bool
@@ -159,7 +167,10 @@ class Caller:
         if self._batch_dir:
             batches = self._batches_of(model, self._batch_dir)
             send = partial(batches.send, model, request, name, cache_prefix)
-            return await self._paying(model, request, send)
+            started = time.monotonic()
+            outcome = await self._paying(model, request, send)
+            outcome.seconds = time.monotonic() - started
+            return outcome
 
         async def timed() -> Outcome:
             started = time.monotonic()

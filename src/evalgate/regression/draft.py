@@ -109,7 +109,14 @@ def _step(step: StepRecord, keep_output: bool) -> StepRecord:
 
 
 def _call(call: Call) -> Call:
-    return Call(call.id, call.backend, call.model, call.usage, call.purpose)
+    return Call(
+        call.id,
+        call.backend,
+        call.model,
+        call.usage,
+        call.purpose,
+        list_cost_usd=call.list_cost_usd,
+    )
 
 
 def _if_small(output: Any) -> Any:

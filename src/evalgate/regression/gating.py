@@ -27,15 +27,14 @@ from evalgate.values import counted
 def gate_traces(
     project: Project,
     sources: Sequence[str | Path],
-    rule_files: Sequence[Path] = (),
+    given: RuleSet,
     *,
     workflow: str | None = None,
     variant: str | None = None,
     baseline: Path | None = None,
     note: Note = no_note,
 ) -> Report:
-    """Gate the newest run of each workflow and variant. `rule_files` replace the default rules."""
-    given = named_rules(project, rule_files)
+    """Gate the newest run of each workflow and variant. `given` rules replace the default ones."""
     selection = select_runs(sources, workflow=workflow, variant=variant, note=note)
     reports = []
     for (name, arm), tally in (
@@ -55,6 +54,7 @@ def gate_traces(
         report = joined(reports)
     report.notes += selection.chosen
     report.traces = [shown(path) for path in selection.files]
+    report.read_trials = selection.trials
     return report
 
 

@@ -103,6 +103,11 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
     _choose(plan)
     for system in systems:
         check_cases(system, plan.cases)
+    for checker in (c for case in plan.cases if options.batch for c in systems[0].checkers(case)):
+        if checker.check.type == "latency":
+            raise UsageError(
+                "a batch says nothing about latency. Drop --batch.", checker.check.place
+            )
     if options.input is not None and (left := systems[0].checklist.for_case(cases[0]).left_out):
         names = ", ".join(checker.name for checker in left)
         notes.append(f"Skipped, as a single input has no `expected`: {names}.")

@@ -97,3 +97,6 @@ class Call(Record):
     reply: Reply | None = None
     seconds: float = 0.0
     reused: bool = False
+    # The price before discounts for caching or batches, where it differs. Those depend on how a
+    # run was made, so two systems are compared without them.
+    list_cost_usd: float | None = None
