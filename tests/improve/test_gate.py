@@ -219,3 +219,11 @@ def test_a_run_that_stops_at_the_gate_is_inconclusive(colours, from_start):
 def test_a_misspelt_rule_is_refused_after_one_trial(colours):
     colours.lay_out(extra="rules: [{metric: pas_rate, condition: '>= 0'}]")
     assert (colours.judge().code, len(colours.provider.requests)) == (2, 1)
+
+
+def test_a_limit_on_cost_does_not_pass_on_code_that_reports_none(cli, tmp_path):
+    shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
+    with Path("workflows/triage.yaml").open("a") as file:
+        file.write("  max_cost_usd: 1\n")
+    result = cli("advanced", "improve", "triage", "--json", "--candidate", "candidates/careful.md")
+    assert (result.json["cost_usd"], failed_tests(result)) == (None, {"cost": "inconclusive"})

@@ -50,6 +50,7 @@ def replace_in(name, old, new):
             "no file",
         ),
         (lambda colours: colours.lay_out("candidate_answers: colours.csv"), (), "with no steps"),
+        (lambda colours: colours.lay_out("max_cost_usd: 1"), ("-m", "openai:x"), "no known price"),
         (None, ("--max-calls", "9"), "Allow at least 24"),
         (None, ("--role", "paintr"), 'Did you mean "painter"'),
         (None, ("--candidate", "missing.md"), "no such file"),

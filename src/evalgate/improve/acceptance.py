@@ -15,7 +15,7 @@ from evalgate.compare.comparison import listed, points
 from evalgate.gate import evaluate_rules, worst
 from evalgate.improve.splits import HELD_OUT, TRAIN, VALIDATION, Splits
 from evalgate.metrics import Tally
-from evalgate.report.model import Totals, Verdict
+from evalgate.report.model import Verdict
 from evalgate.report.wording import dollars, duration
 from evalgate.spec import Rule
 from evalgate.spec.improve import ImproveSettings
@@ -141,7 +141,11 @@ class Decision:
 
 
 def decide(
-    evidence: Evidence, settings: ImproveSettings, rules: Sequence[Rule], totals: Totals
+    evidence: Evidence,
+    settings: ImproveSettings,
+    rules: Sequence[Rule],
+    cost: float | None,
+    seconds: float,
 ) -> Decision:
     """Accept only what would pass however the unknown results had gone."""
     old, new = evidence.tallies(evidence.held_out)
@@ -149,7 +153,7 @@ def decide(
     _test_gain(decision, evidence, settings.min_improvement)
     _test_cases(decision, evidence, allow_new_fails=settings.allow_new_fails)
     _test_rules(decision, rules, old, new)
-    _test_spending(decision, settings, totals)
+    _test_spending(decision, settings, cost, seconds)
     return decision
 
 
@@ -226,13 +230,14 @@ def _test_rules(decision: Decision, rules: Sequence[Rule], old: Tally, new: Tall
             decision.add("rules", None, f"{now.rule} cannot be told: {now.gap}.")
 
 
-def _test_spending(decision: Decision, settings: ImproveSettings, totals: Totals) -> None:
-    cost = totals.usage.cost_usd
+def _test_spending(
+    decision: Decision, settings: ImproveSettings, cost: float | None, seconds: float
+) -> None:
     if (most := settings.max_cost_usd) is not None:
         holds = None if cost is None else cost <= most
         decision.add(
             "cost", holds, f"The run's cost is {dollars(cost)}; the limit is {dollars(most)}."
         )
     if (most := settings.max_duration_seconds) is not None:
-        took = f"The run took {duration(totals.seconds)}; the limit is {duration(most)}."
-        decision.add("duration", totals.seconds <= most, took)
+        took = f"The run took {duration(seconds)}; the limit is {duration(most)}."
+        decision.add("duration", seconds <= most, took)

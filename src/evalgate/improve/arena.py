@@ -61,6 +61,13 @@ class Arena:
         return totals
 
     @property
+    def cost_usd(self) -> float | None:
+        """Unknown if the system is users' own code and never said what it spent."""
+        calls = (call for trial in self._trials.values() for call in trial.all_calls())
+        silent = self.system.stages and not any(call.purpose == "step" for call in calls)
+        return None if silent else self.spending.usage.cost_usd
+
+    @property
     def calls_a_trial(self) -> float:
         if self._finished:
             return self._trial_calls / self._finished

@@ -11,7 +11,7 @@ from evalgate.analyze import CAUSES, diagnose
 from evalgate.compare.comparison import listed
 from evalgate.improve.acceptance import Decision, Evidence
 from evalgate.improve.arena import Arena
-from evalgate.improve.candidate import Entry
+from evalgate.improve.candidate import Candidate, Entry
 from evalgate.improve.journal import Finalist
 from evalgate.improve.results import case_results, case_section, rates_section
 from evalgate.improve.setup import Setup
@@ -71,6 +71,8 @@ def audit_report(audit: Audit, run: ActiveRun) -> Report:
             for side, trials in (("baseline", evidence.baseline), ("candidate", evidence.candidate))
         }
         _add_gate(report, setup, finalist, evidence, decision)
+        candidate = Candidate(finalist.origin, finalist.prompts)
+        report.data |= {"a": arena.system.variant, "b": arena.system_of(candidate).variant}
     else:
         report.verdict, reason = _why_no_finalist(audit, run)
         report.headline = f"{name}: no candidate. {reason}"
@@ -179,12 +181,12 @@ def _diffs(setup: Setup, prompts: dict[str, str]) -> list[Section]:
 
 def _provenance(audit: Audit) -> dict[str, Any]:
     setup, arena = audit.setup, audit.arena
-    record, spending = arena.system.record, arena.spending
+    record = arena.system.record
     candidate = audit.gated[0].prompts if audit.gated else {}
     return {
         "calls": arena.calls,
-        "cost_usd": spending.usage.cost_usd,
-        "duration_seconds": round(spending.seconds, 3),
+        "cost_usd": arena.cost_usd,
+        "duration_seconds": round(arena.spending.seconds, 3),
         "started_at": audit.started.isoformat(timespec="seconds"),
         "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "seed": setup.settings.seed,

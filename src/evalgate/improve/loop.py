@@ -56,7 +56,9 @@ async def improve_workflow(
             arena.save_journal()
             observer.note(f"Testing the finalist on {len(finalist.held_out):,} held-out cases.")
             evidence = await gather_evidence(arena, finalist, setup.splits, setup.protected)
-            decision = decide(evidence, settings, plan.workflow.rules, arena.spending)
+            decision = decide(
+                evidence, settings, plan.workflow.rules, arena.cost_usd, run.totals.seconds
+            )
             audit.gated = finalist, evidence, decision
         report = audit_report(audit, run)
     publish(report, setup.output_dir, apply=asked.apply)

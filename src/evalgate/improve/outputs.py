@@ -63,7 +63,7 @@ def _write_audit(report: Report, folder: Path) -> None:
         ["cost", dollars(data["cost_usd"])],
         ["duration", duration(data["duration_seconds"])],
         ["started", data["started_at"]],
-        ["model", data["model"]],
+        ["model", data["model"] or "none"],
         ["seed", str(data["seed"])],
         *([f"digest of {name}", value] for name, value in data["digests"].items() if value),
         *(["trace", trace] for trace in report.traces),

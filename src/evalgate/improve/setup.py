@@ -12,6 +12,7 @@ from evalgate.improve.options import ImproveOptions
 from evalgate.improve.sources import candidate_answers, with_split_files
 from evalgate.improve.splits import TRAIN, Splits, plain, split_cases
 from evalgate.improve.targets import Targets
+from evalgate.models import estimate_cost
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.runs.options import RunOptions
@@ -80,6 +81,7 @@ def prepare(
     setup = Setup(plan, settings, targets, splits, protected, given, answers, output_dir)
     _require_cases(setup)
     _require_calls(setup)
+    _require_prices(setup)
     return setup
 
 
@@ -139,3 +141,12 @@ def _require_calls(setup: Setup) -> None:
     if (needed := trials * setup.calls_a_trial) > setup.settings.max_calls:
         problem = f"{counted(setup.settings.max_calls, 'call')} cannot test a prompt."
         raise UsageError(f"{problem} Allow at least {needed:,}.", "--max-calls")
+
+
+def _require_prices(setup: Setup) -> None:
+    stages = setup.plan.systems[0].stages if setup.settings.max_cost_usd is not None else ()
+    for model in (stage.model for stage in stages if stage.model):
+        if estimate_cost(model, 1, 1) is None:
+            problem = f'"{model.name}" has no known price, so max_cost_usd cannot be checked.'
+            fix = 'Add one under "prices" in evalgate.yaml.'
+            raise UsageError(f"{problem} {fix}", setup.settings.place)

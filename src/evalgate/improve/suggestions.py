@@ -45,6 +45,7 @@ async def suggest_edits(
     reading = Reading(project, scope)
     analysis = Analysis(reading)
     report = Report("improve", "", notes=reading.notes, traces=reading.files)
+    report.read_trials = reading.again
     blamed = _by_prompt(project, analysis.clusters, asked.roles, report.notes)
     if asked.max_calls is not None and len(blamed) > asked.max_calls:
         report.notes.append(
