@@ -52,8 +52,7 @@ class Cluster:
         check = f'the check "{self.check}"' if self.check else "a check"
         return CAUSES[self.cause].fix.format(step=step, prompt=prompt, check=check)
 
-    def add(self, example: Example) -> None:
-        trial, failure, _ = example
+    def add(self, trial: Trial, failure: Failure, trace: str | None) -> None:
         self.count += 1
         self.retried += failure.retried
         if failure.score and (score := failure.score.score) is not None:
@@ -65,16 +64,26 @@ class Cluster:
             _count(self.messages, failure.score.message)
         if trial.run.id > self.last_run:
             self.last_run, self.in_last_run = trial.run.id, 0
-        # Examples come from the newest run if they can, as the system may have changed.
-        case = trial.case.id
-        if trial.run.id == self.last_run:
-            self.in_last_run += 1
-            self._by_case.pop(case, None)
-            self._by_case[case] = example
-            if len(self._by_case) > EXAMPLES_KEPT:
-                del self._by_case[next(iter(self._by_case))]
-        elif len(self._by_case) < EXAMPLES_KEPT:
-            self._by_case = {case: example} | self._by_case
+        self.in_last_run += trial.run.id == self.last_run
+        self._keep(trial, failure, trace)
+
+    def _keep(self, trial: Trial, failure: Failure, trace: str | None) -> None:
+        """Examples come from the newest run if they can, as the system may have changed."""
+        kept, case = self._by_case, trial.case.id
+        if trial.run.id != self.last_run:
+            if len(kept) < EXAMPLES_KEPT:
+                self._by_case = {case: Example(trial, failure, trace)} | kept
+            return
+        if len(kept) == EXAMPLES_KEPT and case not in kept:
+            oldest = next(iter(kept.values()))
+            # An imported run is one trial, so there the file stands for the run.
+            if trial.run.id == oldest.trial.run.id or (
+                trial.run.kind == "imported" and trace == oldest.trace
+            ):
+                return
+            del kept[oldest.trial.case.id]
+        kept.pop(case, None)
+        kept[case] = Example(trial, failure, trace)
 
 
 def _count(counts: Counter[str], text: str) -> None:
@@ -110,7 +119,7 @@ class Analysis:
         first = None if trial.status == "passed" else first_at_fault(trial, found)
         for failure in found:
             cluster = self._cluster(trial.workflow, failure)
-            cluster.add(Example(trial, failure, trace))
+            cluster.add(trial, failure, trace)
             cluster.first += failure is first
         return first
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,12 +49,15 @@ def workflow_argument(project: Project, file: Path) -> str:
     return shown(file) if project.workflows_dir else file.stem
 
 
-def reproduce(project: Project, trial: Trial, workflow: Path | None, trace: str | None) -> str:
+def reproduce(
+    project: Project, trial: Trial, find: Callable[[str], Path | None], trace: str | None
+) -> str:
     """Return the command that runs a trial's case again, or else the one that shows the trial."""
     case = trial.case
     text = case.input if isinstance(case.input, str) else ""
     can_type = 0 < len(text) <= _LONGEST_INPUT and text.isprintable()
-    if workflow is None or trial.run.kind == "imported" or (case.ad_hoc and not can_type):
+    can_run = trial.run.kind != "imported" and (can_type or not case.ad_hoc)
+    if not (can_run and (workflow := find(trial.workflow))):
         return show_trial(trial, trace) if trace else ""
     words = ["run", workflow_argument(project, workflow)]
     words += ["-i", "-"] if case.ad_hoc else ["--case", case.id]

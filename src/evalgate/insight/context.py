@@ -58,6 +58,7 @@ def analyze_context(project: Project, scope: Scope) -> Report:
         ],
         notes=[*notes, *figures.unknown_notes(spend)],
         traces=reading.files,
+        read_trials=reading.again,
         data={
             "trials": reading.count,
             "reused": reused,

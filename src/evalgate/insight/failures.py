@@ -36,7 +36,7 @@ def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
     count = sum(cluster.count for cluster in clusters)
     workflow_file = cache(partial(find_workflow, project))
     commands = [
-        reproduce(project, trial, workflow_file(trial.workflow), trace)
+        reproduce(project, trial, workflow_file, trace)
         for trial, _, trace in (cluster.examples[0] for cluster in clusters)
     ]
     workflows = sorted(analysis.last_runs)
@@ -64,6 +64,7 @@ def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
         notes=notes,
         next=next_command,
         traces=reading.files,
+        read_trials=reading.again,
         data={
             "trials": reading.count,
             **analysis.statuses,

@@ -201,6 +201,7 @@ def _report(kind: str, said: str, reading: Reading, notes: list[str]) -> Report:
         f"{said} ({period} UTC)",
         notes=[*reading.notes, *notes],
         traces=reading.files,
+        read_trials=reading.again,
         data={"from": reading.first, "to": reading.last},
     )
 

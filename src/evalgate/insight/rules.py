@@ -82,6 +82,7 @@ def generate(project: Project, scope: Scope, *, dry_run: bool = False) -> Report
     sections.append(_without_rule(left))
     report = Report("generate-rules", _headline(rules, analysis, dry_run), sections=sections)
     report.notes, report.traces = reading.notes, reading.files
+    report.read_trials = reading.again
     report.data = {"rules": rules, "skipped": [_skipped(*each) for each in left]}
     if rules and not dry_run:
         report.notes.append("The next run loads these. Keep those that help, and commit them.")

@@ -1,5 +1,6 @@
 """Which saved trials a verb looks at."""
 
+import copy
 import math
 import re
 import time
@@ -97,6 +98,14 @@ class Reading:
         self._note_gaps([n - found[run] for run, n in planned.items() if found[run] < n])
         if candidates:
             self.notes.append(f"Left out {counted(candidates, 'trial')} of `advanced improve`.")
+
+    def again(self) -> Iterator[Trial]:
+        """Yield the same trials once more, for a report that shows them."""
+        if not all(trace.path and trace.path.is_file() for trace in self._traces):
+            raise UsageError("they were piped in, or their file is gone.")
+        second = copy.copy(self)
+        second.notes = []
+        return iter(second)
 
     def _why_none(self, workflows: set[str], candidates: int) -> str:
         if not workflows:

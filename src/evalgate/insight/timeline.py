@@ -45,6 +45,7 @@ def show_trace(
     said = ", ".join(f"{number:,} {status}" for status, number in sorted(statuses.items()))
     report = Report("trace", f"{counted(count, 'trial')}: {said}", traces=reading.files)
     report.notes = reading.notes
+    report.read_trials = lambda: (t for t in reading.again() if case in (None, t.case.id))
     if count > 1:
         report.sections.append(_index(trials[:_LISTED], count))
     for trial in trials[:limit]:
