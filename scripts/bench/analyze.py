@@ -14,7 +14,7 @@ from evalgate import trials as t
 from evalgate.values import digest, to_json
 
 RUNS, CASES, ROUNDS = 114, 2000, 5
-LABELS = ["balance", "transfer", "pay_bill", "report_fraud", "freeze_account", "pin_change"]
+LABELS = ["billing", "shipping", "new_order", "cancel_order", "delete_account", "lost_login"]
 BARE = """
 import pathlib, sys
 from pydantic_core import from_json
@@ -29,14 +29,14 @@ def trial(run: int, number: int, rng: random.Random) -> t.Trial:
     got = expected if rng.random() > 0.2 else rng.choice([*LABELS, f"It is {expected}"])
     text, passed = f"please look at my account number {rng.random()} soon", got == expected
     mark = digest(text)
-    request = t.Request([t.Message("user", text)], f"Sort this bank message: {', '.join(LABELS)}")
+    request = t.Request([t.Message("user", text)], f"Pick the right queue of {', '.join(LABELS)}")
     usage = t.Usage(120, 8, cost_usd=0.00016)
     call = t.Call(mark, "anthropic", "haiku", usage, "step", mark, mark, request, t.Reply(got), 0.4)
     reason = "" if passed else f'expected "{expected}", got "{got}"'
     return t.Trial(
         t.FORMAT,
         t.Run(f"run-{run:03}", CASES, cases=CASES),
-        "bank",
+        "desk",
         "default",
         t.CaseRecord(f"c{number}", mark, text, expected),
         0,
