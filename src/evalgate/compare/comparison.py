@@ -45,6 +45,7 @@ class CaseChange(Struct, omit_defaults=True, gc=False):
 class Comparison:
     pairing: Pairing  # of the chosen cases
     overlap: float  # the share of the old cases that can still be compared
+    max_drop: float
     assessed: Assessed | None = None
     cases: list[CaseChange] = field(default_factory=list)
     left_out: int = 0  # comparable cases that were not run
@@ -70,7 +71,7 @@ def compare(old: Tally, new: Tally, settings: Settings | None = None) -> Compari
     settings = settings or Settings()
     whole = pair(old, new, settings.rescored)
     pairing = chosen_pairs(whole, settings)
-    result = Comparison(pairing, len(whole.shared) / max(len(old.cases), 1))
+    result = Comparison(pairing, len(whole.shared) / max(len(old.cases), 1), settings.max_drop)
     result.blind_spots += _blind_spots(whole, result.overlap)
     if any(new.cases[row].trials for row in pairing.new_rows):
         result.assessed = assessed = assess_pairs(pairing, settings)

@@ -59,11 +59,13 @@ def diff_report(
         *rule_outcomes(title, results),
         *(_outcome(title, case, compared) for case in cases[:MAX_LISTED]),
     ]
+    report.read_snapshots = [baseline.snapshot.lasting_reader()]
     report.data = {
         "variant": first.variant,
         "snapshot": baseline.snapshot.name,
         "reasons": reasons,
         "changes": comparison.changes,
+        "max_drop": comparison.max_drop,
         "growth": comparison.growth,
         "tracked": comparison.tracked,
         "rules": results,

@@ -1,8 +1,9 @@
 """`test diff -d`: the same verdict from saved traces, with no model call."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from evalgate.regression.goalposts import DiffOptions, Goalposts, Referee, open_
 from evalgate.regression.sections import joined, title_of, unsettled
 from evalgate.report.model import Report
 from evalgate.runs.options import RunOptions
+from evalgate.trials import Trial
 from evalgate.trials.lines import Note, no_note
 from evalgate.trials.selection import Selection, select_runs
 from evalgate.values import counted
@@ -59,6 +61,8 @@ async def diff_traces(
         report = unsettled("diff", "there are no new trials", selection.gaps or [fix], name or "")
     report.notes += [*selection.chosen, *notes]
     report.traces = [shown(path) for path in selection.files]
+    baselines = {key: sides.baseline for key, sides in found.items()}
+    report.read_trials = partial(_compared_trials, selection, baselines, named)
     if report.verdict == "fail" and len(report.traces) == 1:
         report.next = f"evalgate analyze {shlex.quote(report.traces[0])}"
     return report
@@ -101,13 +105,30 @@ def _new_trials(
         _, baseline, new = found[key]
         if baseline.has_counted(trial):
             counted_before += 1
-        elif not named and 0 < trial.started < baseline.snapshot.record.taken:
+        elif not named and _predates(trial, baseline):
             older += 1
         else:
             new.add(trial)
     reasons = (counted_before, "whose replies the snapshot holds"), (older, "from before it")
     notes = [f"Left out: {counted(n, 'trial')} {why}." for n, why in reasons if n]
     return {key: sides for key, sides in sorted(found.items()) if sides.new.cases}, notes
+
+
+def _predates(trial: Trial, baseline: Baseline) -> bool:
+    return 0 < trial.started < baseline.snapshot.record.taken
+
+
+def _compared_trials(
+    selection: Selection, baselines: Mapping[tuple[str, str], Baseline], named: bool
+) -> Iterator[Trial]:
+    for trial in selection.trials():
+        baseline = baselines.get((trial.workflow, trial.variant))
+        if (
+            baseline
+            and not baseline.has_counted(trial)
+            and (named or not _predates(trial, baseline))
+        ):
+            yield trial
 
 
 async def _report(posts: Goalposts, baseline: Baseline, new: Tally, gaps: list[str]) -> Report:

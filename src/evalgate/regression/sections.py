@@ -75,6 +75,7 @@ def joined(reports: Sequence[Report]) -> Report:
         title = f"{(report.verdict or '').upper()}  {report.headline}".strip()
         whole.sections += [Section(text=title), *report.sections]
         whole.outcomes += report.outcomes
+        whole.read_snapshots += report.read_snapshots
     whole.notes = list(dict.fromkeys(note for report in reports for note in report.notes))
     whole.data["results"] = [
         {"workflow": r.workflow, "verdict": r.verdict, "headline": r.headline, **r.data}

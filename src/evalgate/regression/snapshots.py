@@ -1,14 +1,19 @@
 """Snapshot files: where they lie, and how they are read."""
 
 import re
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from evalgate.errors import InconclusiveError, UsageError
 from evalgate.files.text import shown
 from evalgate.project.folder import Project
 from evalgate.regression.sections import command_for, title_of
+from evalgate.report.model import TrialSource
 from evalgate.spec import DEFAULT_VARIANT
 from evalgate.trials import Trial
 from evalgate.trials.reader import read_trials
@@ -46,6 +51,15 @@ class Snapshot:
         if found != (planned := self.first.run.planned):
             problem = f"the snapshot should hold {planned:,} trials, but has {found:,}."
             raise InconclusiveError(f"{problem} {_RESTORE}", self.name)
+
+    def lasting_reader(self) -> TrialSource:
+        """A revision's files are gone by the time that a report is written, so they are copied."""
+        if self.name == shown(self.path):
+            return self.trials
+        folder = tempfile.mkdtemp(prefix="evalgate-")
+        reader = partial(read_trials, [shutil.copy(self.path, folder)])
+        weakref.finalize(reader, shutil.rmtree, folder, ignore_errors=True)
+        return reader
 
 
 def snapshot_path(folder: Path, workflow: str, variant: str) -> Path:

@@ -105,4 +105,5 @@ async def snapshot_traces(
         report.notes.append("To replace it anyway, run this again with --accept.")
     report.notes += selection.chosen
     report.traces = [shown(path) for path in selection.files]
+    report.read_trials = selection.trials
     return report

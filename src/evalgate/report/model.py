@@ -1,5 +1,6 @@
 """The report that every command returns and every renderer takes."""
 
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -13,6 +14,7 @@ from evalgate.values import to_json
 
 FORMAT = 1
 Verdict = Literal["pass", "fail", "inconclusive"]
+TrialSource = Callable[[], Iterable[Trial]]
 EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 
 
@@ -73,6 +75,8 @@ class Report(Struct):
     data: dict[str, Any] = {}  # results for programs; its keys join the top level of the JSON
     answer: str | None = None  # a single input's output, which alone goes to stdout
     misconfigured: bool = False  # it lists problems with the project, so it exits 2
+    read_trials: TrialSource | None = None  # where `traces` hold more than the trials behind it
+    read_snapshots: list[TrialSource] = []  # what those trials were compared with
 
     @property
     def exit_code(self) -> int:
@@ -97,6 +101,7 @@ class Report(Struct):
     def to_json(self) -> str:
         """Return the report for programs. Sections only repeat `data` for people."""
         fields = msgspec.structs.asdict(self)
-        del fields["sections"], fields["misconfigured"]
+        for name in ("sections", "misconfigured", "read_trials", "read_snapshots"):
+            del fields[name]
         data = fields.pop("data")
         return redact(to_json({"format": FORMAT, **fields, **data}).decode())

@@ -1,26 +1,84 @@
-"""A report as one offline HTML page."""
+"""A report as one offline HTML page. The verdict and the sections need no script."""
 
-from html import escape
+import base64
+import hashlib
+import re
+from importlib.resources import files
+from typing import Any
 
-from evalgate.redaction import redact
+import minijinja
+import msgspec
+
+from evalgate.redaction import known_secrets
+from evalgate.report.html.cases import Grid
+from evalgate.report.html.charts import change_charts, cost_chart, place
+from evalgate.report.html.sections import table_of
+from evalgate.report.html.text import excerpt
 from evalgate.report.model import Report
-from evalgate.report.safe_text import printable
+from evalgate.report.wording import totals_line
+from evalgate.values import shorten
+
+_FIELDS = ("kind", "verdict", "headline", "answer", "notes", "next", "traces")
+_STYLES = ("page.css", "cases.css")
+_SCRIPTS = ("elements.js", "differences.js", "trial.js", "detail.js", "grid.js")
+_LONGEST_BLOCK = 100_000
+_ARROW = re.compile(r"(?<=[0-9%]) -> (?=[$0-9])")
 
 
 def render(report: Report) -> str:
-    verdict = (report.verdict or report.kind).upper()
-    parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8">',
-        '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'">',
-        f"<title>{_text(report.headline)}</title><h1>{verdict} {_text(report.headline)}</h1>",
-    ]
-    for section in report.sections:
-        rows = ("".join(f"<td>{_text(c)}" for c in row) for row in [section.columns, *section.rows])
-        parts.append(f"<h2>{_text(section.title)}</h2><table><tr>{'<tr>'.join(rows)}</table>")
-        parts.append(f"<pre>{_text(section.text)}</pre>")
-    parts += (f"<p>{_text(note)}</p>" for note in [*report.notes, report.next])
-    return "\n".join(parts) + "</html>\n"
+    secrets = known_secrets()
+    grid = Grid(report, secrets)
+    shown = {
+        **{name: getattr(report, name) for name in _FIELDS},
+        "totals": report.totals and totals_line(report.totals).replace(", ", " · "),
+        "changes": list(change_charts(report)),
+        "costs": cost_chart(report),
+        "sections": [
+            {"title": s.title, "text": s.text, "syntax": s.syntax, "table": table_of(s, secrets)}
+            for s in report.sections
+            if s.rows or s.text
+        ],
+        "lacks": grid.notes,
+    }
+    style, script = ("".join(map(_asset, names)) for names in (_STYLES, _SCRIPTS))
+    pages = minijinja.Environment(
+        templates={"page.html": _asset("page.html")},  # the ending turns escaping on
+        undefined_behavior="strict",
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.add_global("place", place)
+    pages.add_filter("shorten", shorten)
+    pages.add_filter("arrows", lambda text: _ARROW.sub(" → ", text))
+    pages.add_filter("signed", lambda points: f"{round(points, 1) + 0.0:+.1f}".replace("-", "−"))
+    return pages.render_template(
+        "page.html",
+        **_masked(msgspec.to_builtins(shown), secrets),
+        grid="" if grid.is_empty else grid.to_json(),
+        details=grid.details(),
+        policy=_policy(style, script),
+        style=style,
+        script=script,
+    )
 
 
-def _text(text: str) -> str:
-    return escape(printable(redact(text)))
+def _masked(value: Any, secrets: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _masked(each, secrets) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_masked(each, secrets) for each in value]
+    return excerpt(value, secrets, _LONGEST_BLOCK) if isinstance(value, str) else value
+
+
+def _asset(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _policy(style: str, script: str) -> str:
+    """Allow the page's own style and script, and nothing else: no request, no markup from text."""
+    hashes = (hashlib.sha256(source.encode()).digest() for source in (style, script))
+    style_hash, script_hash = (base64.b64encode(each).decode() for each in hashes)
+    return (
+        f"default-src 'none'; style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )

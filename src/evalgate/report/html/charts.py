@@ -1,0 +1,149 @@
+"""The geometry of the page's pictures. Across, places are percentages, so any width suits them."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from evalgate.report.html.roster import parts_of
+from evalgate.report.model import Report
+from evalgate.report.wording import dollars
+
+_MOST_INTERVALS = 8
+_PLOT_TOP, _PLOT_HEIGHT, _LABEL_HEIGHT = 14, 220, 16
+_PRICES = {
+    "cost_usd": ("cost", "dollars for a trial"),
+    "tokens": ("tokens", "tokens for a trial, as no cost tells them apart"),
+    "latency": ("time", "seconds for a trial, as no cost tells them apart"),
+}
+
+
+class Interval(Struct):
+    name: str
+    levels: str  # the old and the new value, if the report has them
+    change: float  # in points, like the next two
+    low: float
+    high: float
+    tone: str
+
+
+class ChangeChart(Struct):
+    title: str
+    intervals: list[Interval]
+    limit: float | None  # in points
+    limit_name: str
+    ticks: list[float]
+
+
+class Point(Struct):
+    name: str
+    said: str
+    x: float
+    y: float  # in pixels from the top, like the next three
+    low: float
+    high: float
+    label: float
+
+
+class CostChart(Struct):
+    title: str
+    axis: str
+    points: list[Point]
+    across: list[tuple[float, str]]
+    down: list[tuple[float, str]]
+
+
+def change_charts(report: Report) -> Iterator[ChangeChart]:
+    parts = parts_of(report)
+    for part in parts:
+        verdict = part["verdict"] or ""
+        if changes := msgspec.to_builtins(part.get("changes")):
+            where = f"{part['workflow']} ({part['variant']}): " * (len(parts) > 1)
+            # A metric that agrees with the verdict is coloured, and comes first.
+            named = sorted(changes.items(), key=lambda item: item[1]["decision"] != verdict)
+            intervals = [
+                _interval(name.replace("pass_rate", "pass rate"), change, tone)
+                for name, change in named[:_MOST_INTERVALS]
+                for tone in [verdict if change["decision"] == verdict else ""]
+            ]
+            title = f"{where.replace(' (default)', '')}Change from the snapshot"
+            if len(named) > _MOST_INTERVALS:
+                title += f", in {_MOST_INTERVALS} of {len(named)} metrics"
+            drop = part.get("max_drop")
+            yield _chart(title, intervals, None if drop is None else -drop, "allowed drop")
+        elif gain := msgspec.to_builtins(part.get("gain")):
+            interval = _interval("held-out pass rate", gain, verdict)
+            needed = part["settings"]["min_improvement"] or None
+            yield _chart("Change with the candidate", [interval], needed, "gain needed")
+        elif difference := msgspec.to_builtins(part.get("difference")):
+            interval = _interval("pass rate", difference, verdict)
+            yield _chart(f"Change from {part['a']} to {part['b']}", [interval], None, "")
+
+
+def _interval(name: str, change: dict[str, Any], tone: str) -> Interval:
+    levels = ""
+    if "old" in change:
+        form = ".1%" if name == "pass rate" else ".3f"
+        levels = f"{change['old']:{form}} → {change['new']:{form}}"
+    # A share cannot move by more than all of it, though an interval may have no bound.
+    size, low, high = (100 * min(1, max(-1, change[key])) for key in ("change", "low", "high"))
+    return Interval(name, levels, size, low, high, tone)
+
+
+def _chart(title: str, intervals: list[Interval], limit: float | None, name: str) -> ChangeChart:
+    points = None if limit is None else round(100 * limit, 6)
+    ends = [0, points or 0, *(end for i in intervals for end in (i.low, i.change, i.high))]
+    margin = max(max(ends) - min(ends), 5) / 12
+    ticks = _ticks(max(min(ends) - margin, -100), min(max(ends) + margin, 100))
+    return ChangeChart(title, intervals, points, name, ticks)
+
+
+def cost_chart(report: Report) -> CostChart | None:
+    """Plot against cost or, where that is unknown or the same for all, against what stands in."""
+    listed = msgspec.to_builtins(report.data.get("ranking") or report.data.get("variants") or [])
+    variants = [v for v in listed if isinstance(v, dict) and v.get("low") is not None]
+    for key, (noun, axis) in _PRICES.items():
+        prices = [variant.get(key) for variant in variants]
+        if len(prices) > 1 and None not in prices and any(prices):
+            return _scatter(f"Quality against {noun}", axis, variants, key)
+    return None
+
+
+def _scatter(title: str, axis: str, variants: list[dict[str, Any]], key: str) -> CostChart:
+    across = _ticks(0, 1.05 * max(variant[key] for variant in variants))
+    down = _ticks(100 * max(0, min(0.9, *(variant["low"] for variant in variants))), 100)
+
+    def height(share: float) -> float:
+        above = (100 * min(1, max(0, share)) - down[0]) / (down[-1] - down[0])
+        return round(_PLOT_TOP + _PLOT_HEIGHT * (1 - above), 1)
+
+    def spelt(price: float) -> str:
+        return dollars(price) if key == "cost_usd" else f"{price:,.6g}"
+
+    points: list[Point] = []
+    for variant in sorted(variants, key=lambda v: -v["pass_rate"]):
+        x, y = round(100 * variant[key] / across[-1], 2), height(variant["pass_rate"])
+        label = max([y, *(p.label + _LABEL_HEIGHT for p in points if abs(p.x - x) < 30)])
+        said = f"{variant['pass_rate']:.1%}, {spelt(variant[key])}"
+        bounds = height(variant["low"]), height(variant["high"])
+        points.append(Point(variant["variant"], said, x, y, *bounds, label))
+    unit = "$" * (key == "cost_usd")
+    xs = [
+        (round(100 * t / across[-1], 2), unit + f"{t:,.8f}".rstrip("0").rstrip(".")) for t in across
+    ]
+    return CostChart(title, axis, points, xs, [(height(t / 100), f"{t:g}%") for t in down])
+
+
+def place(points: float, ticks: list[float]) -> float:
+    return round(100 * (points - ticks[0]) / (ticks[-1] - ticks[0]), 2)
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Return about five round numbers that span a range."""
+    rough = (high - low) / 5
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    return [round(number * step, 12) for number in range(first, last + 1)]
