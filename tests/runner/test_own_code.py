@@ -202,3 +202,12 @@ def test_an_endpoint_gets_json_and_gives_an_answer(cli, workflow, endpoint, monk
     assert [trial.status for trial in by_case().values()] == ["passed", "failed", "error"]
     assert endpoint.seen[0] == ({"q": HOSTILE, "n": 2}, "Bearer letmein-please", None)
     assert endpoint.seen[1][2] is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"), [("text", 3), ("{'output': text, 'tool_calls': []}", 0)]
+)
+def test_unreported_tool_calls_never_pass_as_none(cli, write, workflow, answer, code):
+    write("agent.py", f"def answer(text): return {answer}")
+    workflow({"python": "agent:answer"}, "a", check={"type": "forbidden_tools", "tools": ["drop"]})
+    assert cli("run", "w").code == code

@@ -7,6 +7,7 @@ from typing import Any
 
 from evalgate.checks.base import Awaited, Immediate
 from evalgate.checks.judges import Judge
+from evalgate.checks.python import Python
 from evalgate.checks.registry import CHECK_TYPES
 from evalgate.errors import UsageError, suggest
 from evalgate.spec import Check, parse
@@ -14,7 +15,7 @@ from evalgate.values import digest
 
 _REMEMBERED = 4096
 # A case's own checks are built for each of its trials. An entry holds its check, so the id is safe.
-_prepared: dict[tuple[int, Path], tuple[Check, Immediate | Awaited, str]] = {}
+_prepared: dict[tuple[int, Path], tuple[Check, Check, Immediate | Awaited, str]] = {}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -51,12 +52,12 @@ def build_checkers(
 ) -> list[Checker]:
     """Raises UsageError. Names that are `taken`, or used twice, get -2, -3 and so on."""
     checkers, names = [], set(taken)
-    for check in checks:
-        if (entry := _prepared.get((id(check), root))) is None:
+    for written in checks:
+        if (entry := _prepared.get((id(written), root))) is None:
             if len(_prepared) >= _REMEMBERED:
                 _prepared.clear()
-            entry = _prepared[id(check), root] = check, *_prepare(check, root)
-        _, options, fingerprint = entry
+            entry = _prepared[id(written), root] = written, *_prepare(written, root)
+        _, check, options, fingerprint = entry
         models = options.models if isinstance(options, Judge) else ()
         if None in models:
             fingerprint = digest([fingerprint, judge_model])
@@ -69,7 +70,7 @@ def build_checkers(
     return checkers
 
 
-def _prepare(check: Check, root: Path) -> tuple[Immediate | Awaited, str]:
+def _prepare(check: Check, root: Path) -> tuple[Check, Immediate | Awaited, str]:
     written = check.options
     if (kind := CHECK_TYPES.get(check.type)) is None:
         problem = f'unknown check type "{check.type}". {suggest(check.type, CHECK_TYPES)}'
@@ -87,6 +88,9 @@ def _prepare(check: Check, root: Path) -> tuple[Immediate | Awaited, str]:
         loaded: Any = options.prepare(root)
     except ValueError as error:
         raise UsageError(f"{check.type}: {error}", check.place) from None
+    if isinstance(options, Python):
+        unset = {k: v for k, v in options.check_defaults.items() if k not in check.model_fields_set}
+        check = check.model_copy(update=unset)
     settings = options.model_dump(mode="json", exclude_defaults=True)
     shared = [check.type, check.step, check.field, check.negate, check.required]
-    return options, digest([shared, settings, loaded])
+    return check, options, digest([shared, settings, loaded])

@@ -43,6 +43,11 @@ class Python(Awaited):
     timeout: float = Field(120.0, gt=0, exclude=True)
     _function: Any = PrivateAttr(None)
 
+    @property
+    def check_defaults(self) -> dict[str, Any]:
+        """The name and role that `@evaluator` gave the function."""
+        return getattr(self._function, "check_defaults", {})
+
     def prepare(self, root: Path) -> Any:
         from evalgate.checks.source import evaluator_digest
 

@@ -22,6 +22,7 @@ class Subject:
     case_id: str = ""
     tags: Sequence[str] = ()
     tool_calls: Sequence[ToolCall] = ()
+    reports_tools: bool = True  # False for users' code that gave only an answer
     sources: Sequence[Source] = ()
     upstream: Mapping[str, Any] = field(default_factory=dict)  # the outputs of depends_on
     turns: int | None = None  # how often the model spoke

@@ -126,7 +126,7 @@ def _judge(evaluation: _Evaluation, step_model: str | None, step: Located) -> Lo
         "model": _model(evaluation.model) or step_model,
     }
     if evaluation.type == "custom":
-        check["rubric"] = evaluation.rubric
+        check["rubric"] = evaluation.rubric or "The answer is correct, complete and clear."
     if evaluation.type == "groundedness":
         check["source"] = evaluation.source_context
     return _placed(check, evaluation, step)

@@ -135,8 +135,9 @@ def _response(
         action = check.on_fail or step.on_fail
         allowed = step.max_retries if check.max_retries is None else check.max_retries
         # Even "try again" would tell the step something about `expected`.
-        if action == "retry" and (repairs_made >= allowed or checker.needs_expected):
-            action = "flag" if check.on_fail or checker.needs_expected else "block"
+        knows_answer = checker.needs_expected or checker.column
+        if action == "retry" and (repairs_made >= allowed or knows_answer):
+            action = "flag" if check.on_fail or knows_answer else "block"
         actions.add(action)
         if action == "retry":
             said = check.message if check.message and check.message not in score.reason else ""

@@ -115,6 +115,7 @@ class TrialState:
             case_id=case.id,
             tags=case.tags,
             tool_calls=[call for attempt in attempts for call in attempt.tool_calls],
+            reports_tools=not attempts or not all(attempt.bare for attempt in attempts),
             sources=[s for r in self.records if r.attempts for s in r.attempts[-1].sources],
             upstream={other: self.outputs[other] for other in depends_on if other in self.outputs},
             turns=sum(counted) if counted else None,

@@ -56,6 +56,7 @@ class Attempt(Record):
     fault: Fault | None = None
     seconds: float = 0.0  # of work: waits for a rate limit and judges' time are left out
     turns: int | None = None  # how often the model spoke
+    bare: bool = False  # users' own code gave only an answer, so its tool calls are unknown
     messages: list[Message] = []  # as users' own code reported them
 
 

@@ -60,11 +60,12 @@ def is_result(value: Any) -> bool:
 
 def record_result(returned: Any, state: TrialState, stage: Stage, attempt: Attempt) -> None:
     """Record a bare output, a `StepResult`, or a mapping with `output` and more of its keys."""
+    if is_result(returned):
+        returned = StepResult(**returned)
+    attempt.bare = not isinstance(returned, StepResult)
     if isinstance(returned, str):
         attempt.output = returned
         return
-    if is_result(returned):
-        returned = StepResult(**returned)
     try:
         if isinstance(returned, StepResult):
             _record_details(returned, state, stage, attempt)
