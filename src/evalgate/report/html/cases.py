@@ -7,7 +7,7 @@ from typing import Any
 
 from evalgate.errors import EvalgateError
 from evalgate.report.html.detail import CaseDetail, for_script
-from evalgate.report.html.roster import Key, Listing, labelled, recorded, status_of
+from evalgate.report.html.roster import Key, Listing, labelled, recorded, standings, status_of
 from evalgate.report.html.text import one_line
 from evalgate.report.model import Report, TrialSource
 from evalgate.trials import Trial
@@ -48,7 +48,9 @@ class Grid:
         self._size = 0
         self._pair = [report.data[side] for side in "ab" if side in report.data]
         self._sides = ["snapshot", "new"] if report.read_snapshots else list(self._pair)
-        self._fixed = bool(self._sides)
+        self._paired = bool(self._sides)
+        if not self._paired:
+            self._sides = [v["variant"] for v in standings(report)][:MOST_SIDES]
         self._roster = labelled(report)
         if not self._roster.totals:
             self._roster = recorded(self._new_trials())
@@ -77,7 +79,7 @@ class Grid:
         groups = {key[:2] for key in self._rows}
         page = {
             "sides": [self._line(side) for side in self._sides],
-            "paired": self._fixed,
+            "paired": self._paired,
             "totals": [(label, count) for label, count in self._roster.totals.items() if count],
             "prompts": list(self._prompts),
             "detailed": len(self._detailed),

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from evalgate.report.html.roster import parts_of
+from evalgate.report.html.roster import parts_of, standings
 from evalgate.report.model import Report
 from evalgate.report.wording import dollars
 
@@ -74,7 +74,9 @@ def change_charts(report: Report) -> Iterator[ChangeChart]:
             drop = part.get("max_drop")
             yield _chart(title, intervals, None if drop is None else -drop, "allowed drop")
         elif gain := msgspec.to_builtins(part.get("gain")):
-            interval = _interval("held-out pass rate", gain, verdict)
+            findings = msgspec.to_builtins(part["findings"])
+            tests = {f["verdict"] for f in findings if f["test"] in ("gain", "min_improvement")}
+            interval = _interval("held-out pass rate", gain, verdict if verdict in tests else "")
             needed = part["settings"]["min_improvement"] or None
             yield _chart("Change with the candidate", [interval], needed, "gain needed")
         elif difference := msgspec.to_builtins(part.get("difference")):
@@ -95,15 +97,14 @@ def _interval(name: str, change: dict[str, Any], tone: str) -> Interval:
 def _chart(title: str, intervals: list[Interval], limit: float | None, name: str) -> ChangeChart:
     points = None if limit is None else round(100 * limit, 6)
     ends = [0, points or 0, *(end for i in intervals for end in (i.low, i.change, i.high))]
-    margin = max(max(ends) - min(ends), 5) / 12
-    ticks = _ticks(max(min(ends) - margin, -100), min(max(ends) + margin, 100))
+    spare = max(0, 4 - (max(ends) - min(ends))) / 2
+    ticks = _ticks(min(ends) - spare, max(ends) + spare)
     return ChangeChart(title, intervals, points, name, ticks)
 
 
 def cost_chart(report: Report) -> CostChart | None:
     """Plot against cost or, where that is unknown or the same for all, against what stands in."""
-    listed = msgspec.to_builtins(report.data.get("ranking") or report.data.get("variants") or [])
-    variants = [v for v in listed if isinstance(v, dict) and v.get("low") is not None]
+    variants = standings(report)
     for key, (noun, axis) in _PRICES.items():
         prices = [variant.get(key) for variant in variants]
         if len(prices) > 1 and None not in prices and any(prices):
@@ -142,7 +143,7 @@ def place(points: float, ticks: list[float]) -> float:
 
 def _ticks(low: float, high: float) -> list[float]:
     """Return about five round numbers that span a range."""
-    rough = (high - low) / 5
+    rough = (high - low) / 6
     power = 10 ** math.floor(math.log10(rough))
     step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)

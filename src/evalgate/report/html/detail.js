@@ -1,13 +1,23 @@
-
 // An opened case: what went in, and two of its trials side by side.
 
 function detailView(row) {
   const detail = detailOf(row);
-  const tags = row.tags && element("p.tags.dim", row.tags.map((tag) => element("span", tag)));
+  const tags =
+    row.tags &&
+    element(
+      "p.tags.dim",
+      row.tags.map((tag) => element("span", tag)),
+    );
   if (!detail) {
     const why = row.index < page.detailed ? "are not at hand" : "were cut to keep the page small";
     const lack = element("p.lack", `This case's outputs and steps ${why}.`);
-    return element("div.detail", tags, block("Input", row.input), block("Reason", row.reason), lack);
+    return element(
+      "div.detail",
+      tags,
+      block("Input", row.input),
+      block("Reason", row.reason),
+      lack,
+    );
   }
   const text = (number = 0) => (number < 0 ? page.prompts[-1 - number] : detail.texts[number]);
   for (const trial of detail.trials) {
@@ -15,6 +25,8 @@ function detailView(row) {
     trial.cell ??= 0;
     trial.status = STATUSES[row.sides[trial.side].cells[trial.cell]];
   }
+  const place = (trial) => row.sides[trial.side].order.indexOf(trial.cell);
+  detail.trials.sort((a, b) => place(a) - place(b));
   const panes = firstPanes(row, detail.trials);
   const holder = element("div.pair");
   const draw = () => {
@@ -22,11 +34,17 @@ function detailView(row) {
     const comparable = panes.length === 2 && outputs.every(Boolean);
     const shown = comparable ? marked(...outputs) : outputs;
     const same = comparable && outputs[0] === outputs[1];
-    const views = panes.map((pane, i) => paneView(pane, row, detail.trials, shown[i], same, text, draw));
+    const views = panes.map((pane, i) =>
+      paneView(pane, row, detail.trials, shown[i], same, text, draw),
+    );
     holder.replaceChildren(...views);
   };
   draw();
-  const given = [["Input", detail.input], ["Expected", detail.expected], ["Variables", detail.vars]];
+  const given = [
+    ["Input", detail.input],
+    ["Expected", detail.expected],
+    ["Variables", detail.vars],
+  ];
   const blocks = given.map(([title, number]) => block(title, text(number)));
   return element("div.detail", tags, blocks.some(Boolean) && element("div.pair", blocks), holder);
 }
@@ -35,16 +53,22 @@ function detailView(row) {
 function firstPanes(row, trials) {
   const of = (side) => trials.filter((trial) => trial.side === side);
   const pick = (found, ...statuses) =>
-    statuses.map((status) => found.find((trial) => trial.status === status)).find(Boolean) ?? found[0];
+    statuses.map((status) => found.find((trial) => trial.status === status)).find(Boolean) ??
+    found[0];
   const [good, bad] = [["passed"], ["failed", "error"]];
   if (page.paired) {
     const [before, after] = row.sides.map((side) => side.passed / side.trials);
     const [first, second] = after > before ? [bad, good] : [good, bad];
-    return [{ side: 0, trial: pick(of(0), ...first) }, { side: 1, trial: pick(of(1), ...second) }];
+    return [
+      { side: 0, trial: pick(of(0), ...first) },
+      { side: 1, trial: pick(of(1), ...second) },
+    ];
   }
   const worst = pick(trials, ...bad);
   const several = page.sides.length > 1;
-  const others = trials.filter((t) => (several ? t.side !== worst.side : t.status !== worst.status));
+  const others = trials.filter((t) =>
+    several ? t.side !== worst.side : t.status !== worst.status,
+  );
   const chosen = [pick(others, ...good), worst].filter(Boolean).sort((a, b) => a.side - b.side);
   return chosen.map((trial) => ({ side: trial.side, trial }));
 }
@@ -57,9 +81,15 @@ function paneView(pane, row, trials, output, same, text, draw) {
     const place = [...holder.children].indexOf(event.target.closest(".pane"));
     Object.assign(pane, choice());
     draw();
-    holder.children[place].querySelector(event.type === "change" ? "select" : "[aria-pressed=true]")?.focus();
+    holder.children[place]
+      .querySelector(event.type === "change" ? "select" : "[aria-pressed=true]")
+      ?.focus();
   };
-  const header = element("header", sideName(pane, trials, choose), picker(pane, side, trials, choose));
+  const header = element(
+    "header",
+    sideName(pane, trials, choose),
+    picker(pane, side, trials, choose),
+  );
   if (!trial) {
     const why = side.trials ? "Its trials are not at hand." : "There is no trial on this side.";
     return element("div.pane", header, element("p.dim", why));
@@ -73,7 +103,11 @@ function paneView(pane, row, trials, output, same, text, draw) {
   return element(
     "div.pane",
     header,
-    side.drawn && element("p.lack", "These trials are as recorded. The grid shows them as the verdict counted them."),
+    side.drawn &&
+      element(
+        "p.lack",
+        "These trials are as recorded. The grid shows them as the verdict counted them.",
+      ),
     titled(
       same ? "Output (the same on both sides)" : "Output",
       trial.output ? element("pre.text.output", output) : element("p.dim", nothing),
@@ -81,7 +115,11 @@ function paneView(pane, row, trials, output, same, text, draw) {
     faultView(trial.fault, text),
     scoresView(trial.scores, text),
     stepsView(trial, text),
-    trial.calls && titled("Judges", listed(trial.calls, (call) => callView(call, text))),
+    trial.calls &&
+      titled(
+        "Judges",
+        listed(trial.calls, (call) => callView(call, text)),
+      ),
   );
 }
 
@@ -90,7 +128,10 @@ function sideName(pane, trials, choose) {
   const options = page.sides.map((name) => element("option", name));
   const menu = element("select", { "aria-label": "Variant" }, options);
   menu.selectedIndex = pane.side;
-  const choice = () => ({ side: menu.selectedIndex, trial: trials.find((t) => t.side === menu.selectedIndex) });
+  const choice = () => ({
+    side: menu.selectedIndex,
+    trial: trials.find((t) => t.side === menu.selectedIndex),
+  });
   menu.addEventListener("change", choose(choice));
   return menu;
 }

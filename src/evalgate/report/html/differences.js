@@ -1,4 +1,3 @@
-
 // Marks the words in which two texts differ.
 
 const WORDS = /\p{Script=Han}|\p{Script=Hiragana}|\p{Script=Katakana}|[\p{L}\p{N}\p{M}_]+|\s+|./gsu;
@@ -8,7 +7,7 @@ const LARGEST_TABLE = 16e6;
 function marked(oldText, newText) {
   const [a, b] = [oldText, newText].map((text) => text.match(WORDS) ?? []);
   const [keptA, keptB] = shared(a, b);
-  return [runs(a, keptA, "del"), runs(b, keptB, "ins")];
+  return [runs(a, keptA), runs(b, keptB)];
 }
 
 /** Flag the words of the longest common subsequence; if that is too costly, of the equal ends. */
@@ -35,7 +34,7 @@ function shared(a, b) {
       longest[at] = Math.max(matched, longest[at + width], longest[at + 1]);
     }
   }
-  for (let i = 0, j = 0; i < rows && j < columns; ) {
+  for (let i = 0, j = 0; i < rows && j < columns;) {
     const at = i * width + j;
     if (a[start + i] === b[start + j]) keptA[start + i++] = keptB[start + j++] = 1;
     else if (longest[at + width] >= longest[at + 1]) i++;
@@ -44,7 +43,7 @@ function shared(a, b) {
   return [keptA, keptB];
 }
 
-function runs(words, kept, tag) {
+function runs(words, kept) {
   const pieces = [];
   words.forEach((word, i) => {
     const between = word === " " && kept[i - 1] === 0 && kept[i + 1] === 0;
@@ -52,5 +51,5 @@ function runs(words, kept, tag) {
     if (pieces.at(-1)?.changed === changed) pieces.at(-1).text += word;
     else pieces.push({ changed, text: word });
   });
-  return pieces.map(({ changed, text }) => (changed ? element(tag, text) : text));
+  return pieces.map(({ changed, text }) => (changed ? element("mark", text) : text));
 }

@@ -45,6 +45,12 @@ def parts_of(report: Report) -> list[dict[str, Any]]:
     return results if joined and results else [whole]
 
 
+def standings(report: Report) -> list[dict[str, Any]]:
+    """Return the variants that the report measures against each other, in its order."""
+    listed = msgspec.to_builtins(report.data.get("ranking") or report.data.get("variants") or [])
+    return [each for each in listed if isinstance(each, dict) and each.get("low") is not None]
+
+
 def status_of(trial: Trial) -> str:
     checked = trial.status != "passed" or any(score.required for score in trial.scores)
     return trial.status if checked else "unchecked"

@@ -1,4 +1,3 @@
-
 // One trial's scores, and its steps on a timeline. `text` turns a text's number into the text.
 
 function listed(entries = [], view) {
@@ -24,7 +23,7 @@ function faultView(fault, text) {
 }
 
 function callView(call, text) {
-  const name = `${call.purpose === "step" ? "model" : call.purpose} ${call.name ?? ""}`;
+  const name = joined(call.purpose !== "step" && call.purpose, call.name || "model");
   const took = joined(call.reused && "reused", call.usage, call.seconds && duration(call.seconds));
   return fold("details.fold", [element("span", name), element("span.dim", took)], () =>
     element(
@@ -44,18 +43,28 @@ function toolView(tool, text) {
     element("span.dim", duration(tool.seconds)),
   ];
   return fold("details.fold", summary, () =>
-    element("div.inside", block("Arguments", text(tool.arguments)), block("Result", text(tool.result))),
+    element(
+      "div.inside",
+      block("Arguments", text(tool.arguments)),
+      block("Result", text(tool.result)),
+    ),
   );
 }
 
 function sourceView(source, text) {
   const summary = [element("span", source.name), element("span.dim", source.score)];
-  return fold("details.fold", summary, () => element("div.inside", block("Passage", text(source.text))));
+  return fold("details.fold", summary, () =>
+    element("div.inside", block("Passage", text(source.text))),
+  );
 }
 
 function attemptView(attempt, title, text) {
   const group = (name, entries, view) =>
-    entries && titled(name, listed(entries, (entry) => view(entry, text)));
+    entries &&
+    titled(
+      name,
+      listed(entries, (entry) => view(entry, text)),
+    );
   return element(
     "div.inside",
     title && element("b", title),
@@ -80,12 +89,17 @@ function stepsView(trial, text) {
     // A snapshot does not keep when its steps began.
     const timed = !trial.saved && step.status !== "skipped";
     const summary = [
-      element("span", step.name, element("span.dim", ` ${joined(step.kind, tries > 1 && `${tries} tries`)}`)),
+      element(
+        "span",
+        step.name,
+        element("span.dim", ` ${joined(step.kind, tries > 1 && `${tries} tries`)}`),
+      ),
       element("span.toned", tone, step.status),
       timed ? element("span.track", tone, bar) : element("span"),
       element("span.dim", step.status !== "skipped" && duration(step.seconds)),
     ];
-    const attempts = (attempt, index) => attemptView(attempt, tries > 1 && `Try ${index + 1}`, text);
+    const attempts = (attempt, index) =>
+      attemptView(attempt, tries > 1 && `Try ${index + 1}`, text);
     const nothing = () => element("p.inside.dim", "Nothing more is on record.");
     return fold("details.fold.step", summary, () =>
       element("div", tries ? listed(step.attempts, attempts) : nothing()),
