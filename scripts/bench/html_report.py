@@ -17,14 +17,14 @@ from evalgate.values import digest, to_json
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from browser import Tab, open_tab
 
-SUITES = [(10_000, 3, 300), (5_000, 1, 100_000), (100_000, 1, 300)]  # cases, repeats, output bytes
+SUITES = [(10_000, 3, 300), (5_000, 1, 100_000), (100_000, 1, 300)]  # cases, repeats, characters
 OPENINGS = 5
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def trial(run: t.Run, number: int, repeat: int, size: int, passed: bool) -> t.Trial:
     text, mark = f"Where is my order number {number}?", digest([run.id, number, repeat])
-    output = (f"Order {number} is {'on its way' if passed else 'lost'}. " * (size // 15))[:size]
+    output = (f"Order {number} is {'on its way' if passed else 'lost'} 📦 " * (size // 15))[:size]
     request = t.Request([t.Message("user", text)], "Answer the customer kindly.")
     usage = t.Usage(120, size // 4, cost_usd=0.0002)
     call = t.Call(mark, "anthropic", "haiku", usage, request=request, reply=t.Reply(output))
@@ -82,7 +82,7 @@ def main() -> None:
             evalgate(folder, "test snapshot -d old.jsonl", 0)
             (folder / "old.jsonl").unlink()
             write_trace(folder / "new.jsonl", cases, repeats, size, range(0, cases, 10))
-            print(f"{cases:,} cases x {repeats}, outputs of {size:,} bytes", flush=True)
+            print(f"{cases:,} cases x {repeats}, outputs of {size:,} characters", flush=True)
             for command, code in (("test diff -d new.jsonl", 1), ("analyze new.jsonl", 0)):
                 bare = evalgate(folder, command, code)
                 whole = evalgate(folder, f"{command} --report r.html", code)

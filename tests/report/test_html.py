@@ -102,6 +102,12 @@ def test_a_lost_or_damaged_trace_does_not_cost_the_verdict(write, content, said)
     assert said in page.text
 
 
+def test_a_command_that_cannot_start_replaces_the_earlier_page(cli, write):
+    write_suite(write)
+    assert (cli("run", "demo", *REPORT).code, Page().text.split()[0]) == (0, "PASS:")
+    assert (cli("test", "diff", "demo", *REPORT).code, Page().text.split()[0]) == (2, "ERROR:")
+
+
 def test_analyze_shows_only_the_period_asked_for(cli):
     page_of([make_trial("old", "failed", started=1.0), make_trial("new", "failed", started=4e9)])
     assert cli("analyze", "t.jsonl", "--since", "2020-01-01", *REPORT).code == 0

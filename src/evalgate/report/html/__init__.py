@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
@@ -18,7 +19,7 @@ from evalgate.report.model import Report
 from evalgate.report.wording import totals_line
 from evalgate.values import shorten
 
-_FIELDS = ("kind", "verdict", "headline", "answer", "notes", "next", "traces")
+_FIELDS = ("kind", "verdict", "headline", "answer", "notes", "next", "traces", "misconfigured")
 _STYLES = ("page.css", "cases.css")
 _SCRIPTS = ("elements.js", "differences.js", "trial.js", "detail.js", "grid.js")
 _LONGEST_BLOCK = 100_000
@@ -26,8 +27,26 @@ _ARROW = re.compile(r"(?<=[0-9%]) -> (?=[$0-9])")
 
 
 def render(report: Report) -> str:
+    # As text, one emoji would make each copy of the page four times its size.
+    return b"".join(_pieces(report)).decode()
+
+
+def _pieces(report: Report) -> Iterator[bytes]:
     secrets = known_secrets()
     grid = Grid(report, secrets)
+    style, script = ("".join(map(_asset, names)) for names in (_STYLES, _SCRIPTS))
+    yield _document(report, grid, secrets, style=style, policy=_policy(style, script)).encode()
+    if not grid.is_empty:
+        yield b'\n<script type="application/json" id="grid">'
+        yield grid.to_json()
+        yield b'</script>\n<script type="application/jsonl" id="details">'
+        yield from grid.details()
+        yield f'</script>\n<script type="module">{script}</script>'.encode()
+    yield b"\n</body>\n</html>\n"
+
+
+def _document(report: Report, grid: Grid, secrets: list[str], **own: str) -> str:
+    """Fill the template, which stops short of the scripts."""
     shown = {
         **{name: getattr(report, name) for name in _FIELDS},
         "totals": report.totals and totals_line(report.totals).replace(", ", " · "),
@@ -39,8 +58,8 @@ def render(report: Report) -> str:
             if s.rows or s.text
         ],
         "lacks": grid.notes,
+        "has_cases": not grid.is_empty,
     }
-    style, script = ("".join(map(_asset, names)) for names in (_STYLES, _SCRIPTS))
     pages = minijinja.Environment(
         templates={"page.html": _asset("page.html")},  # the ending turns escaping on
         undefined_behavior="strict",
@@ -51,15 +70,7 @@ def render(report: Report) -> str:
     pages.add_filter("shorten", shorten)
     pages.add_filter("arrows", lambda text: _ARROW.sub(" → ", text))
     pages.add_filter("signed", lambda points: f"{round(points, 1) + 0.0:+.1f}".replace("-", "−"))
-    return pages.render_template(
-        "page.html",
-        **_masked(msgspec.to_builtins(shown), secrets),
-        grid="" if grid.is_empty else grid.to_json(),
-        details=grid.details(),
-        policy=_policy(style, script),
-        style=style,
-        script=script,
-    )
+    return pages.render_template("page.html", **_masked(msgspec.to_builtins(shown), secrets), **own)
 
 
 def _masked(value: Any, secrets: list[str]) -> Any:

@@ -14,7 +14,7 @@ from evalgate.trials import Trial
 from evalgate.trials.reader import read_trials
 from evalgate.values import counted
 
-DETAIL_BYTES = 12_000_000
+DETAIL_BYTES = 8_000_000
 MOST_SIDES = 12
 MOST_CELLS = 40  # for one side of a case
 _MOST_TAGS = 12
@@ -75,7 +75,7 @@ class Grid:
             notes.append(f"To keep the page small, only the first {kept} have outputs and steps.")
         return notes
 
-    def to_json(self) -> str:
+    def to_json(self) -> bytes:
         groups = {key[:2] for key in self._rows}
         page = {
             "sides": [self._line(side) for side in self._sides],
@@ -85,12 +85,12 @@ class Grid:
             "detailed": len(self._detailed),
             "rows": [self._row(key, row, len(groups) > 1) for key, row in self._rows.items()],
         }
-        return for_script(page).decode()
+        return for_script(page)
 
-    def details(self) -> str:
-        """Return a line for each case, which the page parses only when it is needed."""
-        lines = (row.detail.to_json() if row.detail else b"" for row in self._detailed)
-        return b"\n".join(lines).decode()
+    def details(self) -> Iterator[bytes]:
+        """Yield a line for each case, which the page parses only when it is needed."""
+        for row in self._detailed:
+            yield (row.detail.to_json() if row.detail else b"") + b"\n"
 
     def _new_trials(self) -> Iterator[Trial]:
         report = self._report
