@@ -124,8 +124,13 @@ def _root(
 
         typer.echo(f"evalgate {installed('evalgate-toolkit')}")
         raise typer.Exit
-    if context.invoked_subcommand is None:
-        typer.echo(context.get_help())
+    if context.invoked_subcommand is not None:
+        return
+    if sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty():
+        from evalgate.tui.app import open_ui
+
+        raise typer.Exit(open_ui())
+    typer.echo(context.get_help())
 
 
 def build() -> TyperGroup:

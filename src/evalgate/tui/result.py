@@ -1,0 +1,86 @@
+"""How an action ended: its report, or one message."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from rich.console import RenderableType
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from evalgate.errors import EvalgateError
+from evalgate.improve import review
+from evalgate.report.terminal import renderables
+from evalgate.tui.action import Action
+from evalgate.tui.frame import Frame
+from evalgate.tui.menus import action_for
+from evalgate.tui.messages import Ending
+from evalgate.tui.page import Page, plain
+from evalgate.tui.review import decide
+
+
+class Result(Frame[None]):
+    BINDINGS = [Binding("enter", "go_on"), Binding("m", "app.home")]
+
+    def __init__(
+        self, heading: str, line: str, ending: Ending, messages: Sequence[str] = ()
+    ) -> None:
+        super().__init__(heading)
+        self.command_line, self.ending, self._messages = line, ending, messages
+        self._reviewed: list[str] = []
+        self._next: tuple[Action, dict[str, str]] | None = None
+        with suppress(ValueError):  # not a line that a shell could split
+            self._next = action_for(ending.report.next)
+
+    def body(self) -> ComposeResult:
+        yield Page(self._parts)
+
+    def on_mount(self) -> None:
+        report = self.ending.report
+        problem = self.ending.is_error or report.misconfigured
+        self.query_one(Page).add_class("fail" if problem else report.verdict or "neutral")
+        self._offer()
+
+    def _offer(self) -> None:
+        keys = [("↑↓", self.say("scroll"))]
+        if self.ending.edits:
+            keys.append(("Enter", self.say("review edits")))
+        elif self._next:
+            keys.append(("Enter", self.say("next")))
+        self.show_keys([*keys, ("m", self.say("menu")), *self.usual_keys()])
+
+    def _parts(self, width: int) -> Iterator[RenderableType]:
+        report = self.ending.report
+        if self._reviewed:
+            yield from (plain(line, "bold") for line in [*self._reviewed, ""])
+        if self.ending.is_error:
+            yield plain(report.headline)
+        else:
+            yield from renderables(report, width)
+        if report.answer:
+            yield from ("", plain(report.answer))
+        if self._messages:
+            yield from ("", plain(self.say("Messages"), "bold"))
+            yield from (plain(line, "dim") for line in self._messages)
+
+    def action_go_on(self) -> None:
+        if self.ending.edits:
+            self._review()
+        elif self._next:
+            self.ui.action_home()
+            self.ui.open(*self._next)
+        else:
+            self.dismiss()
+
+    @work(exclusive=True)
+    async def _review(self) -> None:
+        try:
+            self._reviewed = await review(self.ending.edits, partial(decide, self))
+        except (EvalgateError, OSError) as error:
+            self._reviewed = [str(error)]
+        else:
+            if any(line.startswith("Wrote") for line in self._reviewed):
+                self.ending.edits, self.ending.report.next, self._next = [], "", None
+        self.query_one(Page).show(self._parts)
+        self._offer()
