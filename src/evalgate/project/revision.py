@@ -22,6 +22,7 @@ class Revision:
     project: Project  # a temporary copy
     repository: Path
     copy: Path
+    has_parent: bool  # in this clone
 
     def path(self, today: Path) -> Path:
         """Return where a file of the repository lies in the copy. Any other stays as it is."""
@@ -38,8 +39,9 @@ def at_revision(project: Project, name: str) -> Iterator[Revision]:
         _copy_out(repo, commit, [f for f in folders if f and f.is_relative_to(top)], copy)
         root, workflows, prompts = (f and _moved(f, top, copy) for f in folders)
         assert root
+        has_parent = bool(repo.git.rev_parse(f"{commit}^@"))
         try:
-            yield Revision(name, commit, Project(root, workflows, prompts), top, copy)
+            yield Revision(name, commit, Project(root, workflows, prompts), top, copy, has_parent)
         except EvalgateError as error:
             error.args = (str(error).replace(f"{shown(copy)}/", f"{name}:"),)
             raise

@@ -1,0 +1,27 @@
+"""Work on a stream, a few items at a time."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+AT_ONCE = 64
+
+
+async def for_each(
+    items: Iterable[T], work: Callable[[T], Awaitable[None]], at_once: int | None
+) -> None:
+    """Take an item only when a worker is free. The first error ends all of them."""
+    waiting = iter(items)
+
+    async def worker() -> None:
+        for item in waiting:
+            await work(item)
+            await asyncio.sleep(0)  # work that never waits must not hold off Ctrl-C
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(at_once or AT_ONCE):
+                group.create_task(worker())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
