@@ -173,7 +173,7 @@ def _config(data: Any) -> dict[str, Any]:
         server["name"]: {
             **{key: server.get(key) for key in ("command", "url", "allowedRoles")},
             **({"transport": "sse"} if server.get("transport") == "sse" else {}),
-            "env": list(server.get("env") or ()),
+            "env": server.get("env"),
         }
         for server in (data.get("mcp") or {}).get("servers") or ()
     }

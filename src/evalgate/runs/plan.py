@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from evalgate.checks import Checker
+from evalgate.checks import Checker, Subject
+from evalgate.checks.base import variable
+from evalgate.checks.finding import CannotTell
 from evalgate.errors import UsageError, suggest
 from evalgate.project.folder import Project
 from evalgate.project.generated import load_generated
@@ -151,8 +153,12 @@ def check_cases(system: System, cases: list[Case]) -> None:
             problem = f'the workflow has no steps, and case "{case.id}" has no recorded output.'
             raise UsageError(f"{problem} Add `steps: [{{id: answer}}]`.", system.workflow.place)
         for checker in system.checkers(case):
-            if checker.column and checker.column not in case.variables:
-                problem = f'case "{case.id}" has no column "{checker.column}".'
-                raise UsageError(
-                    f"{problem} {suggest(checker.column, case.variables)}", checker.check.place
-                )
+            if checker.column:
+                _require_column(checker, checker.column, case)
+
+
+def _require_column(checker: Checker, column: str, case: Case) -> None:
+    try:
+        variable(Subject(None, case.input, case.expected, case.variables), column)
+    except CannotTell as error:
+        raise UsageError(f'case "{case.id}": {error}', checker.check.place) from None

@@ -7,19 +7,18 @@ import httpx2
 
 from evalgate.errors import UsageError
 from evalgate.files.text import MEGABYTE
-from evalgate.processes import OUTPUT_LIMIT_MB, variable
-from evalgate.redaction import register_secret
+from evalgate.processes import OUTPUT_LIMIT_MB
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import record_result, time_limit
 from evalgate.spec.step import Http
 from evalgate.template import Template
+from evalgate.tools.variables import fill, fill_environment
 from evalgate.trials import Attempt
 from evalgate.usercode import describe
 from evalgate.values import as_text, as_value, at_path, shorten, to_json
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _LONE_VALUE = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
 # These say nothing about the answer's quality.
 _NO_VERDICT = {
@@ -32,15 +31,10 @@ _NO_VERDICT = {
 
 def target(http: Http) -> tuple[str, dict[str, str]]:
     """Return the address and headers, with the environment variables that they name."""
-
-    def secret(found: re.Match[str]) -> str:
-        register_secret(value := variable(found[1], http.place))
-        return value
-
-    url = _VARIABLE.sub(lambda found: variable(found[1], http.place), http.url)
+    url = fill(http.url, http.place)
     if not url.startswith(("http://", "https://")):
         raise UsageError("the url must start with http:// or https://.", http.place)
-    return url, {name: _VARIABLE.sub(secret, value) for name, value in http.headers.items()}
+    return url, fill_environment(http.headers, http.place)
 
 
 async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
