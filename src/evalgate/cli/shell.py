@@ -28,13 +28,12 @@ def open_project(where: ProjectOptions) -> "Project":
 
 def drive(verb: Callable[["Observer"], Coroutine[Any, Any, T]], output: OutputOptions) -> T:
     """Run a verb with its progress on stderr. Afterwards, write to stdout with `emit`."""
-    import asyncio
-
     from evalgate.cli.progress import TerminalObserver
+    from evalgate.cli.signals import run_until_signal
 
     divert_prints()
     with TerminalObserver(quiet=output.quiet) as observer:
-        return asyncio.run(verb(observer))
+        return run_until_signal(verb(observer))
 
 
 def finish(report: "Report", output: OutputOptions) -> NoReturn:

@@ -4,17 +4,18 @@ import asyncio
 import errno
 import shlex
 import subprocess
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
-from typing import BinaryIO, Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
 from evalgate.errors import InconclusiveError, UsageError
 from evalgate.files.text import shown
 from evalgate.models import RunStopped, resolve_model
+from evalgate.models.budget import LocalBudget
 from evalgate.report.model import Totals
 from evalgate.runner.executor import execute
 from evalgate.runner.observer import Observer
@@ -22,18 +23,23 @@ from evalgate.runner.rescore import rescore_trial
 from evalgate.runner.services import Services
 from evalgate.runner.system import Job, System
 from evalgate.runs.plan import Plan
-from evalgate.runs.preparation import check_judges, open_services, refuse_changes
-from evalgate.runs.trace_file import (
-    Key,
-    Resumed,
-    claim_trace,
-    create_trace,
-    new_run_id,
-    reopen_trace,
+from evalgate.runs.preparation import (
+    check_judges,
+    open_services,
+    refuse_changes,
+    resume_trace,
+    saved_replies,
 )
+from evalgate.runs.recording import Recorder
+from evalgate.runs.resuming import Resumed
+from evalgate.runs.trace_file import claim_trace, create_trace, job_key, key_of, locked, new_run_id
 from evalgate.spec import Case
 from evalgate.trials import Call, Reply, Request, Run, RunKind, Trial
-from evalgate.trials.writer import TraceWriter
+
+if TYPE_CHECKING:
+    from evalgate.runs.cluster import Cluster
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class ActiveRun:
@@ -45,19 +51,25 @@ class ActiveRun:
         trace: str,
         sinks: Sequence[Callable[[Trial], None]],
         resumed: Resumed | None,
+        cluster: "Cluster | None",
     ) -> None:
         self.plan, self.trace, self.id = plan, trace, record.id
         self._record, self._services, self._sinks, self._resumed = record, services, sinks, resumed
+        self._cluster = cluster
         self._totals = Totals()
         self._cases: set[str] = set()
-        self._errors: set[Key] = set()
+        self._errors = set(map(key_of, resumed.errors if resumed else ()))
         self._began = perf_counter()
-        self._planned = len(resumed.offsets) if resumed else 0
+        self._planned = len(resumed.offsets) + len(self._errors) if resumed else 0
         self._taken_up = 0
 
     @property
     def stopped(self) -> str | None:
         return self._services.stopped.fault.message if self._services.stopped else None
+
+    @property
+    def planned(self) -> int:
+        return max(self._planned, self._record.planned)
 
     @property
     def totals(self) -> Totals:
@@ -86,9 +98,9 @@ class ActiveRun:
         """Run one round. A job that ran before and ended in an error takes that trial's place."""
         observer = self._services.observer
         finished, fresh = self._split(jobs)
-        again = sum(_key(job) in self._errors for job in fresh) if self._errors else 0
+        again = sum(job_key(job) in self._errors for job in fresh) if self._errors else 0
         self._planned += len(fresh) - again
-        self._record = replace(self._record, planned=max(self._planned, self._record.planned))
+        self._record = replace(self._record, planned=self.planned)
         observer.planned(self._totals.trials + self._taken_up + len(jobs))
 
         def hand_on(trial: Trial) -> None:
@@ -101,27 +113,30 @@ class ActiveRun:
                 sink(trial)
             self._totals.add(trial)
             if trial.status == "error":
-                self._errors.add((trial.variant, trial.case.id, trial.repeat))
+                self._errors.add(key_of(trial))
             elif self._errors:
-                self._errors.discard((trial.variant, trial.case.id, trial.repeat))
+                self._errors.discard(key_of(trial))
             hand_on(trial)
 
         if finished and self._resumed:
             with self._resumed.path.open("rb") as file:
                 for job in finished:
-                    trial = self._resumed.load(_key(job), file)
+                    trial = self._resumed.load(job_key(job), file)
                     refuse_changes(trial, job.system, job.case, self.trace)
                     self._taken_up += 1
                     hand_on(trial)
-        concurrency = self.plan.options.concurrency
-        await execute(fresh, self._services, self._record, record, concurrency)
+        if self._cluster:
+            await self._cluster.execute(fresh, self._record, record)
+        else:
+            concurrency = self.plan.options.concurrency
+            await execute(fresh, self._services, self._record, record, concurrency)
         self._refuse_if_misconfigured()
 
     def _split(self, jobs: Sequence[Job]) -> tuple[Sequence[Job], Sequence[Job]]:
         if not self._resumed:
             return (), jobs
         done = self._resumed.offsets
-        return [j for j in jobs if _key(j) in done], [j for j in jobs if _key(j) not in done]
+        return [j for j in jobs if job_key(j) in done], [j for j in jobs if job_key(j) not in done]
 
     def _refuse_if_misconfigured(self) -> None:
         if self._services.stopped and self._services.stopped.exit_code == UsageError.exit_code:
@@ -162,10 +177,6 @@ class ActiveRun:
             self._totals.add_call(call)
 
 
-def _key(job: Job) -> Key:
-    return job.system.variant, job.case.id, job.repeat
-
-
 @asynccontextmanager
 async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterator[ActiveRun]:
     """Check all that could stop the run, then open its trace."""
@@ -179,42 +190,74 @@ async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterat
         plan.shard,
         plan.selection,
     )
-    resumed = _resume(plan, record, observer) if options.resume else None
-    record = resumed.run if resumed and resumed.run else record
     async with AsyncExitStack() as exits:
-        services = await exits.enter_async_context(open_services(plan, observer, resumed))
-        await services.prepare(plan.systems)
-        check_judges(plan, services.caller)
+        resumed = None
+        if options.resume:
+            if not options.resume.is_file():
+                problem = "no such trace. --resume takes the file of one run."
+                raise UsageError(problem, shown(options.resume))
+            file = exits.enter_context(locked(options.resume))
+            resumed = resume_trace(options.resume, plan, record, observer)
+            if resumed.run:  # only a plain run plans all at once, and so may not plan less now
+                record = resumed.run if kind == "run" else replace(resumed.run, planned=0)
+        services, cluster = await _prepare(plan, observer, resumed, exits)
         path = resumed.path if resumed else _new_trace(plan, observer)
-        file = observer.stdout() if path is None else path.open("ab")
-        if path:
-            exits.callback(_close, file)
-        trace = "-" if path is None else shown(path)
-        sinks = [TraceWriter(file).write]
+        if not resumed:
+            file = exits.enter_context(locked(path)) if path else observer.stdout()
+        recorder = Recorder(file, path, kind, has_errors=bool(resumed and resumed.errors))
+        sinks = [recorder.write]
         if project.config.exporters:
             from evalgate.exporters import open_exporters
 
             sinks.append(
                 exits.enter_context(open_exporters(project.config.exporters, observer.note))
             )
-        run = ActiveRun(plan, record, services, trace, sinks, resumed)
-        observer.trace_opened(run.id, trace)
-        try:
+        run = ActiveRun(
+            plan, record, services, shown(path) if path else "-", sinks, resumed, cluster
+        )
+        observer.trace_opened(run.id, run.trace)
+        with _ending(run, recorder, observer):
             yield run
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or error.filename:
-                raise
-            problem = f"the trace cannot be written: {error.strerror}. Free some space."
-            raise InconclusiveError(f"{problem} {run.resume_advice}", trace) from None
-        except asyncio.CancelledError:
-            if path:
-                observer.note(run.resume_advice)
+
+
+async def _prepare(
+    plan: Plan, observer: Observer, resumed: Resumed | None, exits: AsyncExitStack
+) -> tuple[Services, "Cluster | None"]:
+    cap = plan.options.max_budget_usd
+    budget = None if cap is None else LocalBudget(cap)
+    replies = saved_replies(plan, observer, resumed)
+    services = await exits.enter_async_context(open_services(plan, observer, budget, replies))
+    if plan.options.cluster is not None:
+        from evalgate.runs.cluster import open_cluster
+
+        cluster = open_cluster(plan, services, budget, replies)
+        return services, await exits.enter_async_context(cluster)
+    await services.prepare(plan.systems)
+    check_judges(plan, services.caller)
+    return services, None
+
+
+@contextmanager
+def _ending(run: ActiveRun, recorder: Recorder, observer: Observer) -> Iterator[None]:
+    """Leave the trace whole or visibly short, and say how to go on."""
+    try:
+        yield
+        if run.stopped:
+            recorder.break_off(run.planned)
+        else:
+            recorder.end(run.planned)
+    except OSError as error:
+        if error.errno not in _NO_SPACE:
             raise
-
-
-def _close(file: BinaryIO) -> None:
-    with suppress(OSError):  # each line was flushed, so a failure has been reported already
-        file.close()
+        advice = "" if run.trace == "-" else f" {run.resume_advice}"
+        problem = f"{error.strerror}, so the run stopped. Free some space.{advice}"
+        raise InconclusiveError(problem, error.filename or run.trace) from None
+    except asyncio.CancelledError:
+        with suppress(OSError):
+            recorder.break_off(run.planned)
+            if run.trace != "-":
+                observer.note(run.resume_advice)
+        raise
 
 
 def _new_trace(plan: Plan, observer: Observer) -> Path | None:
@@ -225,27 +268,6 @@ def _new_trace(plan: Plan, observer: Observer) -> Path | None:
         return Path(plan.options.trace)
     suffix = "-shard{}of{}".format(*plan.shard) if plan.shard else ""
     return create_trace(plan.project, plan.workflow.name, suffix)
-
-
-def _resume(plan: Plan, record: Run, observer: Observer) -> Resumed:
-    path = plan.options.resume
-    assert path
-    systems = {system.variant: system for system in plan.systems}
-    cases = {case.id: case for case in plan.cases}
-
-    def accept(trial: Trial) -> None:
-        was = trial.run
-        if (trial.workflow, was.kind) != (plan.workflow.name, record.kind):
-            problem = f'this is a {was.kind} of "{trial.workflow}". Resume it with its own command.'
-            raise UsageError(problem, shown(path))
-        same_cases = (was.selection, was.shard) == (record.selection, record.shard)
-        if not same_cases or (trial.variant not in systems and was.kind != "improve"):
-            problem = "the run had other cases or variants. Give the same options, or use --reuse."
-            raise UsageError(problem, shown(path))
-        if trial.variant in systems and trial.case.id in cases:
-            refuse_changes(trial, systems[trial.variant], cases[trial.case.id], shown(path))
-
-    return reopen_trace(path, accept, observer.note)
 
 
 def _commit(root: Path) -> str | None:

@@ -1,35 +1,42 @@
 """What is settled before a run's first call: saved replies, keys, pacing and sameness."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
 from evalgate.errors import UsageError
-from evalgate.files.text import ignored_folder
+from evalgate.files.text import ignored_folder, shown
 from evalgate.models import Caller, Replies
+from evalgate.models.budget import Budget
 from evalgate.runner.observer import Observer
 from evalgate.runner.services import Services
 from evalgate.runner.system import System
 from evalgate.runs.plan import Plan
-from evalgate.runs.trace_file import Resumed
+from evalgate.runs.resuming import Resumed, reopen_trace
 from evalgate.spec import Case
-from evalgate.trials import Trial
+from evalgate.trials import Run, Trial
 from evalgate.trials.reader import read_trials, trace_files
 
 
-def open_services(plan: Plan, observer: Observer, resumed: Resumed | None = None) -> Services:
+def open_services(
+    plan: Plan, observer: Observer, budget: Budget | None, replies: Replies | None
+) -> Services:
     options, project = plan.options, plan.project
     caller = Caller(
-        replies=saved_replies(plan, observer, resumed),
-        max_budget_usd=options.max_budget_usd,
+        replies=replies,
+        budget=budget,
         concurrency=options.concurrency,
         batch_dir=ignored_folder(project.state_dir) / "batches" if options.batch else None,
         note=observer.note,
     )
-    for stage in (stage for system in plan.systems for stage in system.stages):
-        if stage.model and stage.step.id in plan.calls_per_minute:
-            caller.pace(stage.model, plan.calls_per_minute[stage.step.id])
+    pace(caller, plan.systems, plan.calls_per_minute)
     return Services(caller, observer, project.config, project.root, batched=options.batch)
+
+
+def pace(caller: Caller, systems: Iterable[System], calls_per_minute: Mapping[str, float]) -> None:
+    for stage in (stage for system in systems for stage in system.stages):
+        if stage.model and stage.step.id in calls_per_minute:
+            caller.pace(stage.model, calls_per_minute[stage.step.id])
 
 
 def saved_replies(plan: Plan, observer: Observer, resumed: Resumed | None = None) -> Replies | None:
@@ -55,14 +62,39 @@ def _each_file(sources: list[Path], observer: Observer) -> Iterator[Trial]:
 
 
 def check_judges(plan: Plan, caller: Caller) -> None:
+    for name in judges_of(plan):
+        caller.check(plan.systems[0].judge_model(name))
+
+
+def judges_of(plan: Plan) -> set[str | None]:
+    """Name the models that checks will ask. None is the default judge."""
     system = plan.systems[0]
     distinct = [case for case in plan.cases if case.checks or case.turns]
     shared = {case.expected is None: case for case in plan.cases}
     checkers = (
         checker for case in (*distinct, *shared.values()) for checker in system.checkers(case)
     )
-    for name in {name for checker in checkers for name in checker.models}:
-        caller.check(system.judge_model(name))
+    return {name for checker in checkers for name in checker.models}
+
+
+def resume_trace(path: Path, plan: Plan, record: Run, observer: Observer) -> Resumed:
+    """Take up a trace, if it is of this very run."""
+    systems = {system.variant: system for system in plan.systems}
+    cases = {case.id: case for case in plan.cases}
+
+    def accept(trial: Trial) -> None:
+        was = trial.run
+        if (trial.workflow, was.kind) != (plan.workflow.name, record.kind):
+            problem = f'this is a {was.kind} of "{trial.workflow}". Resume it with its own command.'
+            raise UsageError(problem, shown(path))
+        same_cases = (was.selection, was.shard) == (record.selection, record.shard)
+        if not same_cases or (trial.variant not in systems and was.kind != "improve"):
+            problem = "the run had other cases or variants. Give the same options, or use --reuse."
+            raise UsageError(problem, shown(path))
+        if trial.variant in systems and trial.case.id in cases:
+            refuse_changes(trial, systems[trial.variant], cases[trial.case.id], shown(path))
+
+    return reopen_trace(path, accept, observer.note)
 
 
 def refuse_changes(trial: Trial, system: System, case: Case, place: str) -> None:

@@ -1,26 +1,32 @@
-"""Where a run's trials go, and what an interrupted run left there."""
+"""Names, creates and locks the file where a run's trials go."""
 
+import fcntl
+import os
 import re
 import secrets
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
-
 from evalgate.errors import UsageError
-from evalgate.files.text import ignored_folder, replacing, shown
+from evalgate.files.text import ignored_folder, shown
 from evalgate.project.folder import Project
-from evalgate.trials import Run, Trial
-from evalgate.trials.reader import read_trials
-from evalgate.trials.writer import TraceWriter
+from evalgate.runner.system import Job
+from evalgate.trials import Trial
 
 Key = tuple[str, str, int]  # variant, case id, repeat
+
+
+def key_of(trial: Trial) -> Key:
+    return trial.variant, trial.case.id, trial.repeat
+
+
+def job_key(job: Job) -> Key:
+    return job.system.variant, job.case.id, job.repeat
 
 
 def new_run_id() -> str:
@@ -46,8 +52,9 @@ def claim_trace(path: Path, project: Project, note: Callable[[str], None]) -> No
         with path.open("rb") as file:
             if not file.readline(64).startswith(b'{"format":'):
                 raise UsageError("this file is not a trace. Name another.", shown(path))
-        kept = create_trace(project, path.stem, "-earlier")
-        shutil.move(path, kept)
+        with locked(path):
+            kept = create_trace(project, path.stem, "-earlier")
+            shutil.move(path, kept)
         note(f"Moved the earlier {shown(path)} to {shown(kept)}.")
     if path.parent.resolve() == project.traces_dir:
         ignored_folder(project.traces_dir)
@@ -55,38 +62,26 @@ def claim_trace(path: Path, project: Project, note: Callable[[str], None]) -> No
     path.touch()
 
 
-@dataclass
-class Resumed:
-    """The finished trials of an interrupted run. They stay on disk until asked for."""
+@contextmanager
+def locked(path: Path) -> Iterator[BinaryIO]:
+    """Open a trace to append to it, unless another run has it. The lock ends with the process."""
+    file = path.open("ab")
+    try:
+        if path.is_file() and not _lock(file, path):
+            problem = "another run is writing this trace. Wait for it, or name another."
+            raise UsageError(problem, shown(path))
+        yield file
+    finally:
+        with suppress(OSError):  # each line was flushed, so a failure has been reported already
+            file.close()
 
-    path: Path
-    run: Run | None = None
-    offsets: dict[Key, int] = field(default_factory=dict)
-    errors: list[Trial] = field(default_factory=list)  # their replies can still be reused
 
-    def load(self, key: Key, file: BinaryIO) -> Trial:
-        file.seek(self.offsets[key])
-        return msgspec.json.decode(file.readline(), type=Trial)
-
-
-def reopen_trace(
-    path: Path, accept: Callable[[Trial], None], note: Callable[[str], None]
-) -> Resumed:
-    """Rewrite a trace without its errors and torn line. If `accept` raises, nothing changes."""
-    if not path.is_file():
-        raise UsageError("no such trace. --resume takes the file of one run.", shown(path))
-    resumed = Resumed(path)
-    with replacing(path) as file:
-        writer = TraceWriter(file)
-        for trial in read_trials([path], note=note):
-            if resumed.run and trial.run.id != resumed.run.id:
-                raise UsageError("this trace holds several runs. Use --reuse instead.", shown(path))
-            accept(trial)
-            if resumed.run is None or trial.run.planned > resumed.run.planned:
-                resumed.run = trial.run
-            if trial.status == "error":
-                resumed.errors.append(trial)
-            else:
-                resumed.offsets[trial.variant, trial.case.id, trial.repeat] = file.tell()
-                writer.write(trial)
-    return resumed
+def _lock(file: BinaryIO, path: Path) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # The last holder may have replaced or moved the file since it was opened here.
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except (BlockingIOError, FileNotFoundError):
+        return False
+    except OSError:  # this file system has no locks; readers still refuse a doubled trial
+        return True

@@ -7,16 +7,26 @@ from evalgate.trials.record import Trial
 from evalgate.values import to_json
 
 
+def trial_line(trial: Trial, secrets: list[str] | None = None) -> bytes:
+    """Return a trial as a line of a trace. Hot paths pass `known_secrets()`, computed once."""
+    line = to_json(trial) + b"\n"
+    return line if secrets == [] else redact(line.decode(), secrets).encode()
+
+
 class TraceWriter:
     """Writes each trial as one whole line, at once, so that a crash loses no finished trial."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._secrets = known_secrets()
+        self._failure: OSError | None = None
 
     def write(self, trial: Trial) -> None:
-        line = to_json(trial)
-        if self._secrets:
-            line = redact(line.decode(), self._secrets).encode()
-        self._file.write(line + b"\n")
-        self._file.flush()
+        if self._failure:  # readers survive a torn line only if it stays the last
+            raise self._failure
+        try:
+            self._file.write(trial_line(trial, self._secrets))
+            self._file.flush()
+        except OSError as error:
+            self._failure = error
+            raise

@@ -1,0 +1,59 @@
+"""Writes a run's trials so that, wherever it is cut short, the trace is seen to be short."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from evalgate.files.text import replacing
+from evalgate.trials import RunKind, Trial
+from evalgate.trials.reader import read_trials
+from evalgate.trials.writer import TraceWriter
+
+# These plan round by round, so between rounds they hold all that they have planned so far.
+_OPEN_ENDED = ("snapshot", "diff", "recheck")
+_DEVICES = (Path("/dev"), Path("/dev/fd"))
+
+
+class Recorder:
+    """Until an open-ended run has ended, its trace lacks a trial.
+
+    A file claims one more than is planned, and is put right at the end. A pipe cannot be put
+    right, so its first trial is kept back instead.
+    """
+
+    def __init__(
+        self, file: BinaryIO, path: Path | None, kind: RunKind, *, has_errors: bool
+    ) -> None:
+        self._writer = TraceWriter(file)
+        # A link such as /dev/stdout may lead to a file that is not ours to replace.
+        self._path = path if path and path.is_file() and path.parent not in _DEVICES else None
+        self._open_ended = kind in _OPEN_ENDED
+        self._has_errors = has_errors
+        self._kept_back: Trial | None = None
+
+    def write(self, trial: Trial) -> None:
+        if self._open_ended and self._path:
+            self._writer.write(_planning(trial, trial.run.planned + 1))
+        elif self._open_ended and not self._kept_back and trial.status != "error":
+            self._kept_back = trial
+        else:
+            self._writer.write(trial)
+
+    def end(self, planned: int) -> None:
+        """The run was not stopped: state what it planned, and drop the errors that it redid."""
+        if self._kept_back:
+            self._writer.write(_planning(self._kept_back, planned))
+        elif self._path and (self._open_ended or self._has_errors):
+            with replacing(self._path) as file:
+                writer = TraceWriter(file)
+                for trial in read_trials([self._path]):
+                    writer.write(_planning(trial, planned))
+
+    def break_off(self, planned: int) -> None:
+        if self._kept_back:
+            self._writer.write(_planning(self._kept_back, planned + 1))
+
+
+def _planning(trial: Trial, planned: int) -> Trial:
+    return replace(trial, run=replace(trial.run, planned=planned))
