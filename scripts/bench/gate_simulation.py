@@ -18,7 +18,7 @@ class Outcome:
     verdict: str
     calls: int
     snapshot_calls: int = 0
-    batches: int = 1
+    batches: float = np.nan
     covered: float = np.nan
     """The share of the 95% intervals that held the true change."""
 
