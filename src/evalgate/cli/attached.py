@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine
-from contextlib import redirect_stderr, suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
@@ -50,7 +50,7 @@ class Attachment(Observer):
         self._asking = asyncio.Lock()
 
     def drive(self, verb: Callable[[Observer], Coroutine[Any, Any, T]], _: OutputOptions) -> T:
-        with redirect_stderr(sys.stdout):
+        with redirect_stdout(sys.__stdout__), redirect_stderr(sys.__stdout__):
             return asyncio.run(verb(self))
 
     def finish(self, report: Report, output: OutputOptions) -> NoReturn:
@@ -130,6 +130,13 @@ class Attachment(Observer):
                 step.spend.add(call)
 
 
+class _Terminal(io.StringIO):
+    """A command that asks where its output goes must do what it does for a person."""
+
+    def isatty(self) -> bool:
+        return True
+
+
 def main(descriptor: int, arguments: list[str]) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # it may have been ignored
     os.set_inheritable(descriptor, False)
@@ -137,7 +144,7 @@ def main(descriptor: int, arguments: list[str]) -> None:
     threading.Thread(target=attachment.keep_in_touch, daemon=True).start()
     # Commands are imported on demand, so each of them gets these two.
     vars(shell).update(drive=attachment.drive, finish=attachment.finish)
-    with redirect_stderr(io.StringIO()) as message:
+    with redirect_stdout(_Terminal()), redirect_stderr(io.StringIO()) as message:
         try:
             build().main(arguments, prog_name="evalgate", standalone_mode=False)
         except typer.TyperException as error:

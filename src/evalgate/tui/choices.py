@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
+from rich.filesize import decimal
+
 from evalgate.files.text import shown
 from evalgate.files.yaml import read_yaml
 from evalgate.models.model import ALIASES
@@ -70,7 +72,7 @@ def traces(project: Project, _: Values) -> list[Choice]:
     """The newest comes first."""
     found = trace_files(project.traces_dir) if project.traces_dir.is_dir() else []
     found.sort(key=lambda path: path.stat().st_mtime, reverse=True)
-    return [Choice(shown(path), f"{path.stat().st_size / 1000:,.0f} kB") for path in found]
+    return [Choice(shown(path), decimal(path.stat().st_size)) for path in found]
 
 
 def paths(typed: str) -> list[Choice]:

@@ -17,6 +17,7 @@ from evalgate.tui.page import plain
 COLOURS = {"passed": "green", "failed": "red", "error": "yellow"}
 MARKS = {"passed": "✓", "failed": "✗", "error": "!"}
 COLUMNS = ("step", "running", "passed", "failed", "error", "mean time", "tokens", "cost")
+FIGURES = ("calls", "tokens", "cost", "reused replies")
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _STEPS_SHOWN = 8
 
@@ -69,12 +70,12 @@ class Dashboard(Vertical):
 
     def _spending(self, progress: Progress) -> Text:
         spend = progress.spend
-        shown = {"calls": f"{spend.calls:,}", "tokens": figures.tokens(spend)}
-        shown["cost"] = figures.cost(spend)
-        if progress.reused:
-            shown["reused replies"] = f"{progress.reused:,}"
-        pairs = (Text.assemble((f"{self._say(k)} ", "dim"), (v, "bold")) for k, v in shown.items())
-        return Text("   ").join(pairs)
+        values = [f"{spend.calls:,}", figures.tokens(spend), figures.cost(spend)]
+        values += [f"{progress.reused:,}"] if progress.reused else []
+        return Text("   ").join(
+            Text.assemble((f"{self._say(name)} ", "dim"), (value, "bold"))
+            for name, value in zip(FIGURES, values, strict=False)
+        )
 
     def _table(self, progress: Progress, spinner: str) -> Table:
         table = Table(box=None, expand=True, pad_edge=False, header_style="dim")

@@ -55,6 +55,13 @@ PERIOD = Field(
 PROPOSER = replace(
     MODEL, label="Proposer", flags="--proposer", help="The model that rewrites prompts."
 )
+REVISIONS = Field(
+    "Revisions",
+    "",
+    "A git revision, or OLD..NEW. NEW is by default the working tree.",
+    "the latest change",
+    choices=choices.fixed("HEAD", "HEAD~1..HEAD", "main"),
+)
 INDEX = Field("Index", "--index", "The index's name.", "default")
 SCOPE = (TRACES, ONLY_WORKFLOW, PERIOD)
 TESTED = (WORKFLOW, MODEL, EFFORT, VARIANT, BUDGET, DRY_RUN)

@@ -31,7 +31,57 @@ _ANALYZE = (
         "analyze --generate-rules",
         (*f.SCOPE, switch("Dry run", "--dry-run", "Show the rules, and write nothing.")),
     ),
-    # EXPERIMENTS
+    Action(
+        "Rescore",
+        "Score saved trials with today's checks",
+        "advanced eval",
+        (f.WORKFLOW, f.TRACES, f.VARIANT, f.BUDGET, f.REPORT),
+    ),
+    Action(
+        "A/B test",
+        "Which prompt or variant is better?",
+        "advanced ab-test",
+        (
+            f.WORKFLOW,
+            Field("Prompt A", "--prompt-a", "A file with A's system prompt.", "today's", "path"),
+            Field(
+                "Prompt B",
+                "--prompt-b",
+                "B's system prompt. Or else choose a variant.",
+                "none",
+                "path",
+            ),
+            Field(
+                "Role",
+                "--role",
+                "Whose prompt it is.",
+                "from the file's name",
+                choices=choices.roles,
+            ),
+            *(f.VARIANT, f.INPUT, f.MODEL),
+            Field("Repeats", "-n", "How often to run each case.", "default"),
+            switch("Pairwise", "--pairwise", "Also ask a judge which output is better."),
+            *(f.BUDGET, f.DRY_RUN, f.REPORT),
+        ),
+    ),
+    Action(
+        "Commits by score",
+        "Is one commit worse than another?",
+        "advanced diff-eval",
+        (
+            f.WORKFLOW,
+            f.REVISIONS,
+            switch("Run both", "--run", "Run both revisions, and do not read saved results."),
+            f.BUDGET,
+            f.REPORT,
+        ),
+    ),
+    Action(
+        "Commits by text",
+        "How prompts and workflows changed",
+        "advanced version-diff",
+        (f.REVISIONS,),
+    ),
     Action(
         "Improve",
         "Search for a better prompt, and test it",

@@ -1,12 +1,14 @@
 """Asks for one field's value: type it, or choose it."""
 
+import asyncio
 from pathlib import Path
 
 from rich.cells import cell_len
-from textual import on
+from textual import events, on, work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
+from textual.message import Message
 from textual.widgets import Input, OptionList, Static
 
 from evalgate import usercode
@@ -15,6 +17,23 @@ from evalgate.tui import choices
 from evalgate.tui.action import Choice, Field, Values
 from evalgate.tui.frame import Frame, row
 from evalgate.tui.page import plain
+
+
+class Line(Input):
+    class Pasted(Message):
+        """Text that one line cannot show. `Input` would keep only its first line."""
+
+        def __init__(self, text: str) -> None:
+            super().__init__()
+            self.text = text
+
+    def on_paste(self, event: events.Paste) -> None:
+        text = event.text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
+        if text.isprintable():
+            self.insert_text_at_cursor(text)
+        else:
+            self.post_message(self.Pasted(self.value + text))
+        event.prevent_default().stop()
 
 
 class Picker(Frame[str | None]):
@@ -34,12 +53,13 @@ class Picker(Frame[str | None]):
         self._current = values.get(field.label, "")
         self._offered: list[Choice] = []
         self._listed: list[Choice] = []
+        self._listing = asyncio.Lock()  # Enter waits for the list that fits what was typed
 
     def body(self) -> ComposeResult:
         field = self._field
         hint = self.say("Type to filter" if field.kind == "choice" else "Type here")
-        typed = "" if field.choices else self._current
-        self._typed = Input(typed, hint, select_on_focus=False)
+        typed = "" if field.choices or not self._current.isprintable() else self._current
+        self._typed = Line(typed, hint, select_on_focus=False)
         self._list = OptionList(id="choices")
         self._list.can_focus = False
         with Vertical(id="body"):
@@ -47,21 +67,35 @@ class Picker(Frame[str | None]):
             yield self._list
             yield Static(plain(self.say(field.help)), id="help")
 
-    async def on_mount(self) -> None:
+    def on_mount(self) -> None:
         self._typed.border_title = plain(self.say(self._field.label))
         keys = [("↑↓", self.say("move")), ("Enter", self.say("choose"))]
         self.show_keys([*keys, ("Tab", self.say("complete")), ("Esc", self.say("back"))])
-        if self._field.choices:
-            try:
-                self._offered = await self.ui.in_project(self._field.choices, self._values)
-            except (EvalgateError, OSError) as error:
-                self.query_one("#help", Static).update(plain(str(error), "red"))
-            else:
-                if not self._offered:
-                    self.query_one("#help", Static).update(plain(self.say("There are none yet.")))
-        await self._refill()
+        self._load()
+
+    @work
+    async def _load(self) -> None:
+        async with self._listing:
+            if self._field.choices:
+                try:
+                    self._offered = await self.ui.in_project(self._field.choices, self._values)
+                    problem = "" if self._offered else self.say("There are none yet.")
+                except (EvalgateError, OSError) as error:
+                    problem = str(error)
+                if problem:
+                    self.query_one("#help", Static).update(plain(problem, "yellow"))
+            await self._refill()
 
     @on(Input.Changed)
+    async def _filter(self) -> None:
+        async with self._listing:
+            await self._refill()
+
+    @on(Line.Pasted)
+    def _take_pasted(self, event: Line.Pasted) -> None:
+        if self._field.kind != "choice":
+            self.dismiss(event.text)
+
     async def _refill(self) -> None:
         field, typed = self._field, self._typed.value
         listed = [each for each in self._offered if typed.lower() in each.value.lower()]
@@ -71,7 +105,9 @@ class Picker(Frame[str | None]):
             known = {each.value for each in listed}
             found = await usercode.call(choices.paths, typed)
             listed += [each for each in found if each.value not in known]
-        wanted = typed or ("" if not field.choices else self._current)
+        wanted = typed or (
+            self._current if field.choices or not self._current.isprintable() else ""
+        )
         if wanted and field.kind != "choice" and wanted not in (each.value for each in listed):
             # Part of a name means that name. Among files, what was typed may be text or a folder.
             place = 0 if field.kind == "path" or not typed else len(listed)
@@ -79,7 +115,9 @@ class Picker(Frame[str | None]):
         if field.unset and not typed:
             listed.insert(0, Choice(""))
         self._listed = listed
-        names = [each.value or f"({self.say(field.unset)})" for each in listed]
+        names = [
+            each.value.replace("\n", " ")[:200] or f"({self.say(field.unset)})" for each in listed
+        ]
         noted = [cell_len(name) for name, each in zip(names, listed, strict=True) if each.note]
         width = min(max(noted, default=0), 60)
         self._list.set_options(
@@ -94,16 +132,18 @@ class Picker(Frame[str | None]):
         getattr(self._list, f"action_{how}")()
 
     def action_complete(self) -> None:
-        others = [each.value for each in self._listed[self._list.highlighted or 0 :]]
-        if value := next((each for each in others if each != self._typed.value), ""):
+        below = (each.value for each in self._listed[self._list.highlighted or 0 :])
+        others = (each for each in below if each.isprintable() and each != self._typed.value)
+        if value := next(filter(None, others), ""):
             self._typed.value, self._typed.cursor_position = value, len(value)
 
     @on(Input.Submitted)
     @on(OptionList.OptionSelected)
-    def _choose(self) -> None:
-        if self._list.highlighted is None or not self.is_active:
-            return
-        value = self._listed[self._list.highlighted].value
+    async def _choose(self) -> None:
+        async with self._listing:
+            if self._list.highlighted is None or not self.is_active:
+                return
+            value = self._listed[self._list.highlighted].value
         if self._field.kind == "path" and value.endswith("/") and value != self._typed.value:
             self.action_complete()
         else:

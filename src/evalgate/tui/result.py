@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 
 from rich.console import RenderableType
 from textual import work
@@ -10,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 
 from evalgate.errors import EvalgateError
-from evalgate.improve import review
+from evalgate.improve import Edit, review
 from evalgate.report.terminal import renderables
 from evalgate.tui.action import Action
 from evalgate.tui.frame import Frame
@@ -70,17 +69,21 @@ class Result(Frame[None]):
         elif self._next:
             self.ui.action_home()
             self.ui.open(*self._next)
-        else:
-            self.dismiss()
 
     @work(exclusive=True)
     async def _review(self) -> None:
+        texts: list[str | None] = []
+
+        async def ask(edit: Edit) -> str | None:
+            texts.append(await decide(self, edit))
+            return texts[-1]
+
         try:
-            self._reviewed = await review(self.ending.edits, partial(decide, self))
+            self._reviewed = await review(self.ending.edits, ask)
         except (EvalgateError, OSError) as error:
             self._reviewed = [str(error)]
         else:
-            if any(line.startswith("Wrote") for line in self._reviewed):
+            if any(texts):  # skipped edits stay on offer
                 self.ending.edits, self.ending.report.next, self._next = [], "", None
         self.query_one(Page).show(self._parts)
         self._offer()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from textual.app import ComposeResult
 from textual.widgets import TextArea
 
 from evalgate.errors import UsageError
+from evalgate.files.text import shown
 from evalgate.improve import Edit, objection
 from evalgate.report.safe_text import printable
 from evalgate.tui.frame import Frame
@@ -20,6 +22,7 @@ from evalgate.tui.page import plain
 from evalgate.tui.question import Question
 
 SKIP, APPROVE, MODIFY = ANSWERS = ("Skip", "Approve", "Modify")
+NOW, VALIDATED, UNVALIDATED = TITLES = ("now", "new, passed held-out cases", "new, unvalidated")
 
 
 async def decide(screen: Frame[Any], edit: Edit) -> str | None:
@@ -31,7 +34,7 @@ async def decide(screen: Frame[Any], edit: Edit) -> str | None:
             problem = str(error)
         now = replace(edit, after=text, validated=edit.validated and text == edit.after)
         question = screen.say("This cannot be written: {}" if problem else "Write this to {}?")
-        question = question.format(problem or edit.path)
+        question = question.format(problem or shown(Path(edit.path or "")))
         answers = (SKIP, MODIFY) if problem else ANSWERS
         asked = Question(heading, partial(_side_by_side, screen, now), question, answers)
         answer = await screen.app.push_screen_wait(asked)
@@ -45,7 +48,7 @@ def _side_by_side(screen: Frame[Any], edit: Edit, _: int) -> Iterator[Renderable
         yield plain(f"{screen.say('confidence')}: {edit.confidence}", "dim")
     yield from (plain(cluster, "dim") for cluster in edit.clusters)
     table = Table(expand=True, box=box.MINIMAL, show_edge=False, pad_edge=False, border_style="dim")
-    for title in ("now", "new, passed held-out cases" if edit.validated else "new, unvalidated"):
+    for title in (NOW, VALIDATED if edit.validated else UNVALIDATED):
         table.add_column(plain(screen.say(title)), ratio=1, overflow="fold")
     for old, new, differs in edit.side_by_side():
         if differs:
