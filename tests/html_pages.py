@@ -1,6 +1,7 @@
 """What the tests of the HTML report share: a small suite, hostile text and a page reader."""
 
 import json
+import math
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -67,7 +68,8 @@ def page_with_everywhere(text):
         "a": a,
         "b": b,
         "variants": [{"variant": name, **standing} for name in (a, b)],
-        "difference": {"change": 0.0, "low": -float("inf"), "high": float("inf")},
+        "decided_by": None,
+        "metrics": {"score": {"a": 0, "b": 0, "change": 0.0, "low": -math.inf, "high": math.inf}},
     }
     report = Report(text, text, "fail", text, sections, [text], text, data=data, answer=text)
     report.traces = ["t.jsonl", text] if len(text) < 200 else ["t.jsonl"]  # as a file's name

@@ -1,6 +1,6 @@
 """Measures the HTML report on large suites: the command's memory, the file, and its opening.
 
-usage: python scripts/bench/html_report.py    Needs chromium on PATH, and 2 GB of scratch space.
+usage: python scripts/bench/html_report.py    Needs chromium on PATH, and 2.5 GB of scratch space.
 """
 
 import os
@@ -63,21 +63,24 @@ def evalgate(folder: Path, command: str, code: int) -> str:
 
 
 def opening(tab: Tab, page: Path) -> tuple[float, float]:
-    """Return the seconds until the grid is painted, and those of the first search."""
+    """Return the seconds until the grid is painted, and the CPU seconds of the page's thread."""
+    tab.open(page.with_name("blank.html"))
+    tab.call("Performance.enable", timeDomain="threadTicks")
     began = time.perf_counter()
     tab.open(page)
     tab.run(PAINTED)
-    opened = time.perf_counter()
-    tab.fill("input", "lost")
-    searched = time.perf_counter()
+    seconds = time.perf_counter() - began
+    metrics = {m["name"]: m["value"] for m in tab.call("Performance.getMetrics")["metrics"]}
+    tab.call("Performance.disable")
     assert tab.texts(".case") and not tab.complaints
-    return opened - began, searched - opened
+    return seconds, metrics["TaskDuration"]
 
 
 def main() -> None:
     for cases, repeats, size in SUITES:
         with tempfile.TemporaryDirectory() as scratch:
             folder, page = Path(scratch), Path(scratch) / "r.html"
+            page.with_name("blank.html").touch()
             write_trace(folder / "old.jsonl", cases, repeats, size, range(0))
             evalgate(folder, "test snapshot -d old.jsonl", 0)
             (folder / "old.jsonl").unlink()
@@ -88,11 +91,11 @@ def main() -> None:
                 whole = evalgate(folder, f"{command} --report r.html", code)
                 with open_tab() as tab:
                     times = [opening(tab, page) for _ in range(OPENINGS)]
-                opens, searches = map(statistics.median, zip(*times, strict=True))
+                opens, busy = map(statistics.median, zip(*times, strict=True))
                 print(
                     f"  {command}: {whole} (with no page, {bare}); "
                     f"file {page.stat().st_size / 1e6:.1f} MB; "
-                    f"opens in {opens:.2f} s; first search {searches:.2f} s",
+                    f"opens in {opens:.2f} s, {busy:.2f} CPU s",
                     flush=True,
                 )
 

@@ -126,21 +126,34 @@ def test_improve_sets_the_candidate_beside_the_prompt_in_use(cli):
     assert "gain needed +5.0" in page.text
 
 
-def test_variants_are_plotted_by_quality_and_cost(cli, write, provider):
+@pytest.fixture
+def two_models(write, provider):
+    """Only the dearer model is ever right."""
     provider.reply = lambda request: "yes" if "opus" in request.model else "no"
     workflow = {
         "model": "haiku",
         "steps": [{"id": "ask"}],
-        "cases": [{"id": "c", "input": "?", "expected": "yes"}],
+        "cases": [{"id": f"c{n}", "input": f"{n}?", "expected": "yes"} for n in range(8)],
         "checks": [{"type": "equals"}],
         "variants": {"large": {"model": "opus"}},
     }
     write("workflows/demo.yaml", json.dumps(workflow))
+
+
+def test_variants_are_plotted_by_quality_and_cost(cli, two_models):
     cli("run", "demo", "--variant", "all", *REPORT)
     page = Page()
     large, small = [(float(a["cx"][:-1]), float(a["cy"])) for t, a in page.tags if t == "circle"]
     assert (large[0] > small[0], large[1] < small[1]) == (True, True)
-    assert (page.grid["sides"], page.cells("c")) == (["large", "default"], ["p", "f"])
+    assert (page.grid["sides"], page.cells("c0")) == (["large", "default"], ["p", "f"])
+
+
+def test_an_ab_test_sets_a_before_b_and_draws_their_difference(cli, two_models):
+    assert cli("advanced", "ab-test", "demo", "--variant", "large", "-n", 1, *REPORT).code == 0
+    page = Page()
+    assert (page.grid["sides"], page.cells("c0")) == (["default", "large"], ["f", "p"])
+    assert page.place("estimate", "cx") > page.place("zero", "x1")
+    assert all(said in page.text for said in ("0.0% → 100.0%", "Quality against cost"))
 
 
 def test_a_trial_that_no_check_saw_is_not_drawn_as_a_pass():

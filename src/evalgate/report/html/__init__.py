@@ -69,7 +69,7 @@ def _document(report: Report, grid: Grid, secrets: list[str], **own: str) -> str
     pages.add_global("place", place)
     pages.add_filter("shorten", shorten)
     pages.add_filter("arrows", lambda text: _ARROW.sub(" → ", text))
-    pages.add_filter("signed", lambda points: f"{round(points, 1) + 0.0:+.1f}".replace("-", "−"))
+    pages.add_filter("signed", _signed)
     return pages.render_template("page.html", **_masked(msgspec.to_builtins(shown), secrets), **own)
 
 
@@ -79,6 +79,10 @@ def _masked(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, list | tuple):
         return [_masked(each, secrets) for each in value]
     return excerpt(value, secrets, _LONGEST_BLOCK) if isinstance(value, str) else value
+
+
+def _signed(points: float) -> str:
+    return f"{points:+.1f}".replace("-", "−") if round(points, 1) else "0.0"
 
 
 def _asset(name: str) -> str:

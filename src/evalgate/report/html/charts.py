@@ -13,6 +13,7 @@ from evalgate.report.wording import dollars
 
 _MOST_INTERVALS = 8
 _PLOT_TOP, _PLOT_HEIGHT, _LABEL_HEIGHT = 14, 220, 16
+_QUALITIES = ("pass_rate", "score", "preferred")
 _PRICES = {
     "cost_usd": ("cost", "dollars for a trial"),
     "tokens": ("tokens", "tokens for a trial, as no cost tells them apart"),
@@ -79,15 +80,23 @@ def change_charts(report: Report) -> Iterator[ChangeChart]:
             interval = _interval("held-out pass rate", gain, verdict if verdict in tests else "")
             needed = part["settings"]["min_improvement"] or None
             yield _chart("Change with the candidate", [interval], needed, "gain needed")
-        elif difference := msgspec.to_builtins(part.get("difference")):
-            interval = _interval("pass rate", difference, verdict)
-            yield _chart(f"Change from {part['a']} to {part['b']}", [interval], None, "")
+        elif intervals := list(_ab_intervals(part, verdict)):
+            yield _chart(f"Change from {part['a']} to {part['b']}", intervals, None, "")
+
+
+def _ab_intervals(part: dict[str, Any], verdict: str) -> Iterator[Interval]:
+    """The measure that decided is coloured; if none did, all are."""
+    for name in _QUALITIES if "decided_by" in part else ():
+        if found := part["metrics"].get(name):
+            tone = verdict if part["decided_by"] in (name, None) else ""
+            change = {**found, "old": found["a"], "new": found["b"]}
+            yield _interval(name.replace("_", " "), change, tone)
 
 
 def _interval(name: str, change: dict[str, Any], tone: str) -> Interval:
     levels = ""
     if "old" in change:
-        form = ".1%" if name == "pass rate" else ".3f"
+        form = ".1%" if name in ("pass rate", "preferred") else ".3f"
         levels = f"{change['old']:{form}} → {change['new']:{form}}"
     # A share cannot move by more than all of it, though an interval may have no bound.
     size, low, high = (100 * min(1, max(-1, change[key])) for key in ("change", "low", "high"))

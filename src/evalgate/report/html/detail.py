@@ -1,6 +1,5 @@
 """What the page shows of a case once it is opened."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -9,7 +8,7 @@ from evalgate.report.wording import dollars
 from evalgate.trials import Attempt, Call, Score, Source, StepRecord, ToolCall, Trial, Usage
 from evalgate.values import counted, to_json
 
-TRIALS_ALIKE = 5  # for each side and status
+_CASE_ROOM = 60_000  # bytes, after which a trial is kept only for a new side or status
 _TRIAL_ROOM = 100_000  # characters, after which a trial's steps are left out
 _LONGEST_LIST = 100
 _ENTRY_SIZE = 150  # about what an entry takes beside its texts
@@ -28,14 +27,14 @@ class CaseDetail:
         self._texts = {"": 0}
         self._case: Entry = {}
         self._trials: list[bytes] = []
-        self._alike: Counter[tuple[int, str]] = Counter()
+        self._shown: set[tuple[int, str]] = set()
         self._room = 0
 
     def add(self, trial: Trial, side: int, cell: int, status: str, *, saved: bool) -> None:
         """`saved` marks a snapshot's trial, which has lost its input, reasons and timing."""
-        self._alike[side, status] += 1
-        if self._alike[side, status] > TRIALS_ALIKE:
+        if self.size > _CASE_ROOM and (side, status) in self._shown:
             return
+        self._shown.add((side, status))
         self._room = _TRIAL_ROOM
         if not saved and not self._case:
             case = trial.case

@@ -1,7 +1,7 @@
 // The grid of cases, with its search and filters. Only the rows in view are built.
 
 const ROWS_AT_ONCE = 50;
-const CELLS_A_LINE = 10;
+const CELLS_A_LINE = 15;
 const rows = page.rows.map((row, index) => ({
   ...row,
   index,
