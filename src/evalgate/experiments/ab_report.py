@@ -43,7 +43,7 @@ class Findings:
 def ab_report(found: Findings) -> Report:
     names = dict(zip("ab", found.tallies, strict=True))
     decision = decide(found.quality) if found.quality and not found.stopped else None
-    winner = decision and decision.winner
+    winner = decision.winner if decision else None
     measures = found.quality | found.usage
     needed = _size_needed(found, decision) if decision else None
     report = Report("ab-test", _headline(found, decision), _VERDICTS[winner], found.workflow)
@@ -111,7 +111,7 @@ def _size_needed(found: Findings, decision: Decision) -> int | None:
 def _explanations(found: Findings, decision: Decision | None, needed: int | None) -> Iterator[str]:
     for name, tally in found.tallies.items():
         if crashes := sum(failure.crashed for _, failure in tally.failures):
-            yield f"{name} crashed in {crashes:,} of {counted(tally.trials, 'trial')}."
+            yield f"{name} crashed, refused or was cut off in {crashes:,} of {counted(tally.trials, 'trial')}."
         if tally.errors:
             errors = f"{len(tally.errors):,} of {counted(tally.trials, 'trial')}"
             yield f"{name} has no result in {errors}: {tally.commonest_error()}"

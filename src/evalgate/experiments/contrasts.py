@@ -82,7 +82,8 @@ def usage_contrasts(arms: Sequence[Tally], test: Test) -> Iterator[tuple[str, Co
 
 
 def _ran_in_both(arms: Sequence[Tally]) -> Mask:
-    return np.array([[case.trials > 0 for case in tally.cases] for tally in arms]).all(axis=0)
+    pairs = zip(*(tally.cases for tally in arms), strict=True)
+    return np.array([bool(a.trials and b.trials) for a, b in pairs])
 
 
 def _bounds(tally: Tally, keys: list[Key], chosen: Mask) -> Bounds:

@@ -71,6 +71,8 @@ def _refuse_options(options: RunOptions, run: bool) -> None:
     system = RunOptions(variants=options.variants, models=options.models, effort=options.effort)
     if not run and options != system:
         raise UsageError("saved scores take only --variant, -m and -e. For the rest, add --run.")
+    if options.cluster:
+        raise UsageError("a cluster cannot see a revision's temporary copy. Drop --cluster.")
     if (
         options.input
         or options.shard
@@ -178,7 +180,8 @@ async def _measure(
         rounds = Rounds(run, plan.systems[0], tally, baseline=baseline, on_trial=on_trial)
         await rounds.measure(plan.cases, plan.options.trials)
     if run.stopped:
-        keep = f"To keep its replies, run it again with --reuse {shlex.quote(str(Path(run.trace).parent))}"
+        folder = shlex.quote(str(Path(run.trace).parent))
+        keep = f"To keep its replies, run it again with --reuse {folder}"
         raise InconclusiveError(f"Stopped early: {run.stopped} {keep}")
     return run
 

@@ -71,7 +71,7 @@ class PairwiseJudge:
         verdict, found = await self._verdict(*key), self.preference
         arm = _ARM[verdict.winner]
         self._results[key[0] if len(self._cases) > 1 else key][arm] += 1
-        for count in filter(None, (arm, verdict.position, verdict.picks and "judged")):
+        for count in filter(None, (arm, verdict.position, "judged" if verdict.picks else None)):
             setattr(found, count, getattr(found, count) + 1)
         if verdict.winner is None:
             found.problem = found.problem or verdict.reason

@@ -20,6 +20,7 @@ from evalgate.experiments.saved_outputs import Saved, from_rows, from_traces, ha
 from evalgate.experiments.workers import for_each
 from evalgate.files.text import replacing, shown
 from evalgate.metrics import Tally
+from evalgate.models.budget import LocalBudget
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.regression.measure import measure_report
@@ -30,7 +31,7 @@ from evalgate.runner.services import Services
 from evalgate.runner.system import Job
 from evalgate.runs.options import RunOptions
 from evalgate.runs.plan import Plan, ad_hoc_case, make_plan
-from evalgate.runs.preparation import check_judges, open_services
+from evalgate.runs.preparation import check_judges, open_services, saved_replies
 from evalgate.spec import Case
 from evalgate.trials import Trial
 from evalgate.trials.reader import read_trials
@@ -60,7 +61,8 @@ async def rescore_saved(
     saved, cases, rows = _gather(loaded, sources, options, observer)
     plan = _plan(loaded, options, [*cases, *rows])
     path = named or rescored_path(project, loaded.workflow.name)
-    async with open_services(plan, observer) as services:
+    budget = None if options.max_budget_usd is None else LocalBudget(options.max_budget_usd)
+    async with open_services(plan, observer, budget, saved_replies(plan, observer)) as services:
         check_judges(plan, services.caller)
         observer.planned(saved.count)
         with replacing(path) as file:
@@ -168,7 +170,7 @@ class _Scorer:
 
     def _notes(self, unmatched: int, absent: int) -> Iterator[str]:
         if unmatched:
-            yield f"{counted(unmatched, 'trial')} matched none of today's cases, and kept their own."
+            yield f"{counted(unmatched, 'trial')} matched no case, so the saved case was used."
         if absent:
             yield f"Nothing was saved for {absent:,} of today's cases."
         if self._skipped:

@@ -12,7 +12,7 @@ from evalgate.project.workflows import LoadedWorkflow
 from evalgate.runner.steps.result import tool_calls
 from evalgate.runner.trial import given_step
 from evalgate.runs.trace_file import new_run_id
-from evalgate.spec import DEFAULT_VARIANT, Case
+from evalgate.spec import DEFAULT_VARIANT, Case, Turn
 from evalgate.trials import FORMAT, CaseRecord, Run, SystemRecord, Trial
 from evalgate.trials.lines import Note
 from evalgate.trials.selection import select_runs
@@ -86,7 +86,8 @@ def from_rows(workflow: str, rows: Sequence[Case]) -> Saved:
 
     def trial(row: Case) -> Trial:
         steps = []
-        for number, turn in enumerate(row.turns or (row,)):
+        turns: Sequence[Case | Turn] = row.turns or (row,)
+        for number, turn in enumerate(turns):
             steps.append(step := given_step(turn.recorded and turn.recorded.output, "", number))
             step.attempts[0].tool_calls = tool_calls(
                 (turn.recorded and turn.recorded.tool_calls) or ()

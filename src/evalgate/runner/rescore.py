@@ -77,11 +77,10 @@ def _obstacles(
     if _crashed(saved):
         return
     checks = job.system.checklist.for_case(job.case)
-    for checker in checks.everything:
-        if job.case.files is not None and checker.check.type in ("files", "python"):
-            if checker.check.required:
-                problem = f"{checker.name} may need the trial's files, which are gone."
-                yield Fault("check", f"{problem} Run the case again.")
+    for checker in checks.everything if job.case.files is not None else ():
+        if checker.check.required and checker.check.type in ("files", "python"):
+            problem = f"{checker.name} may need the trial's files, which are gone."
+            yield Fault("check", f"{problem} Run the case again.")
     needy = [checker for checker in checks.left_out if checker.check.required]
     if needy and not saved.case.ad_hoc and not (job.case.checks or job.case.turns):
         yield Fault("check", f"{needy[0].name} needs an `expected`, and this case has none.")
