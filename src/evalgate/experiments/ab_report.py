@@ -111,7 +111,8 @@ def _size_needed(found: Findings, decision: Decision) -> int | None:
 def _explanations(found: Findings, decision: Decision | None, needed: int | None) -> Iterator[str]:
     for name, tally in found.tallies.items():
         if crashes := sum(failure.crashed for _, failure in tally.failures):
-            yield f"{name} crashed, refused or was cut off in {crashes:,} of {counted(tally.trials, 'trial')}."
+            share = f"{crashes:,} of {counted(tally.trials, 'trial')}"
+            yield f"{name} crashed, refused or was cut off in {share}."
         if tally.errors:
             errors = f"{len(tally.errors):,} of {counted(tally.trials, 'trial')}"
             yield f"{name} has no result in {errors}: {tally.commonest_error()}"

@@ -143,6 +143,8 @@ class _Duel:
         report.totals, report.traces = _sum(spent, second.totals), [first.trace, second.trace]
         report.read_trials = lambda: read_trials([second.trace])
         report.notes += ["Both ran on the working tree's cases and checks.", *today.notes]
+        if today.uses_recording:
+            report.notes.append("These replies are a recording. To go live, add -m MODEL.")
         return report
 
     def _baseline(self) -> Baseline:

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from evalgate.cases.from_trials import new_cases
 from evalgate.spec import Case
-from evalgate.trials import Trial
+from evalgate.trials import Fault, Trial
 from evalgate.values import as_text, digest
 
 
@@ -39,6 +41,16 @@ def recorded_case(trial: Trial) -> Case:
     """Rebuild a case from what its trial holds."""
     row = next(iter(new_cases([trial]).rows), {})
     return Case.model_validate(row | {"id": trial.case.id})
+
+
+def with_lost_case(trial: Trial, saved: Trial) -> Trial:
+    """A case's own checks are not recorded, so one that failed cannot be redone or forgotten."""
+    redone = {score.name for score in trial.scores}
+    lost = [s.name for s in saved.scores if s.required and not s.passed and s.name not in redone]
+    if lost and trial.status == "passed" and not saved.case.ad_hoc:
+        fault = Fault("check", f"the case is gone or edited, so {lost[0]} cannot be redone.")
+        trial = replace(trial, status="error", fault=fault)
+    return replace(trial, case=saved.case)
 
 
 def _asks_the_same(case: Case, trial: Trial) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from time import perf_counter
 
 from evalgate.errors import UsageError
-from evalgate.experiments.matching import CaseMatcher, recorded_case
+from evalgate.experiments.matching import CaseMatcher, recorded_case, with_lost_case
 from evalgate.experiments.rescored_files import (
     clear_results,
     clear_trace,
@@ -136,7 +136,7 @@ class _Scorer:
         if (stop := self._services.stopped) and stop.exit_code == UsageError.exit_code:
             raise UsageError(stop.fault.message)
         if not matched and not self._rows:
-            trial.case = saved.case
+            trial = with_lost_case(trial, saved)
         if saved.case.ad_hoc:
             self._skipped |= {c.name for c in self._system.checklist.for_case(case).left_out}
         self._counts["unmatched"] += not matched

@@ -13,6 +13,7 @@ from evalgate.runner.steps.result import tool_calls
 from evalgate.runner.trial import given_step
 from evalgate.runs.trace_file import new_run_id
 from evalgate.spec import DEFAULT_VARIANT, Case, Turn
+from evalgate.spec.case import Recorded
 from evalgate.trials import FORMAT, CaseRecord, Run, SystemRecord, Trial
 from evalgate.trials.lines import Note
 from evalgate.trials.selection import select_runs
@@ -88,10 +89,11 @@ def from_rows(workflow: str, rows: Sequence[Case]) -> Saved:
         steps = []
         turns: Sequence[Case | Turn] = row.turns or (row,)
         for number, turn in enumerate(turns):
-            steps.append(step := given_step(turn.recorded and turn.recorded.output, "", number))
-            step.attempts[0].tool_calls = tool_calls(
-                (turn.recorded and turn.recorded.tool_calls) or ()
-            )
+            recorded = turn.recorded or Recorded()
+            steps.append(given_step(recorded.output, "", number))
+            attempt = steps[-1].attempts[0]
+            attempt.tool_calls = tool_calls(recorded.tool_calls)
+            attempt.bare = "tool_calls" not in recorded.model_fields_set
         case = CaseRecord(row.id, row.digest, row.input, variables=row.other_variables)
         return Trial(FORMAT, run, workflow, DEFAULT_VARIANT, case, 0, "passed", system, steps=steps)
 
