@@ -33,16 +33,14 @@ def evalgate(project: Path, *arguments: str) -> None:
         raise SystemExit(done.returncode)
 
 
-def keep_new_replies(traces: Path) -> None:
-    trials = list(read_trials([RECORDING]))
-    for trial in read_trials([traces]):
-        calls = list(trial.all_calls())
-        if calls and not calls[0].reused:
-            calls[0].request = None  # replies are found by its digest
-            trials.append(trial)
+def save(traces: Path) -> None:
+    """Keep one trial for each reply that was used."""
+    trials = {trial.sample: trial for trial in read_trials([traces])}
     with replacing(RECORDING) as file:
         writer = TraceWriter(file)
-        for trial in trials:
+        for trial in trials.values():
+            for call in trial.all_calls():
+                call.request, call.reused = None, False  # a reply is found by its request's digest
             writer.write(trial)
 
 
@@ -51,15 +49,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder)
         evalgate(project, "init", "--quiet")
-        try:
-            evalgate(project, "test", "snapshot", *LIVE)
-            evalgate(project, "test", "diff", *LIVE)
-            prompts = project / "prompts"
-            (prompts / "example-router.edited.md").replace(prompts / "example-router.md")
-            evalgate(project, "test", "diff", *LIVE)
-            evalgate(project, "run", *LIVE)
-        finally:
-            keep_new_replies(project / "traces")
+        evalgate(project, "test", "snapshot", *LIVE)
+        evalgate(project, "test", "diff", *LIVE)
+        prompts = project / "prompts"
+        (prompts / "example-router.edited.md").replace(prompts / "example-router.md")
+        evalgate(project, "test", "diff", *LIVE)
+        evalgate(project, "run", *LIVE)
+        save(project / "traces")
 
 
 if __name__ == "__main__":
