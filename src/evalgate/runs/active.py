@@ -267,7 +267,12 @@ def _new_trace(plan: Plan, observer: Observer) -> Path | None:
         claim_trace(Path(plan.options.trace), plan.project, observer.note)
         return Path(plan.options.trace)
     suffix = "-shard{}of{}".format(*plan.shard) if plan.shard else ""
-    return create_trace(plan.project, plan.workflow.name, suffix)
+    try:
+        return create_trace(plan.project, plan.workflow.name, suffix)
+    except OSError as error:
+        problem = f"a trace cannot be made here: {error.strerror}."
+        fix = "Name another place with --trace-jsonl."
+        raise UsageError(f"{problem} {fix}", shown(plan.project.traces_dir)) from None
 
 
 def _commit(root: Path) -> str | None:

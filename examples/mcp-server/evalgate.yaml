@@ -1,0 +1,3 @@
+mcp_servers:
+  stock:
+    command: python server.py
