@@ -65,8 +65,9 @@ class Attachment(Observer):
             self._connection.send(message)
 
     def end(self, message: str) -> None:
+        self.ending = self.ending or failure(message)
         self.send(self._progress)
-        self.send(self.ending or failure(message))
+        self.send(self.ending)
 
     def keep_in_touch(self) -> None:
         """A thread does this, as users' code may block the event loop."""

@@ -10,6 +10,7 @@ from evalgate.report.model import Report
 
 Values = Mapping[str, str]  # by the field's label; "" is unset
 ON = "on"
+_PLACEHOLDERS = ("WORKFLOW", "QUERY")  # a suggested command leaves these to its reader
 
 
 class Choice(NamedTuple):
@@ -74,7 +75,7 @@ class Action:
                 found = next((each for each in free if not each.flags), None)
             if found is None:
                 return None
-            values[found.label] = word
+            values[found.label] = "" if word in _PLACEHOLDERS else word
         return values
 
 

@@ -88,7 +88,7 @@ class EvalgateApp(App[None]):
         return values
 
     def open(self, action: Action, given: dict[str, str] | None = None) -> None:
-        values = self.values_of(action) if given is None else given
+        values = self.values_of(action) if given is None else {WORKFLOW.label: "", **given}
         if not action.fields:
             self.start(action, values)
         elif isinstance(action, FileAction) or action is BROWSE:

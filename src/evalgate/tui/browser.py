@@ -55,6 +55,7 @@ def read_cases(trace: str) -> tuple[list[CaseView], int, list[str]]:
 
 
 class Browser(Frame[None]):
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (100, "wide")]
     BINDINGS = [
         Binding("right", "app.focus('timeline')", priority=True),
         Binding("left", "app.focus('cases')", priority=True),

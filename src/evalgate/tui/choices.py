@@ -11,7 +11,7 @@ from evalgate.files.text import shown
 from evalgate.files.yaml import read_yaml
 from evalgate.models.model import ALIASES
 from evalgate.project.folder import YAML, Project
-from evalgate.project.workflows import load_workflow
+from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.spec.step import Effort
 from evalgate.trials.reader import trace_files
 from evalgate.tui.action import Choice, Values
@@ -42,16 +42,20 @@ def models(project: Project, _: Values) -> list[Choice]:
     return [*named, *map(Choice._make, reversed(ALIASES.items()))]
 
 
+def _chosen(project: Project, values: Values) -> LoadedWorkflow:
+    return load_workflow(project, values["Workflow"])
+
+
 def steps(project: Project, values: Values) -> list[Choice]:
-    return [Choice(s.id, s.kind) for s in load_workflow(project, values["Workflow"]).workflow.steps]
+    return [Choice(s.id, s.kind) for s in _chosen(project, values).workflow.steps]
 
 
 def variants(project: Project, values: Values) -> list[Choice]:
-    return list(map(Choice, load_workflow(project, values["Workflow"]).workflow.variants))
+    return list(map(Choice, _chosen(project, values).workflow.variants))
 
 
 def roles(project: Project, values: Values) -> list[Choice]:
-    return list(map(Choice, load_workflow(project, values["Workflow"]).prompts()))
+    return list(map(Choice, _chosen(project, values).prompts()))
 
 
 def prompts(project: Project, _: Values) -> list[Choice]:

@@ -69,7 +69,7 @@ class Frame(Screen[T]):
         self.query_one("#keys", Static).update(Content("   ").join(parts))
 
     def usual_keys(self) -> Keys:
-        copy = [("c", self.say("copy command"))] if self.command_line else []
+        copy = [("c", self.say("copy"))] if self.command_line else []
         return [*copy, ("Esc", self.say("back")), ("q", self.say("quit"))]
 
     def action_back(self) -> None:
@@ -78,4 +78,4 @@ class Frame(Screen[T]):
     def action_copy_command(self) -> None:
         if self.command_line:
             self.app.copy_to_clipboard(self.command_line)
-            self.notify(self.say("Sent to the terminal's clipboard."), timeout=2, markup=False)
+            self.notify(self.say("Sent the command to the clipboard."), timeout=2, markup=False)

@@ -236,8 +236,8 @@ KOREAN = {
     "quit": "종료",
     "done": "완료",
     "undo": "되돌리기",
-    "copy command": "명령 복사",
-    "Sent to the terminal's clipboard.": "터미널 클립보드로 보냈습니다.",
+    "copy": "복사",
+    "Sent the command to the clipboard.": "명령을 클립보드로 보냈습니다.",
     # A run
     "Running": "실행 중",
     "Cancelling": "취소 중",

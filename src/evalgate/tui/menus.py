@@ -61,7 +61,7 @@ _ANALYZE = (
             *(f.VARIANT, f.INPUT, f.MODEL),
             Field("Repeats", "-n", "How often to run each case.", "default"),
             switch("Pairwise", "--pairwise", "Also ask a judge which output is better."),
-            *(f.BUDGET, f.DRY_RUN, f.REPORT),
+            *(f.BUDGET, f.DRY_RUN, f.REPORT, f.RESUME),
         ),
     ),
     Action(
@@ -91,7 +91,7 @@ _ANALYZE = (
             Field("Role", "--role", "Tune only this prompt.", "all", choices=choices.roles),
             Field("Candidate", "--candidate", "Test this file; do not search.", "none", "path"),
             Field("Most calls", "--max-calls", "Never make more model calls.", "default"),
-            *(f.BUDGET, f.DRY_RUN, f.REPORT),
+            *(f.BUDGET, f.DRY_RUN, f.REPORT, f.RESUME),
         ),
     ),
     Action(

@@ -46,7 +46,7 @@ class Result(Frame[None]):
         if self.ending.edits:
             keys.append(("Enter", self.say("review edits")))
         elif self._next:
-            keys.append(("Enter", self.say("next")))
+            keys.append(("Enter", f"{self.say('next')}: {self.say(self._next[0].title)}"))
         self.show_keys([*keys, ("m", self.say("menu")), *self.usual_keys()])
 
     def _parts(self, width: int) -> Iterator[RenderableType]:
