@@ -175,6 +175,15 @@ def test_a_judge_that_always_picks_the_first_names_no_winner(cli, project, provi
     assert "the answer shown first won both times in 7" in found.text
 
 
+def test_the_size_that_is_advised_settles_it(cli, project, provider):
+    project(checks="[{type: contains, value: new}]")
+    provider.reply = judged_by(lambda new_first: "tie")
+    command = (*AB, "--pairwise", "-i", "x", "--json", "-n")
+    first = cli(*command, 2).json
+    assert first["winner"] is None
+    assert cli(*command, first["size_needed"]).json["winner"] == "router.v2"
+
+
 def test_the_budget_binds_the_pairwise_judge(cli, project, provider):
     project(8, checks="[]", steps="[{id: route, role: router, max_tokens: 10}]")
     provider.reply = judged_by(lambda new_first: "A" if new_first else "B")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from statistics import NormalDist
 from typing import Any
 
 from evalgate.experiments.contrasts import PASS_RATE, PREFERRED, SCORE, Contrast, Decision, decide
@@ -11,6 +12,7 @@ from evalgate.metrics import Tally
 from evalgate.regression.ranking import add_ranking
 from evalgate.regression.sections import percent
 from evalgate.report.model import Report, Section, Verdict
+from evalgate.stats.across_cases import ALPHA, POWER
 from evalgate.values import counted
 
 _VERDICTS: dict[str | None, Verdict] = {"a": "fail", "b": "pass", None: "inconclusive"}
@@ -105,7 +107,12 @@ def _size_needed(found: Findings, decision: Decision) -> int | None:
     measure = found.quality[decision.metric]
     needed = measure.difference.size_needed
     settled = measure.difference.p_value <= decision.alpha
-    return max(needed, measure.n + 1) if needed and not settled else None
+    if not needed or settled:
+        return None
+    # The size was worked out for the whole 5%, and a share of it takes more.
+    z = NormalDist().inv_cdf
+    stricter = (z(1 - decision.alpha / 2) + z(POWER)) / (z(1 - ALPHA / 2) + z(POWER))
+    return max(math.ceil(needed * stricter**2), measure.n + 1)
 
 
 def _explanations(found: Findings, decision: Decision | None, needed: int | None) -> Iterator[str]:
@@ -155,6 +162,8 @@ def _notes(found: Findings, decision: Decision | None) -> Iterator[str]:
     size = max((measure.n for measure in found.quality.values()), default=0)
     if found.single and size:
         yield f"Welch's test over {counted(size, 'repeat')} an arm. It speaks of this input only."
+        if PREFERRED in found.quality:
+            yield "The judge's choices get a sign test."
     elif size:
         yield f"Paired over {counted(size, 'case')}. Repeats of a case are averaged."
     if decision and PREFERRED in found.quality and len(found.quality) > 1:

@@ -24,7 +24,7 @@ from evalgate.runs.plan import Plan
 from evalgate.trials import Trial
 from evalgate.values import counted
 
-REPEATS_OF_ONE_INPUT = 5  # three clean passes against three clean failures is still p = 0.1
+REPEATS_OF_ONE_INPUT = 7  # the fewest at which a pairwise judge beside checks can name a winner
 
 
 async def run_ab_test(
