@@ -1,9 +1,12 @@
+import errno
 import itertools
 import signal
 from pathlib import Path
 
 import pytest
 from fake_provider import Answer
+
+from evalgate.runs.resuming import reopen_trace
 
 RUN, SNAPSHOT, DIFF = ("run", "echo"), ("test", "snapshot", "echo"), ("test", "diff", "echo")
 TRACE, RESUME = "--trace-jsonl=t.jsonl", "--resume=t.jsonl"
@@ -91,6 +94,19 @@ def test_a_full_disk_is_inconclusive_and_resumable(cli, echo, provider):
     assert len(provider.requests) <= len(echo.ids) + 2
 
 
+def test_a_trace_that_cannot_be_closed_keeps_the_verdict_and_reads_short(cli, echo, monkeypatch):
+    def full(path):
+        raise OSError(errno.ENOSPC, "No space left on device", str(path))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("evalgate.runs.recording.replacing", full)
+        taken = cli(*SNAPSHOT, "-n1", TRACE)
+    assert (taken.code, "could not be closed" in taken.text) == (0, True)
+    assert cli("test", "snapshot", "-d", "t.jsonl").code == 3
+    assert cli(*SNAPSHOT, "-n1", RESUME).code == 0
+    assert cli("test", "snapshot", "-d", "t.jsonl").code == 0
+
+
 @pytest.mark.parametrize("command", [SNAPSHOT, DIFF])
 def test_a_spent_budget_never_reads_as_complete(cli, echo, provider, command):
     cli(*SNAPSHOT, "-n2")
@@ -125,8 +141,6 @@ def test_a_piped_snapshot_is_whole_only_if_it_ended(cli, echo, provider):
 
 
 def test_a_line_torn_at_any_byte_is_dropped(cli, echo, provider):
-    from evalgate.runs.resuming import reopen_trace
-
     provider.reply = lambda request: 'é 😀 \x01 "'
     cli(*RUN, "--case=c0", "--case=c1", TRACE)
     path = Path("t.jsonl")

@@ -205,7 +205,7 @@ async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterat
         if not resumed:
             file = exits.enter_context(locked(path)) if path else observer.stdout()
         recorder = Recorder(file, path, kind, has_errors=bool(resumed and resumed.errors))
-        sinks = [recorder.write]
+        sinks: list[Callable[[Trial], None]] = [recorder.write]
         if project.config.exporters:
             from evalgate.exporters import open_exporters
 
@@ -245,7 +245,7 @@ def _ending(run: ActiveRun, recorder: Recorder, observer: Observer) -> Iterator[
         if run.stopped:
             recorder.break_off(run.planned)
         else:
-            recorder.end(run.planned)
+            recorder.end(run.planned, observer.note)
     except OSError as error:
         if error.errno not in _NO_SPACE:
             raise

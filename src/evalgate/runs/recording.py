@@ -1,5 +1,6 @@
 """Writes a run's trials so that, wherever it is cut short, the trace is seen to be short."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -40,19 +41,27 @@ class Recorder:
         else:
             self._writer.write(trial)
 
-    def end(self, planned: int) -> None:
+    def end(self, planned: int, note: Callable[[str], None]) -> None:
         """The run was not stopped: state what it planned, and drop the errors that it redid."""
         if self._kept_back:
             self._writer.write(_planning(self._kept_back, planned))
         elif self._path and (self._open_ended or self._has_errors):
-            with replacing(self._path) as file:
-                writer = TraceWriter(file)
-                for trial in read_trials([self._path]):
-                    writer.write(_planning(trial, planned))
+            try:
+                _rewrite(self._path, planned)
+            except OSError as error:  # the verdict stands, and a short trace passes no gate
+                problem = f"{error.filename} could not be closed: {error.strerror}."
+                note(f"{problem} It may read as short until it is resumed.")
 
     def break_off(self, planned: int) -> None:
         if self._kept_back:
             self._writer.write(_planning(self._kept_back, planned + 1))
+
+
+def _rewrite(path: Path, planned: int) -> None:
+    with replacing(path) as file:
+        writer = TraceWriter(file)
+        for trial in read_trials([path]):
+            writer.write(_planning(trial, planned))
 
 
 def _planning(trial: Trial, planned: int) -> Trial:
