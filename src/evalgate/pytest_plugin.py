@@ -26,7 +26,7 @@ def pytest_collection_modifyitems(
     session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
 ) -> None:
     # Someone who names test files wants those, not a paid run as well.
-    everything = config.args_source != pytest.Config.ArgsSource.ARGS
+    everything = not any(argument.partition("::")[0].endswith(".py") for argument in config.args)
     for key, verb in _VERBS.items():
         for name in dict.fromkeys([*config.getoption(key), *config.getini(key) * everything]):
             suite = Suite.from_parent(session, name=name, nodeid=f"evalgate-{verb}::{name}")

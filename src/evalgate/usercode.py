@@ -1,5 +1,6 @@
 """Imports and calls users' Python functions."""
 
+import ast
 import asyncio
 import contextlib
 import hashlib
@@ -8,7 +9,7 @@ import inspect
 import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from pathlib import Path
 from types import ModuleType
@@ -57,11 +58,31 @@ def load_module(name: str, root: Path, place: str = "") -> ModuleType:
         _note_stamps()
 
 
-def source_digest(target: Any) -> str:
-    """Fingerprint the file that defines a function or class."""
+def source_digest(target: Any, root: Path) -> str:
+    """Fingerprint the file that defines a function or class, and the project's that it imports."""
     module = sys.modules.get(getattr(target, "__module__", ""))
-    path = Path(getattr(module, "__file__", None) or "")
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path.is_file() else ""
+    sources: dict[Path, bytes] = {}
+    waiting = [Path(getattr(module, "__file__", None) or "")]
+    while waiting:
+        if (path := waiting.pop()) not in sources and path.is_file():
+            sources[path] = path.read_bytes()
+            with contextlib.suppress(SyntaxError, ValueError):
+                waiting += imported_files(ast.parse(sources[path]), path, root)
+    return hashlib.sha256(b"\0".join(sorted(sources.values()))).hexdigest()[:16]
+
+
+def imported_files(code: ast.AST, path: Path, root: Path) -> Iterator[Path]:
+    """Yield the project's files that some code in `path` imports, without running it."""
+    for node in ast.walk(code):
+        if isinstance(node, ast.Import):
+            folder, names = root, [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            folder = path.joinpath(*[".."] * node.level).resolve() if node.level else root
+            names = [node.module or "", *(f"{node.module or ''}.{a.name}" for a in node.names)]
+        else:
+            continue
+        for stem in (folder.joinpath(*name.split(".")) for name in names):
+            yield from filter(Path.is_file, (Path(f"{stem}.py"), stem / "__init__.py"))
 
 
 def describe(error: BaseException) -> str:
@@ -159,7 +180,8 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
         with contextlib.suppress(RuntimeError):  # the loop closed while this hung
             loop.call_soon_threadsafe(settle, value, failure)
 
-    _threads.submit(work)
+    # Handed over with the others of this turn of the loop, which saves most thread switches.
+    loop.call_soon(_threads.submit, work)
     value, failure = await outcome
     if failure is not None:
         raise failure

@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 
+from evalgate.redaction import redact
+
 _FENCED = re.compile(r"\A\s*```(?:json)?[ \t]*\n(.*)\n\s*```\s*\Z", re.DOTALL | re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PATH_PART = re.compile(r"[^.\[\]]+")
@@ -66,7 +68,10 @@ def digest(value: Any) -> str:
 
 def shorten(value: Any, width: int = 60) -> str:
     """Return a value on one line, cut to `width` characters."""
-    line = " ".join(as_text(value)[: width * 8].split())
+    text = as_text(value)
+    if len(text) > width:  # the start of a secret that was cut would not be recognised later
+        text = redact(text)
+    line = " ".join(text[: width * 8].split())
     return line if len(line) <= width else line[: width - 1] + "…"
 
 

@@ -289,3 +289,10 @@ def test_claude_is_not_sent_another_providers_parameters(cli, write, provider):
     for model in ("openai:other", "haiku"):
         cli("run", "w", "-i", "hi", "-m", model)
     assert [request.body.get("temperature") for request in provider.requests] == [0.3, None]
+
+
+@pytest.mark.parametrize("padding", [40, 120])
+def test_a_secret_that_a_reason_cuts_short_is_still_masked(cli, capitals, provider, padding):
+    provider.reply = lambda _: "x" * padding + API_KEY + " and more"
+    result = cli("run", "capitals")
+    assert API_KEY[:12] not in result.text + next(Path("traces").glob("*.jsonl")).read_text()

@@ -1,6 +1,6 @@
 """Makes checks ready to run: validated, named and fingerprinted."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from evalgate.checks.python import Python
 from evalgate.checks.registry import CHECK_TYPES
 from evalgate.errors import UsageError, suggest
 from evalgate.spec import Check, parse
+from evalgate.spec.models import NamedModel
 from evalgate.values import digest
 
 _REMEMBERED = 4096
@@ -48,6 +49,7 @@ def build_checkers(
     *,
     prefix: str = "",
     judge_model: str = "",
+    named_models: Mapping[str, NamedModel] | None = None,
     taken: Collection[str] = (),
 ) -> list[Checker]:
     """Raises UsageError. Names that are `taken`, or used twice, get -2, -3 and so on."""
@@ -61,6 +63,10 @@ def build_checkers(
         models = options.models if isinstance(options, Judge) else ()
         if None in models:
             fingerprint = digest([fingerprint, judge_model])
+        if behind := [
+            named_models[m].model for m in models if m and named_models and m in named_models
+        ]:
+            fingerprint = digest([fingerprint, behind])
         name = stem = prefix + (check.name or check.type)
         number = 1
         while name in names:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
+from evalgate.redaction import redact
 from evalgate.values import shorten
 
 
@@ -41,6 +42,7 @@ def contrasted(wanted: str, got: str) -> tuple[str, str]:
     """Quote two texts from near their first difference, with line ends and spaces showing."""
     if wanted == got or (shorten(wanted) != shorten(got) and "\n" not in wanted):
         return quoted(wanted), quoted(got)
+    wanted, got = redact(wanted), redact(got)  # before they are cut
     start = max(0, len(commonprefix([wanted, got])) - 20)  # noqa: RUF071
 
     def excerpt(text: str) -> str:

@@ -45,8 +45,11 @@ class Python(Awaited):
 
     @property
     def check_defaults(self) -> dict[str, Any]:
-        """The name and role that `@evaluator` gave the function."""
-        return getattr(self._function, "check_defaults", {})
+        """The function's name, or the name and role that `@evaluator` gave it."""
+        name = getattr(self._function, "__name__", "")
+        return getattr(
+            self._function, "check_defaults", {"name": name} if name.isidentifier() else {}
+        )
 
     def prepare(self, root: Path) -> Any:
         from evalgate.checks.source import evaluator_digest
@@ -57,7 +60,7 @@ class Python(Awaited):
             inspect.signature(self._function).bind(None)
         except TypeError:
             raise ValueError("an evaluator takes one argument, the Subject. Change it.") from None
-        return evaluator_digest(self._function)
+        return evaluator_digest(self._function, root)
 
     async def examine(self, output: Any, subject: Subject, ask: Ask) -> Finding:
         try:

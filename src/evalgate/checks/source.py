@@ -12,17 +12,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from evalgate.usercode import imported_files
 from evalgate.values import digest
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LIBRARIES = (f"{sys.base_prefix}/lib", f"{sys.prefix}/lib", str(Path(__file__).parents[1]))
 
 
-def evaluator_digest(function: Any) -> str:
-    return digest(list(_sources(function, set())))
+def evaluator_digest(function: Any, root: Path) -> str:
+    return digest(list(_sources(function, root, set())))
 
 
-def _sources(target: Any, seen: set[int]) -> Iterator[str]:
+def _sources(target: Any, root: Path, seen: set[int]) -> Iterator[str]:
     """Yield the text of a value, and of all of the user's own code that it leads to."""
     if isinstance(target, str | int | float | None):
         yield repr(target)
@@ -46,13 +47,31 @@ def _sources(target: Any, seen: set[int]) -> Iterator[str]:
         if text := _own_text(module):
             statements, imported = _reached(text, target)
             yield from statements
-            parts += [vars(module).get(name) for name in imported]
+            parts += [_settled(vars(module).get(name)) for name in imported]
+            # What a function imports inside itself is not among the module's names.
+            code, path = (
+                ast.parse("\n".join(statements)),
+                Path(str(getattr(module, "__file__", ""))),
+            )
+            yield from (
+                file.read_text(errors="replace") for file in imported_files(code, path, root)
+            )
         elif inspect.isfunction(target) and not getattr(module, "__file__", None):  # a notebook
             parts += [target.__code__.co_code.hex(), *target.__code__.co_consts]
     elif _own_text(sys.modules.get(type(target).__module__)):
         parts = [type(target), *getattr(target, "__dict__", {}).items()]
     for part in parts:
-        yield from _sources(part, seen)
+        yield from _sources(part, root, seen)
+
+
+def _settled(value: Any) -> Any:
+    """Turn an imported collection into what can be followed, in a fixed order."""
+    if isinstance(value, set | frozenset):
+        return tuple(sorted(map(repr, value)))
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return tuple((key, _settled(item)) for key, item in items)
+    return value
 
 
 def _closure(function: Any) -> Iterator[Any]:

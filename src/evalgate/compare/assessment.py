@@ -25,6 +25,7 @@ class Settings:
     auto_sample: bool = False
     population: int | None = None  # how many cases a fixed sample was drawn from
     rescored: Collection[str] = ()
+    strict: bool = False  # not even a tracked check may be edited, as a rule may bound it
     unbounded: Collection[str] = ()  # "tokens" or "cost", where a rule replaces the usual limit
 
 

@@ -1,7 +1,8 @@
 """Whether a new tally is worse than an old one, and what happened to each case."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -52,6 +53,7 @@ class Comparison:
     changes: dict[str, stats.Change] = field(default_factory=dict)  # errors count as failures
     tracked: dict[str, tuple[float, float]] = field(default_factory=dict)  # old and new means
     growth: dict[str, stats.Growth] = field(default_factory=dict)
+    growing: set[int] = field(default_factory=set)  # new rows whose usage needs more repeats
     failures: list[str] = field(default_factory=list)
     # Why it cannot pass, each with what would help: what was not compared, and what is unsettled.
     blind_spots: list[str] = field(default_factory=list)
@@ -73,9 +75,15 @@ def compare(old: Tally, new: Tally, settings: Settings | None = None) -> Compari
     pairing = chosen_pairs(whole, settings)
     result = Comparison(pairing, len(whole.shared) / max(len(old.cases), 1), settings.max_drop)
     result.blind_spots += _blind_spots(whole, result.overlap)
+    result.blind_spots += _moved_goalposts(whole) if settings.strict else ()
     if any(new.cases[row].trials for row in pairing.new_rows):
         result.assessed = assessed = assess_pairs(pairing, settings)
-        result.changes = assessed.changes(assessed.worst)
+        result.changes = _with_plain_pass_rates(assessed)
+        if settings.rescored and not assessed.old.known.total.any():
+            result.blind_spots.append(
+                "Under the edited checks, nothing in the snapshot passes, so no drop could show. "
+                "Look for a mistake in them."
+            )
         result.cases += _paired_cases(pairing, assessed)
         result.failures += _failures(pairing, assessed, settings)
         if assessed.decision == "inconclusive":
@@ -119,6 +127,21 @@ def _blind_spots(pairing: Pairing, overlap: float) -> Iterator[str]:
         )
 
 
+def _moved_goalposts(pairing: Pairing) -> Iterator[str]:
+    if dropped := pairing.check_names("dropped"):
+        yield f"Tracked checks were edited or removed: {listed(dropped)}. {_REFRESH}"
+
+
+def _with_plain_pass_rates(assessed: Assessed) -> dict[str, stats.Change]:
+    """Show the rates that snapshots and rules show. The change stays the unbiased estimate."""
+    changes = assessed.changes(assessed.worst)
+    if change := changes.get(PASS_RATE):
+        old, new = assessed.old.filled(1.0), assessed.new.filled(0.0)
+        before, after = (float(side.means[new.count > 0].mean()) for side in (old, new))
+        changes[PASS_RATE] = replace(change, old=before, new=after)
+    return changes
+
+
 def _paired_cases(pairing: Pairing, assessed: Assessed) -> Iterator[CaseChange]:
     old, new = assessed.old, assessed.new
     sides = [side.known.total.astype(int).tolist() for side in (old, new)]
@@ -126,9 +149,10 @@ def _paired_cases(pairing: Pairing, assessed: Assessed) -> Iterator[CaseChange]:
     labels = stats.label_cases(old.known, new.known) if new.unknown.any() else assessed.best.labels
     unconfirmed = confirming_batch(old.known, new.known, np.zeros(len(labels), bool))
     errors = pairing.new.error_reasons()
+    results = cache(lambda passes, trials: (passes, trials))  # few differ, so cases share them
     for i, row in enumerate(pairing.new_rows.tolist()):
         case = pairing.new.cases[row]
-        before, after = (sides[0][i], counts[0][i]), (sides[1][i], counts[1][i])
+        before, after = results(sides[0][i], counts[0][i]), results(sides[1][i], counts[1][i])
         if not after[1]:
             continue
         label: CaseLabel = labels[i] if new.known.count[i] else "error"
@@ -200,16 +224,25 @@ def _add_usage(result: Comparison, settings: Settings) -> None:
     pairing = result.pairing
     for name, key in _USAGE.items():
         old = samples_of(pairing.old, key)[pairing.old_rows]
-        grown = stats.growth(old, samples_of(pairing.new, key)[pairing.new_rows])
+        new = samples_of(pairing.new, key)[pairing.new_rows]
+        grown = stats.growth(old, new)
         if not grown:
             continue
         result.growth[name] = grown
         # What was free has no multiple.
-        if grown.exceeded and grown.old and name not in settings.unbounded:
-            result.failures.append(
-                f"The {name} for a trial grew to {grown.new / grown.old:.1f} times the "
-                f"snapshot's; the limit is {stats.GROWTH_LIMIT}."
-            )
+        if not grown.old or name in settings.unbounded:
+            continue
+        ratio = grown.new / grown.old
+        problem = (
+            f"The {name} for a trial grew to {ratio:.1f} times the snapshot's; the limit is "
+            f"{stats.GROWTH_LIMIT}."
+        )
+        if grown.exceeded:
+            result.failures.append(problem)
+        elif round(ratio, 6) > stats.GROWTH_LIMIT:
+            result.open_questions.append(f"{problem} More repeats would tell if that is noise.")
+            past = (old.count > 0) & (new.means > stats.GROWTH_LIMIT * old.means)
+            result.growing.update(pairing.new_rows[past].tolist())
 
 
 def _add_tracked(result: Comparison) -> None:

@@ -55,7 +55,7 @@ def under_todays_checks(side: Side, today: Plan) -> Plan:
         then,
         workflow=then.workflow.model_copy(update={"name": now.workflow.name}),
         stages=stages,
-        checklist=Checklist(now.workflow, stages, now.root, judge),
+        checklist=Checklist(now.workflow, stages, now.root, judge, now.config),
         judge=now.judge,
         config=now.config,
     )

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from evalgate.errors import InconclusiveError, UsageError
 from evalgate.project.workflows import LoadedWorkflow
-from evalgate.runner.steps.result import tool_calls
-from evalgate.runner.trial import given_step
+from evalgate.runner.trial import recorded_step
 from evalgate.runs.trace_file import new_run_id
 from evalgate.spec import DEFAULT_VARIANT, Case, Turn
 from evalgate.spec.case import Recorded
@@ -90,10 +89,7 @@ def from_rows(workflow: str, rows: Sequence[Case]) -> Saved:
         turns: Sequence[Case | Turn] = row.turns or (row,)
         for number, turn in enumerate(turns):
             recorded = turn.recorded or Recorded()
-            steps.append(given_step(recorded.output, "", number))
-            attempt = steps[-1].attempts[0]
-            attempt.tool_calls = tool_calls(recorded.tool_calls)
-            attempt.bare = "tool_calls" not in recorded.model_fields_set
+            steps.append(recorded_step(recorded, number))
         case = CaseRecord(row.id, row.digest, row.input, variables=row.other_variables)
         return Trial(FORMAT, run, workflow, DEFAULT_VARIANT, case, 0, "passed", system, steps=steps)
 

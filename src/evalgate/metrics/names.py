@@ -11,6 +11,7 @@ Statistic = Literal["avg", "min", "max", "total", "percentile"]
 Family = Literal["score", "usage", "latency", "own", "count"]
 
 _SUFFIX = re.compile(r"(.+)_(avg|mean|min|max|total|p(\d{1,2}(?:\.\d+)?))")
+_TURN = re.compile(r"^turn\d+\.")
 _ALIASES = {"avg_score": "score", "min_score": "score_min", "max_score": "score_max"}
 _STATISTICS: dict[str, Statistic] = {"min": "min", "max": "max", "total": "total"}
 COUNTS = ("cases", "error_rate")
@@ -77,7 +78,11 @@ def _find(
             return "usage", (("cost", step),)
         case "latency":
             return "latency", (("seconds", step),)
-    named = [check for check in checks if check.name in (name, f"{step}.{name}")]
+    named = [
+        check
+        for check in checks
+        if {check.name, _TURN.sub("", check.name)} & {name, f"{step}.{name}"}
+    ]
     group = [c for c in checks if c.type == name] or [c for c in checks if c.step == name]
     chosen = (group or named) if groups_first else (named or group)
     return ("score", _score_keys(chosen)) if chosen else None

@@ -56,7 +56,7 @@ def read_metric(tally: Tally, metric: Metric, chosen: Mask, unseen: int = 0) -> 
     if not trials.any():
         return Reading.missing("no case that it covers has run")
     if metric.family == "count":
-        return _count(metric, trials, errors, unseen)
+        return _count(metric, int(chosen.sum()), trials, errors, unseen)
     rows, values = observations(tally, metric.keys)
     rows, values = rows[chosen[rows]], values[chosen[rows]]
     if metric.family == "score":
@@ -81,10 +81,9 @@ def read_metric(tally: Tally, metric: Metric, chosen: Mask, unseen: int = 0) -> 
     )
 
 
-def _count(metric: Metric, trials: Ints, errors: Ints, unseen: int) -> Reading:
+def _count(metric: Metric, cases: int, trials: Ints, errors: Ints, unseen: int) -> Reading:
     gap = f"{counted(unseen, 'trial')} never ran" if unseen else ""
     if metric.name == "cases":
-        cases = int((trials > 0).sum())
         return Reading(cases, cases, cases + unseen, gap)
     wrong, planned = int(errors.sum()), int(trials.sum()) + unseen
     return Reading(wrong / (planned - unseen), wrong / planned, (wrong + unseen) / planned, gap)

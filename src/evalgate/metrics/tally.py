@@ -20,6 +20,7 @@ Kind = Literal[
     "pass", "score", "skipped", "metric", "tokens", "cost", "own_tokens", "own_cost", "seconds"
 ]
 Key = tuple[Kind, str]  # with the name of a check, metric or step; "" is the whole trial
+_OWN_CODE = ("python", "command", "http")
 T = TypeVar("T")
 
 
@@ -73,9 +74,14 @@ class Column:
 class Tally:
     """Keeps twelve bytes for each number of a trial, and never the trial itself."""
 
-    def __init__(self, trials: Iterable[Trial] = (), *, for_rules: bool = True) -> None:
-        """Without `for_rules`, it keeps only what a comparison reads: a third as much."""
-        self._for_rules = for_rules
+    def __init__(
+        self, trials: Iterable[Trial] = (), *, for_rules: bool = True, beside: "Tally | None" = None
+    ) -> None:
+        """Without `for_rules`, it keeps only what a comparison reads: a third as much.
+
+        Ids and digests that the tally `beside` it holds are not stored a second time.
+        """
+        self._for_rules, self._beside = for_rules, beside
         self.workflow = self.variant = self.model = ""
         self.cases: list[CaseTally] = []
         self.rows: dict[str, int] = {}  # by case id
@@ -96,6 +102,9 @@ class Tally:
     ) -> int:
         """Make a case known before it has run, and return its row."""
         if case_id not in self.rows:
+            if self._beside and case_id in self._beside.rows:
+                twin = self._beside.cases[self._beside.rows[case_id]]
+                case_id, digest = twin.id, twin.digest if twin.digest == digest else digest
             self.rows[case_id] = len(self.cases)
             shared = self._share(tuple(tags)), self._share(split), self._share(tuple(checks))
             self.cases.append(CaseTally(case_id, digest, *shared))
@@ -191,11 +200,13 @@ class Tally:
         self.cases[row].seconds += trial.seconds
         self.columns["seconds", ""].add(row, trial.seconds)
         self._add_calls(row, ("tokens", ""), ("cost", ""), list(trial.all_calls()))
+        if not any(trial.all_calls()) and any(step.kind in _OWN_CODE for step in trial.steps):
+            self.columns["tokens", ""].add(row, math.nan)  # unreported, which is not none
+            self.columns["cost", ""].add(row, math.nan)
         calls: defaultdict[str, list[Call]] = defaultdict(list)
         for step in trial.steps:
             if step.status != "skipped":
-                worked = sum(attempt.seconds for attempt in step.attempts) or step.seconds
-                self.columns["seconds", step.id].add(row, worked)
+                self.columns["seconds", step.id].add(row, step.working_seconds)
                 calls[step.id] += [call for attempt in step.attempts for call in attempt.calls]
         for step_id, made in calls.items():
             self._add_calls(row, ("tokens", step_id), ("cost", step_id), made)

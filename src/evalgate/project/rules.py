@@ -9,7 +9,7 @@ from evalgate.files.located import place_of
 from evalgate.files.text import shown
 from evalgate.files.yaml import read_yaml
 from evalgate.project.folder import YAML, Project
-from evalgate.project.workflows import LoadedWorkflow, load_workflow
+from evalgate.project.workflows import LoadedWorkflow, declared_name, load_workflow
 from evalgate.spec import Rule, Spec, parse
 
 DEFAULT_RULES = "default"
@@ -70,7 +70,7 @@ def workflow_named(project: Project, name: str) -> LoadedWorkflow | None:
         try:
             loaded = load_workflow(project, str(files[stem]))
         except UsageError:
-            if stem == name:
+            if name in (stem, declared_name(files[stem])):
                 raise
             continue  # another workflow's mistake
         if loaded.workflow.name == name:

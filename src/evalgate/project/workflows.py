@@ -1,6 +1,8 @@
 """Loads a workflow with its prompts and cases."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 from evalgate.errors import UsageError, suggest
 from evalgate.files.located import Located
 from evalgate.files.text import read_text, shown
-from evalgate.files.yaml import read_yaml
+from evalgate.files.yaml import parse_yaml, read_yaml
 from evalgate.project.eddgate import translate_workflow
 from evalgate.project.folder import Project
 from evalgate.spec import Case, CasesFile, Role, Step, Variant, Workflow, parse
@@ -101,6 +103,15 @@ def load_workflow(project: Project, name_or_path: str) -> LoadedWorkflow:
         steps = tuple(_in_role(step, roles.get(step.role or "")) for step in workflow.steps)
         workflow = workflow.model_copy(update={"steps": steps})
     return LoadedWorkflow(project, path, workflow)
+
+
+def declared_name(path: Path) -> str:
+    """Return the name that a workflow file gives itself, even if the rest of it is broken."""
+    with suppress(UsageError):
+        if line := re.search(r"^name:.*", read_text(path), re.MULTILINE):
+            data = parse_yaml(line[0], "")
+            return str((isinstance(data, dict) and data.get("name")) or path.stem)
+    return path.stem
 
 
 def load_roles(project: Project) -> dict[str, Role]:

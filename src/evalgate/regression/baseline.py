@@ -14,10 +14,12 @@ from evalgate.trials import Trial
 
 
 class Baseline:
-    def __init__(self, snapshot: Snapshot, rules: Sequence[Rule] = ()) -> None:
+    def __init__(
+        self, snapshot: Snapshot, rules: Sequence[Rule] = (), beside: Tally | None = None
+    ) -> None:
         self.snapshot = snapshot
         self.for_rules = any(rule.needs_baseline for rule in rules)
-        self.tally = Tally(for_rules=self.for_rules)
+        self.tally = Tally(for_rules=self.for_rules, beside=beside)
         self.rescored: set[str] = set()  # the checks whose scores were worked out again
         samples = array("Q")
         for trial in snapshot.trials():
@@ -35,6 +37,9 @@ class Baseline:
         number = np.uint64(int(sample, 16))
         at = self._samples.searchsorted(number)
         return bool(at < len(self._samples) and self._samples[at] == number)
+
+    def postdates(self, trial: Trial) -> bool:
+        return 0 < trial.started < self.snapshot.record.taken
 
     def next_repeat(self, case_id: str) -> int:
         row = self.tally.rows.get(case_id)

@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from evalgate.compare import Comparison, Settings, compare, pair
 from evalgate.compare.assessment import assess_pairs, chosen_pairs
@@ -13,9 +14,11 @@ from evalgate.regression.diff_report import diff_report
 from evalgate.regression.goalposts import DiffOptions, Goalposts, open_referee
 from evalgate.regression.measure import check_rules
 from evalgate.regression.recheck import recheck
+from evalgate.regression.refusal import marking_refusal
 from evalgate.regression.rescoring import rescore_in_run
 from evalgate.regression.rounds import Rounds, declared, refuse_shards, with_run
 from evalgate.regression.sections import joined
+from evalgate.regression.snapshots import Snapshot
 from evalgate.report.model import Report
 from evalgate.runner.observer import Observer
 from evalgate.runner.system import System
@@ -27,6 +30,8 @@ from evalgate.runs.plan import Plan, check_cases, make_plan
 from evalgate.spec import PROTECTED, Case
 from evalgate.values import digest
 
+GROWTH_REPEATS = (2, 4, 8)  # for cases whose tokens or cost grew, while that could be noise
+
 
 async def diff_workflow(
     project: Project,
@@ -36,20 +41,30 @@ async def diff_workflow(
     diff: DiffOptions | None = None,
 ) -> Report:
     """Compare each chosen variant with its own snapshot."""
-    diff = diff or DiffOptions()
+    with marking_refusal(project, workflow, options):
+        return await _diff(project, workflow, options, observer, diff or DiffOptions())
+
+
+async def _diff(
+    project: Project,
+    workflow: str | LoadedWorkflow,
+    options: RunOptions,
+    observer: Observer,
+    diff: DiffOptions,
+) -> Report:
     refuse_shards(options, "diff")
     loaded = load_workflow(project, workflow) if isinstance(workflow, str) else workflow
     name = loaded.workflow.name
     with open_referee(project, diff) as referee:
         posts = referee.goalposts(name, loaded)
-        plan = make_plan(project, posts.with_its_checks(loaded), options)
+        plan = make_plan(project, posts.imposed_on(loaded), options)
         plan.require_checks()
         if options.input is None and not diff.against:  # a revision's rules name its own tags
             check_rules(posts.rules, plan.workflow, plan.all_cases)
         cases = _in_sampling_order(plan)
         snapshots = [referee.snapshot(name, system.variant) for system in plan.systems]
         contests = [
-            _Contest.prepare(plan, system, cases, Baseline(snapshot, posts.rules), posts)
+            _Contest.prepare(plan, system, cases, snapshot, posts)
             for system, snapshot in zip(plan.systems, snapshots, strict=True)
         ]
         if options.dry_run:
@@ -89,9 +104,11 @@ class _Contest:
 
     @classmethod
     def prepare(
-        cls, plan: Plan, system: System, cases: list[Case], baseline: Baseline, posts: Goalposts
+        cls, plan: Plan, system: System, cases: list[Case], snapshot: Snapshot, posts: Goalposts
     ) -> "_Contest":
-        options, old, tally = plan.options, baseline.tally, declared(system, cases)
+        tally = declared(system, cases)
+        baseline = Baseline(snapshot, posts.rules, beside=tally)
+        options, old = plan.options, baseline.tally
         posts.restore_labels(old, tally)
         eligible = narrowed(plan.all_cases, options)
         auto = options.sample == "auto"
@@ -126,15 +143,21 @@ class _Contest:
         extra = [(case, at_least) for case in self.plan.cases if case.id in unpaired]
         while paired:  # with nothing to compare, no call is worth making
             batch = assess_pairs(pairing, settings).batch.tolist()
-            wanted = [
+            wanted = (
                 (case, max(count, at_least - tally.cases[tally.rows[case.id]].trials))
                 for case, count in zip(paired, batch, strict=True)
                 if count
-            ]
-            if not await rounds.play([*wanted, *extra]):
+            )
+            if not await rounds.play(chain(wanted, extra)):
                 break
             extra = []
-        return compare(self.baseline.tally, tally, settings)
+        comparison = compare(self.baseline.tally, tally, settings)
+        for repeats in GROWTH_REPEATS:
+            grown = [(self.cases[row], repeats) for row in comparison.growing]
+            if comparison.failures or not grown or not await rounds.play(grown):
+                break
+            comparison = compare(self.baseline.tally, tally, settings)
+        return comparison
 
 
 def _in_sampling_order(plan: Plan) -> list[Case]:

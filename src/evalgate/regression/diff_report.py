@@ -40,7 +40,8 @@ def diff_report(
     compared: Verdict = "inconclusive" if gaps else comparison.verdict
     verdict = worst([compared, *(result.verdict for result in results)])
     reasons = list(gaps) or [*comparison.failures, *comparison.doubts]
-    cases = sorted(comparison.cases, key=lambda case: (_ORDER[case.label], case.id))
+    cases = sorted(comparison.cases, key=lambda case: case.id)
+    cases.sort(key=lambda case: _ORDER[case.label])
     counts = Counter(case.label for case in cases)
     summary = "the run is incomplete" if gaps else headline(comparison)
     report = Report("diff", f"{title}: {summary}", verdict, first.workflow)
@@ -86,7 +87,10 @@ def headline(comparison: Comparison) -> str:
     change = comparison.changes.get(PASS_RATE)
     if not change:
         return "nothing could be compared"
-    text = f"pass rate {percent(change.old)} -> {percent(change.new)}, {_movement(change)}"
+    # Suspect cases run more often, so the plain rates' difference is not the best estimate.
+    plain = abs(change.new - change.old - change.change) < 0.0005
+    movement = f"{'' if plain else 'net of noise '}{_movement(change)}"
+    text = f"pass rate {percent(change.old)} -> {percent(change.new)}, {movement}"
     if comparison.assessed and (unknown := int(comparison.assessed.new.unknown.sum())):
         text += f", if {counted(unknown, 'trial')} with no result failed"
     return text

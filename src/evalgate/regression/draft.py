@@ -53,6 +53,11 @@ class Draft:
         self._index.extend((self.tally.rows[trial.case.id], trial.repeat, self._spool.tell()))
         self._spool.write(to_json(_trimmed(trial)) + b"\n")
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether the workflow has cases that these trials lack."""
+        return bool(self._newest and len(self.tally.cases) < self._newest.run.cases)
+
     def write(self, path: Path, best: float) -> None:
         newest = self._newest
         assert newest
@@ -104,7 +109,12 @@ def _step(step: StepRecord, keep_output: bool) -> StepRecord:
     output = _if_small(step.output) if keep_output else None
     attempts = [Attempt(output, calls)] if calls or output is not None else []
     return StepRecord(
-        step.id, step.status, attempts, step.kind, turn=step.turn, seconds=round(step.seconds, 2)
+        step.id,
+        step.status,
+        attempts,
+        step.kind,
+        turn=step.turn,
+        seconds=round(step.working_seconds, 4),
     )
 
 

@@ -36,6 +36,7 @@ def gate_traces(
 ) -> Report:
     """Gate the newest run of each workflow and variant. `given` rules replace the default ones."""
     selection = select_runs(sources, workflow=workflow, variant=variant, note=note)
+    named = not any(Path(source).is_dir() for source in sources)
     reports = []
     for (name, arm), tally in (
         tally_trials(selection.trials()).items() if not selection.gaps else ()
@@ -44,8 +45,12 @@ def gate_traces(
         comparison = None
         if any(rule.needs_baseline for rule in found.rules):
             old = Baseline(find_snapshot(baseline or project.snapshots_dir, name, arm), found.rules)
-            comparison = _compared(old, tally, selection)
-        reports.append(gate_report(tally, found, comparison))
+            comparison = _compared(old, tally, selection, named)
+        if comparison and not comparison.pairing.new.trials:
+            fix = "These rules compare with the snapshot. Run the workflow again."
+            reports.append(unsettled("gate", f"{name}: there are no new trials", [fix], name))
+        else:
+            reports.append(gate_report(tally, found, comparison))
     if selection.gaps:
         report = unsettled("gate", "the run is incomplete", selection.gaps)
     elif not reports:
@@ -96,11 +101,15 @@ def gate_report(tally: Tally, found: RuleSet, comparison: Comparison | None = No
 
 
 def _default_rules(project: Project, name: str) -> RuleSet:
-    own = own_rules(project, name, workflow_named(project, name))
+    loaded = workflow_named(project, name)
+    own = own_rules(project, name, loaded)
+    if not (loaded or own.rules or any(project.rules_dir.glob(f"{DEFAULT_RULES}.y*ml"))):
+        problem = f'no workflow file here is named "{name}", so its rules are unknown.'
+        raise UsageError(f"{problem} Pass --rules, or its folder with -w.")
     return own if own.rules else named_rules(project, [Path(DEFAULT_RULES)])
 
 
-def _compared(baseline: Baseline, tally: Tally, selection: Selection) -> Comparison:
+def _compared(baseline: Baseline, tally: Tally, selection: Selection, named: bool) -> Comparison:
     """Compare the trials that the snapshot has not counted."""
     own_runs = frozenset(baseline.snapshot.record.runs)
     new = Tally(
@@ -109,6 +118,7 @@ def _compared(baseline: Baseline, tally: Tally, selection: Selection) -> Compari
         if (trial.workflow, trial.variant) == (tally.workflow, tally.variant)
         and trial.run.id not in own_runs
         and not baseline.has_counted(trial)
+        and (named or not baseline.postdates(trial))
     )
     return compare(baseline.tally, new)
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evalgate.compare import Settings
+from evalgate.compare.comparison import listed
 from evalgate.errors import UsageError
 from evalgate.files.text import shown
 from evalgate.metrics import Tally
@@ -16,7 +18,7 @@ from evalgate.project.rules import named_rules, own_rules, workflow_named
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.regression.baseline import Baseline
 from evalgate.regression.snapshots import Snapshot, find_snapshot, snapshot_files
-from evalgate.spec import PROTECTED, Rule, Workflow
+from evalgate.spec import PROTECTED, Case, Rule, Workflow
 
 
 @dataclass(frozen=True)
@@ -44,28 +46,67 @@ class Goalposts:
         }
         workflow = self.loaded.workflow if self.loaded else None
         limits = Settings(workflow.max_drop, workflow.detect_drop) if workflow else Settings()
-        return replace(limits, lost=baseline.lost, rescored=baseline.rescored, unbounded=bounded)
+        return replace(
+            limits,
+            lost=baseline.lost,
+            rescored=baseline.rescored,
+            unbounded=bounded,
+            strict=bool(self.revision),
+        )
 
-    def with_its_checks(self, today: LoadedWorkflow) -> LoadedWorkflow:
-        """Return today's workflow, scored at the end as the revision scores it."""
+    def imposed_on(self, today: LoadedWorkflow) -> LoadedWorkflow:
+        """Return today's workflow with the revision's cases, final checks and prices."""
         if not self.revision or not self.loaded:
             return today
         then, now = self.loaded.workflow, today.workflow
-        kept: dict[str, object] = {"always_run": then.always_run, "rules": ()}
+        kept: dict[str, object] = {
+            "always_run": then.always_run,
+            "rules": (),
+            "recording": then.recording,
+        }
         if all(check.step in (None, *(step.id for step in now.steps)) for check in then.checks):
             kept |= {"checks": then.checks, "judge_model": then.judge_model or then.model}
             if _final_checks(then) != _final_checks(now):
                 self.notes.append(f"The checks have changed; those of {self.revision} were used.")
-        return replace(today, workflow=now.model_copy(update=kept))
+        project = copy(today.project)
+        prices = project.config.prices | self.loaded.project.config.prices
+        project.config = project.config.model_copy(update={"prices": prices})
+        workflow = now.model_copy(update=kept)
+        return replace(today, project=project, workflow=workflow, cases=self._cases(today))
+
+    def former_cases(self) -> list[Case]:
+        """Return the revision's cases. Those that are not committed are known by the snapshot."""
+        with suppress(UsageError):
+            return self.loaded.load_cases() if self.revision and self.loaded else []
+        return []
+
+    def _cases(self, today: LoadedWorkflow) -> Sequence[Case] | None:
+        """Removing or editing the cases that a change broke must not excuse it."""
+        if today.workflow.cases is None or not (former := self.former_cases()):
+            return today.cases
+        cases = {case.id: case for case in today.load_cases()}
+        lost = [c for c in former if c.id not in cases or cases[c.id].digest != c.digest]
+        if lost:
+            which = listed([case.id for case in lost])
+            self.notes.append(f"Removed or edited cases ran as {self.revision} has them: {which}.")
+        return list((cases | {case.id: case for case in lost}).values())
+
+    def lost_cases(self, old: Tally, new: Tally) -> list[str]:
+        """Return why saved traces cannot stand for the revision's cases."""
+        ran = {(case.id, case.digest) for case in new.cases}
+        former = (case for case in self.former_cases() if case.id in old.rows)
+        lost = [case.id for case in former if (case.id, case.digest) not in ran]
+        fix = "Diff the workflow itself, which runs them."
+        return [f"Cases of {self.revision} are missing or edited: {listed(lost)}. {fix}"] * bool(
+            lost
+        )
 
     def restore_labels(self, old: Tally, new: Tally) -> None:
         """Give cases the tags and split that they have at the revision, which rules select by."""
         if not self.revision:
             return
         labels = {case.id: (case.tags, case.split) for case in old.cases}
-        if self.loaded:
-            with suppress(UsageError):  # cases that are not committed are known by the snapshot
-                labels |= {case.id: (case.tags, case.split) for case in self.loaded.load_cases()}
+        labels |= {case.id: (case.tags, case.split) for case in self.former_cases()}
         for case in (*old.cases, *new.cases):
             tags, case.split = labels.get(case.id, (case.tags, case.split))
             case.tags = (*tags, PROTECTED) if PROTECTED in {*case.tags} - {*tags} else tags

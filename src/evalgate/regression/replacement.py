@@ -46,6 +46,8 @@ def save_snapshot(
         posts = Goalposts(loaded, own_rules(project, tally.workflow, loaded).rules, None)
         settings = replace(posts.settings(previous), lost=0.0)  # the best is weighed below
         comparison = compare(previous.tally, tally, settings)
+        if comparison.pairing.removed and draft.is_partial:
+            comparison.blind_spots.append("Only some of the workflow's cases ran. Run them all.")
         if comparison.verdict == "pass":
             best = _carried_best(previous, comparison.pairing)
             if stats.fell_from_best(best, passes(tally), settings.max_drop):

@@ -1,9 +1,7 @@
 """The verb `run`: every chosen case through every chosen system, then the workflow's rules."""
 
 import shlex
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from evalgate.errors import UsageError
 from evalgate.metrics import Tally
@@ -12,6 +10,7 @@ from evalgate.project.memory import recall, remember
 from evalgate.project.rules import own_rules
 from evalgate.project.workflows import LoadedWorkflow
 from evalgate.regression.measure import check_rules, measure_report
+from evalgate.regression.refusal import marking_refusal
 from evalgate.regression.snapshots import next_repeats
 from evalgate.report.model import Report
 from evalgate.runner.observer import Observer
@@ -20,9 +19,7 @@ from evalgate.runs.active import open_run
 from evalgate.runs.dry_run import dry_run_report
 from evalgate.runs.options import RunOptions
 from evalgate.runs.plan import Plan, make_plan
-from evalgate.runs.trace_file import claim_trace, create_trace
 from evalgate.trials import Trial
-from evalgate.trials.lines import no_note
 from evalgate.values import as_text
 
 
@@ -34,22 +31,8 @@ async def run_workflow(
     *,
     gate: bool = True,
 ) -> Report:
-    try:
+    with marking_refusal(project, workflow, options):
         return await _run(make_plan(project, workflow, options), observer, gate)
-    except UsageError:
-        if isinstance(workflow, str) and not options.dry_run:
-            _mark_aborted(project, workflow, options)
-        raise
-
-
-def _mark_aborted(project: Project, workflow: str, options: RunOptions) -> None:
-    """Leave an empty trace, so that a gate cannot pass on an older run in this one's place."""
-    with suppress(UsageError, OSError):
-        name = project.find_workflow(workflow).stem
-        if options.trace and options.trace != "-" and Path(options.trace).exists():
-            claim_trace(Path(options.trace), project, no_note)
-        elif any(project.traces_dir.glob("*.jsonl")):
-            create_trace(project, name)
 
 
 async def _run(plan: Plan, observer: Observer, gate: bool) -> Report:

@@ -100,22 +100,20 @@ def _new_trials(
     for trial in selection.trials():
         key = trial.workflow, trial.variant
         if key not in found:
+            if "@" in trial.variant and not named and not referee.snapshots(*key):
+                continue  # an arm of a ranking of models
             posts = referee.goalposts(trial.workflow)
             found[key] = _Sides(posts, Baseline(referee.snapshot(*key), posts.rules), Tally())
         _, baseline, new = found[key]
         if baseline.has_counted(trial):
             counted_before += 1
-        elif not named and _predates(trial, baseline):
+        elif not named and baseline.postdates(trial):
             older += 1
         else:
             new.add(trial)
     reasons = (counted_before, "whose replies the snapshot holds"), (older, "from before it")
     notes = [f"Left out: {counted(n, 'trial')} {why}." for n, why in reasons if n]
     return {key: sides for key, sides in sorted(found.items()) if sides.new.cases}, notes
-
-
-def _predates(trial: Trial, baseline: Baseline) -> bool:
-    return 0 < trial.started < baseline.snapshot.record.taken
 
 
 def _compared_trials(
@@ -126,7 +124,7 @@ def _compared_trials(
         if (
             baseline
             and not baseline.has_counted(trial)
-            and (named or not _predates(trial, baseline))
+            and (named or not baseline.postdates(trial))
         ):
             yield trial
 
@@ -137,6 +135,7 @@ async def _report(posts: Goalposts, baseline: Baseline, new: Tally, gaps: list[s
     if posts.loaded and not posts.revision:
         await rescore_if_edited(baseline, new, posts.loaded)
     comparison = compare(baseline.tally, new, posts.settings(baseline))
+    comparison.blind_spots += posts.lost_cases(baseline.tally, new)
     report = diff_report(baseline, comparison, posts.rules, gaps)
     report.notes += posts.notes
     return report

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from evalgate.errors import UsageError
 from evalgate.files.text import write_text
-from evalgate.redaction import redact
 from evalgate.report.model import Report
 
-# Each module has `render(report) -> str`.
+# Each module has `render(report) -> str`, and masks secrets before it escapes or cuts text.
 _RENDERERS = {".html": "html", ".md": "markdown", ".xml": "junit"}
 
 
@@ -23,6 +22,6 @@ def check_paths(paths: Sequence[Path]) -> None:
 def write_reports(report: Report, paths: Sequence[Path]) -> None:
     for path in paths:
         if renderer := _RENDERERS.get(path.suffix.lower()):
-            write_text(path, redact(import_module(f"evalgate.report.{renderer}").render(report)))
+            write_text(path, import_module(f"evalgate.report.{renderer}").render(report))
         else:
             write_text(path, report.to_json() + "\n")

@@ -19,7 +19,8 @@ _LINKING = re.compile(r"(@|#|www|:(?=//))", re.IGNORECASE)
 
 def render(report: Report) -> str:
     """The verdict comes first, so that it survives a cut."""
-    kept, size = [], len(_CUT)
+    kept: list[str] = []
+    size = len(_CUT)
     for line in _lines(report):
         size += len(line.encode()) + 1
         if size > COMMENT_LIMIT:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from evalgate.checks import Checker, build_checkers
 from evalgate.errors import UsageError
 from evalgate.runner.stage import Stage
-from evalgate.spec import Case, Turn, Workflow
+from evalgate.spec import Case, Config, Turn, Workflow
 from evalgate.values import digest
 
 
@@ -30,11 +30,15 @@ class CaseChecks:
 
 
 class Checklist:
-    def __init__(self, workflow: Workflow, stages: Sequence[Stage], root: Path, judge: str) -> None:
-        self._workflow, self._root, self._judge = workflow, root, judge
+    def __init__(
+        self, workflow: Workflow, stages: Sequence[Stage], root: Path, judge: str, config: Config
+    ) -> None:
+        self._build = partial(
+            build_checkers, root=root, judge_model=judge, named_models=config.models
+        )
         self._on_steps = {stage.step.id: stage.checkers for stage in stages}
         taken = [checker.name for stage in stages for checker in stage.checkers]
-        self._at_end = build_checkers(workflow.checks, root, judge_model=judge, taken=taken)
+        self._at_end = self._build(workflow.checks, taken=taken)
         self._all = [*(c for group in self._on_steps.values() for c in group), *self._at_end]
         self.digest = digest([(checker.name, checker.digest) for checker in self._all])
         self._shared = {known: self._single(known, []) for known in (True, False)}
@@ -48,7 +52,7 @@ class Checklist:
                     f'a check looks at step "{check.step}", which does not exist.', case.place
                 )
         taken = [checker.name for checker in self._all]
-        own = build_checkers(case.checks, self._root, judge_model=self._judge, taken=taken)
+        own = self._build(case.checks, taken=taken)
         if case.turns:
             return self._conversation(case.turns, own)
         return self._single(case.expected is not None, own)
@@ -72,13 +76,13 @@ class Checklist:
             def named(checks: list[Checker], step: str = "", number: int = number) -> list[Checker]:
                 prefix = f"turn{number}.{step}{'.' if step else ''}"
                 specs = [checker.check for checker in checks]
-                return build_checkers(specs, self._root, prefix=prefix, judge_model=self._judge)
+                return self._build(specs, prefix=prefix)
 
             on_steps = {
                 step: named([c for c in checkers if known or not c.needs_expected], step)
                 for step, checkers in self._on_steps.items()
             }
-            of_turn = build_checkers(turn.checks, self._root, judge_model=self._judge)
+            of_turn = self._build(turn.checks)
             left_out += [c for c in of_turn if c.needs_expected and not known]
             at_end = [c for c in (*against_expected, *of_turn) if known or not c.needs_expected]
             planned.append(TurnChecks(on_steps, named(at_end)))

@@ -24,6 +24,7 @@ class Stage:
     model: Model | None = None
     function: Callable[..., Any] | None = None  # a Python step's function or class
     takes_context: bool = False
+    source: str = ""  # digest of the project's files that it imports
     argv: tuple[str, ...] = ()
     body: Any = None  # an HTTP body, with a `Template` for each text
 
@@ -49,7 +50,7 @@ class Stage:
             c.digest for c in self.checkers if (c.check.on_fail or self.step.on_fail) == "retry"
         ]
         model = self.model.id if self.model else self.step.model
-        return [settings | {"model": model}, repairs, source_digest(self.function)]
+        return [settings | {"model": model}, repairs, self.source]
 
 
 def build_stage(
@@ -62,14 +63,24 @@ def build_stage(
         if check.step not in (None, step.id):
             problem = "a step's check looks at that step. Move it to the workflow's `checks`."
             raise UsageError(problem, check.place)
-    checkers = build_checkers(checks, root, prefix=f"{step.id}.", judge_model=judge)
+    checkers = build_checkers(
+        checks, root, prefix=f"{step.id}.", judge_model=judge, named_models=config.models
+    )
     template = None if step.prompt is None else Template(step.prompt, step.place)
     if step.kind == "model":
         model = resolve_model(step.model or config.model, config, step.place)
         return Stage(step, checkers, template, model)
     if step.python:
         function = function or load_object(step.python, root, step.place)
-        return Stage(step, checkers, template, None, function, _takes_context(function, step))
+        return Stage(
+            step,
+            checkers,
+            template,
+            None,
+            function,
+            _takes_context(function, step),
+            source_digest(function, root),
+        )
     if step.command:
         return Stage(step, checkers, template, argv=_argv(step.command, root, step.place))
     body = _templated(step.http.body, step.place) if step.http else None

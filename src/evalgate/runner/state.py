@@ -35,6 +35,7 @@ class TrialState:
     began: float = field(default_factory=perf_counter)
     records: list[StepRecord] = field(default_factory=list)  # of all turns, as they started
     metrics: dict[str, float] = field(default_factory=dict)
+    reported: dict[tuple[str, str], dict[int, float]] = field(default_factory=dict)  # by turn
     scratchpad: dict[str, Any] = field(default_factory=dict)
     history: list[Message] = field(default_factory=list)  # earlier turns
     transcript: list[Message] = field(default_factory=list)  # as Python steps reported it

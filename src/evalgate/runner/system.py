@@ -39,7 +39,7 @@ class System:
         """Return one step with its own checks, and these outputs for the steps before it."""
         stages = tuple(stage for stage in self.stages if stage.step.id == step_id)
         workflow = self.workflow.model_copy(update={"checks": (), "output": step_id})
-        checklist = Checklist(workflow, stages, self.root, self.judge)
+        checklist = Checklist(workflow, stages, self.root, self.judge, self.config)
         return replace(self, workflow=workflow, stages=stages, checklist=checklist, given=given)
 
     def checkers(self, case: Case) -> list[Checker]:
@@ -119,7 +119,7 @@ def build_system(
     )
     for stage in stages:
         _check_step_references(stage, workflow)
-    checklist = Checklist(workflow, stages, root, judge_id)
+    checklist = Checklist(workflow, stages, root, judge_id, config)
     data = workflow.data | variant.data
     return System(workflow, name, root, config, stages, checklist, judge, prompts, data)
 

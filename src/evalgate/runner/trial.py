@@ -16,7 +16,7 @@ from evalgate.runner.services import Services
 from evalgate.runner.state import TrialState
 from evalgate.runner.steps.result import tool_calls
 from evalgate.runner.system import Job
-from evalgate.spec import Case, Turn
+from evalgate.spec import Case, Recorded, Turn
 from evalgate.trials import (
     FORMAT,
     Attempt,
@@ -49,12 +49,18 @@ def given_step(output: object, step_id: str, turn: int = 0) -> StepRecord:
     )
 
 
+def recorded_step(recorded: Recorded, turn: int) -> StepRecord:
+    record = given_step(recorded.output, "", turn)
+    record.attempts[0].tool_calls = tool_calls(recorded.tool_calls)
+    record.attempts[0].bare = "tool_calls" not in recorded.model_fields_set
+    return record
+
+
 async def _run_turn(state: TrialState, turn: Case | Turn, checks: TurnChecks) -> None:
     if state.job.system.stages:
         await run_steps(state, checks.on_steps)
     elif turn.recorded:
-        record = given_step(turn.recorded.output, "", state.turn)
-        record.attempts[0].tool_calls = tool_calls(turn.recorded.tool_calls)
+        record = recorded_step(turn.recorded, state.turn)
         state.records.append(record)
         state.outputs[""] = record.output
 

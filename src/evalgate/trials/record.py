@@ -74,6 +74,11 @@ class StepRecord(Record):
     def output(self) -> Any:
         return self.attempts[-1].output if self.attempts else None
 
+    @property
+    def working_seconds(self) -> float:
+        """Its time without checks and waits, where the attempts tell."""
+        return sum(attempt.seconds for attempt in self.attempts) or self.seconds
+
 
 class CaseRecord(Record):
     id: str

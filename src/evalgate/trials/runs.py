@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from evalgate.errors import EvalgateError, InconclusiveError, UsageError
 from evalgate.trials.reader import Trace
@@ -21,6 +21,8 @@ class Part:
     system: SystemRecord
     traces: list[Trace]
     trials: int = 0
+    cases: set[int] = field(default_factory=set)  # hashes of their ids
+    ad_hoc: bool = False
     missing: int = 0  # of all that the run planned, whatever their variant
 
     @property
@@ -39,6 +41,8 @@ def survey(trials: Iterable[tuple[Trace, Trial]]) -> list[Part]:
         if (part := parts.get(key := part_key(trial))) is None:
             part = parts[key] = Part(trial.run, trial.workflow, trial.variant, trial.system, [])
         part.trials += 1
+        part.cases.add(hash(trial.case.id))
+        part.ad_hoc = trial.case.ad_hoc
         if trial.run.planned > part.run.planned:
             part.run = trial.run
         if trace not in part.traces:

@@ -15,6 +15,7 @@ from evalgate.trials.record import Trial
 from evalgate.trials.runs import Part, PartKey, part_key, survey, whole_runs
 from evalgate.values import counted
 
+REFUSED = "-refused"  # ends the name of the empty trace that a refused run leaves
 _ORDINARY = ("run", "diff", "imported")
 _ORDINARY_IF_NAMED = ("snapshot", "recheck")
 _DEFAULT_NAME = re.compile(r"(.+)-\d{8}[-T]?\d{4}.*")
@@ -32,16 +33,18 @@ class Selection:
 
     def trials(self) -> Iterator[Trial]:
         """Stream the chosen trials, counting each set of replies once."""
-        cases, whole_suites = self._todays_cases()
+        cases, whole_suites, endpoints = self._todays_cases()
         samples: set[int] = set()
         for _, trial in read_traces(self._traces, no_note):
             if (key := part_key(trial)) not in self._newest:
                 if key not in self._older:
                     continue
+                if not _endpoints(trial) <= endpoints:
+                    continue  # another server is another system
                 if today := cases.get((trial.workflow, trial.variant, trial.case.id)):
-                    digest, answered = today
-                    if digest != trial.case.digest or (answered and trial.status == "error"):
-                        continue  # since edited, or run again with a result
+                    digest, checks = today
+                    if digest != trial.case.digest or checks not in (None, _checks(trial)):
+                        continue  # since edited, or an error that was run again with a result
                 elif (trial.workflow, trial.variant) in whole_suites and not trial.case.ad_hoc:
                     continue  # since removed
             if trial.status != "error" and (sample := trial.sample):
@@ -53,19 +56,22 @@ class Selection:
 
     def _todays_cases(
         self,
-    ) -> tuple[dict[tuple[str, str, str], tuple[str, bool]], set[tuple[str, str]]]:
-        """Return the newest runs' cases, and the systems whose every case is among them."""
-        cases: dict[tuple[str, str, str], tuple[str, bool]] = {}
+    ) -> tuple[dict[tuple[str, str, str], tuple[str, int | None]], set[tuple[str, str]], set[str]]:
+        """Return the newest runs' cases, the systems with every case among them, and servers."""
+        cases: dict[tuple[str, str, str], tuple[str, int | None]] = {}
+        endpoints: set[str] = set()
         unseen = {(p.workflow, p.variant): p.run.cases for p in self._newest.values()}
         holding = {trace for part in self._newest.values() for trace in part.traces}
         traces = [trace for trace in self._traces if trace in holding] if self._older else []
         for _, trial in read_traces(traces, no_note):
             key = trial.workflow, trial.variant, trial.case.id
             if part_key(trial) in self._newest and key not in cases:
-                cases[key] = trial.case.digest, trial.status != "error"  # errors come last
+                checks = None if trial.status == "error" else _checks(trial)  # errors come last
+                cases[key] = trial.case.digest, checks
+                endpoints |= _endpoints(trial)
                 unseen[key[:2]] -= not trial.case.ad_hoc
         suites = {(p.workflow, p.variant) for p in self._newest.values() if p.run.cases}
-        return cases, {system for system in suites if unseen[system] <= 0}
+        return cases, {system for system in suites if unseen[system] <= 0}, endpoints
 
     def _choose(self, parts: list[Part]) -> None:
         """Take the newest of one workflow and variant's runs, and its like."""
@@ -84,6 +90,11 @@ class Selection:
         if passed_over := len(parts) - len(newest) - len(older):
             line += f"; {counted(passed_over, 'older run')} left out"
         self.chosen.append(line)
+        if wider := _passed_over_wider([*newest, *older], earlier):
+            self.gaps.append(
+                f"{name}: the newest run, in {first.traces[0].name}, has fewer cases than the one "
+                f"in {wider.traces[0].name}. Run all the cases, or name the trace that you mean."
+            )
         self.gaps += [
             f"{name}: the run in {part.traces[0].name} is {counted(part.missing, 'trial')} short. "
             f"Finish it with --resume {part.traces[0].name}."
@@ -145,23 +156,50 @@ def select_runs(
         "Run it again, or remove the file."
         for trace in traces
         if trace not in filled
-        and _may_be_newer(trace, selection._newest.values(), workflow, trace.name in by_name)
+        and (
+            trace.name in by_name
+            or _may_be_newer(trace, selection._newest.values(), parts, workflow)
+        )
     ]
     return selection
 
 
-def _may_be_newer(empty: Trace, newest: Iterable[Part], workflow: str | None, named: bool) -> bool:
+def _checks(trial: Trial) -> int:
+    return 0 if trial.status == "error" else hash(frozenset(s.digest for s in trial.scores))
+
+
+def _endpoints(trial: Trial) -> set[str]:
+    return {call.endpoint for call in trial.all_calls() if call.purpose == "step"}
+
+
+def _passed_over_wider(chosen: list[Part], earlier: list[list[Part]]) -> Part | None:
+    """Find a run that a try at a few cases, or at one input, would hide."""
+    first = chosen[0]
+    covered = len(set().union(*(part.cases for part in chosen if not part.ad_hoc)))
+    for run in earlier:
+        wider = sum(len(part.cases) for part in run) > covered and not run[0].ad_hoc
+        if wider and (first.ad_hoc or covered < first.run.cases) and run[0] not in chosen:
+            return run[0]
+    return None
+
+
+def _may_be_newer(
+    empty: Trace, newest: Iterable[Part], every: list[Part], workflow: str | None
+) -> bool:
     """Tell whether an empty trace may be a later try at a chosen workflow."""
     parts = list(newest)
     if default_name := _DEFAULT_NAME.fullmatch(Path(empty.name).stem):
         owner = _letters(default_name[1])
         if workflow and owner != _letters(workflow):
             return False
+        if REFUSED in default_name[0]:  # only a later run of that workflow makes up for it
+            own = (part for part in every if _letters(part.workflow) == owner)
+            return all(_modified(empty) >= _modified(t) for part in own for t in part.traces)
         parts = [part for part in parts if _letters(part.workflow) == owner] or parts
     written: dict[str, int] = {}
     for name, trace in {(part.workflow, trace) for part in parts for trace in part.traces}:
         written[name] = max(written.get(name, 0), _modified(trace))
-    return named or _modified(empty) >= min(written.values(), default=0)
+    return _modified(empty) >= min(written.values(), default=0)
 
 
 def _modified(trace: Trace) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from evalgate.processes import narrow_environment, run_process
+from evalgate.redaction import redact
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
@@ -39,7 +40,7 @@ async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Re
         except OSError as error:
             raise StepFault("crash", f"the command did not start: {error}", "error") from None
     if finished.code:
-        said = finished.stderr.decode(errors="replace").strip()[-1000:]
+        said = redact(finished.stderr.decode(errors="replace")).strip()[-1000:]
         raise StepFault("crash", f"the command exited with {finished.code}: {said}".rstrip(": "))
     printed = finished.stdout.decode(errors="replace").removesuffix("\n")
     value = as_value(printed)

@@ -48,7 +48,7 @@ async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Re
             problem = f"no reply from the endpoint: {describe(error)}"
             raise StepFault("provider", problem, "error") from None
     if not 200 <= status < 300:
-        problem = f"the endpoint answered {status}: {text[:2000]}"
+        problem = f"the endpoint answered {status}: {shorten(text, 2000)}"
         kind = _NO_VERDICT.get(status)
         raise StepFault(kind or "crash", problem, "error" if kind else "failed")
     try:

@@ -15,6 +15,7 @@ import msgspec
 from pydantic_core import to_jsonable_python
 
 from evalgate.models import price_usage
+from evalgate.redaction import redact
 from evalgate.runner.context import StepResult
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
@@ -51,7 +52,7 @@ def crash(error: BaseException, root: Path) -> StepFault:
         None,
     )
     place = f" ({Path(own.filename).relative_to(root)}:{own.lineno})" if own else ""
-    return StepFault("crash", describe(error)[:2000] + place)
+    return StepFault("crash", redact(describe(error))[:2000] + place)
 
 
 def is_result(value: Any) -> bool:
@@ -95,7 +96,11 @@ def _record_details(result: StepResult, state: TrialState, stage: Stage, attempt
     numbers = {
         str(name): float(value) for name, value in result.metrics.items() if value is not None
     }
-    state.metrics |= {name: value for name, value in numbers.items() if math.isfinite(value)}
+    for name, value in numbers.items():
+        if math.isfinite(value):
+            by_turn = state.reported.setdefault((stage.step.id, name), {})
+            by_turn[state.turn] = value
+            state.metrics[name] = sum(by_turn.values()) / len(by_turn)
     if result.usage is not None:
         model = str(result.model or stage.step.model)
         usage = msgspec.convert(_plain(result.usage), Usage)
