@@ -24,8 +24,9 @@ class Field:
     flags: str  # the first is the one that is written; none for an argument
     help: str
     unset: str = ""  # what holds while it is empty; if nothing does, the field is required
-    # `choice` takes only its choices, `words` repeats its flag, and `path` also offers files.
-    kind: Literal["text", "choice", "words", "path", "switch"] = "text"
+    # `choice` takes only its choices. `name` also takes other text, but prefers a choice that
+    # holds what was typed. `words` repeats its flag, and `path` also offers files.
+    kind: Literal["text", "choice", "name", "words", "path", "switch"] = "text"
     choices: Callable[[Project, Values], list[Choice]] | None = None
 
     def words(self, value: str) -> list[str]:

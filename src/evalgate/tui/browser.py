@@ -1,9 +1,12 @@
 """A trace's cases on the left, and the timeline of one on the right."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec.structs import replace
+from rich.console import RenderableType
 from rich.text import Text
 from textual import on, work
 from textual.app import ComposeResult
@@ -26,6 +29,7 @@ from evalgate.tui.result import Result
 from evalgate.values import counted, shorten
 
 LISTED = 1000
+_ROOM_FOR_BARS = 70
 
 
 @dataclass
@@ -54,8 +58,24 @@ def read_cases(trace: str) -> tuple[list[CaseView], int, list[str]]:
     return cases[:LISTED], len(counts), notes
 
 
+def _fitted(report: Report, width: int) -> Iterator[RenderableType]:
+    """In a narrow panel the bars are drawn at half scale, as they would otherwise wrap."""
+    if width < _ROOM_FOR_BARS:
+        sections = [
+            replace(section, rows=[list(map(_halved, row)) for row in section.rows])
+            if "start" in map(str.strip, section.columns)
+            else section
+            for section in report.sections
+        ]
+        report = replace(report, sections=sections)
+    return renderables(report, width)
+
+
+def _halved(cell: str) -> str:
+    return cell if cell.strip("·█") else "".join(map(max, cell[::2], cell[1::2]))
+
+
 class Browser(Frame[None]):
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (100, "wide")]
     BINDINGS = [
         Binding("right", "app.focus('timeline')", priority=True),
         Binding("left", "app.focus('cases')", priority=True),
@@ -105,7 +125,7 @@ class Browser(Frame[None]):
         said = ", ".join(f"{number:,} {status}" for status, number in sorted(case.statuses.items()))
         headline = f"{counted(case.statuses.total(), 'trial')}: {said}"
         report = Report("trace", headline, sections=case.sections, notes=self._notes)
-        self._page.show(partial(renderables, report))
+        self._page.show(partial(_fitted, report))
         self.show_command(TIMELINE.command_line({"Trace": self._trace, "Case": case.id}))
 
     @on(OptionList.OptionSelected)

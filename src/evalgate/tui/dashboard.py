@@ -16,7 +16,7 @@ from evalgate.tui.page import plain
 
 COLOURS = {"passed": "green", "failed": "red", "error": "yellow"}
 MARKS = {"passed": "✓", "failed": "✗", "error": "!"}
-COLUMNS = ("step", "running", "passed", "failed", "error", "mean time", "tokens", "cost")
+COLUMNS = ("step", "running", "passed", "failed", "error", "time", "tokens", "cost")
 FIGURES = ("calls", "tokens", "cost", "reused replies")
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _STEPS_SHOWN = 8

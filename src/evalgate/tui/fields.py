@@ -11,7 +11,11 @@ def switch(label: str, flag: str, help: str) -> Field:
 
 
 WORKFLOW = Field(
-    "Workflow", "", "A name, or the path of a workflow file.", choices=choices.workflows
+    "Workflow",
+    "",
+    "A name, or the path of a workflow file.",
+    kind="name",
+    choices=choices.workflows,
 )
 ONLY_WORKFLOW = replace(WORKFLOW, flags="--workflow", help="Only this workflow.", unset="all")
 MODEL = Field(
@@ -19,13 +23,19 @@ MODEL = Field(
     "-m --model",
     "Another model, such as haiku or openai:NAME. Judges keep theirs.",
     "the workflow's own",
+    kind="name",
     choices=choices.models,
 )
 EFFORT = Field(
     "Effort", "-e", "How hard the model thinks.", "the workflow's own", "choice", choices.efforts
 )
 VARIANT = Field(
-    "Variant", "--variant", "A variant of the workflow.", "none", choices=choices.variants
+    "Variant",
+    "--variant",
+    "A variant of the workflow.",
+    "none",
+    kind="name",
+    choices=choices.variants,
 )
 INPUT = Field(
     "Input", "-i", "A file, or the text itself, in place of the cases.", "all cases", "path"

@@ -15,6 +15,7 @@ RUN = Action(
     (
         *(f.WORKFLOW, f.MODEL, f.EFFORT, f.INPUT, f.CASE, f.VARIANT),
         *(f.BUDGET, f.DRY_RUN, f.REPORT, f.NEW_TRACE, f.RESUME),
+        switch("No gate", "--no-gate", "Only measure, and give no verdict."),
     ),
 )
 _RUN = (
@@ -56,6 +57,7 @@ _ANALYZE = (
                 "--role",
                 "Whose prompt it is.",
                 "from the file's name",
+                kind="name",
                 choices=choices.roles,
             ),
             *(f.VARIANT, f.INPUT, f.MODEL),
@@ -88,7 +90,14 @@ _ANALYZE = (
         "advanced improve",
         (
             *(f.WORKFLOW, f.MODEL, f.PROPOSER),
-            Field("Role", "--role", "Tune only this prompt.", "all", choices=choices.roles),
+            Field(
+                "Role",
+                "--role",
+                "Tune only this prompt.",
+                "all",
+                kind="name",
+                choices=choices.roles,
+            ),
             Field("Candidate", "--candidate", "Test this file; do not search.", "none", "path"),
             Field("Most calls", "--max-calls", "Never make more model calls.", "default"),
             *(f.BUDGET, f.DRY_RUN, f.REPORT, f.RESUME),
@@ -108,6 +117,7 @@ _RULES = Field(
     "--rules -r",
     "A file of rules, by name or path.",
     "the workflow's own",
+    kind="name",
     choices=choices.rule_files,
 )
 _TEST = (
@@ -201,7 +211,7 @@ _WORKFLOWS = (
         "advanced step",
         (
             f.WORKFLOW,
-            Field("Step", "", "The step's id.", choices=choices.steps),
+            Field("Step", "", "The step's id.", kind="name", choices=choices.steps),
             replace(f.INPUT, unset="none"),
             Field(
                 "From", "--from", "A trace with earlier outputs.", "none", "path", choices.traces
@@ -241,7 +251,7 @@ _SETTINGS = (
         "Default model",
         "For workflows that name none",
         "model",
-        Field("Model", "", "For workflows that name none", choices=choices.models),
+        Field("Model", "", "For workflows that name none", kind="name", choices=choices.models),
     ),
     setting(
         "Language",

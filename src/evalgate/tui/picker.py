@@ -109,8 +109,7 @@ class Picker(Frame[str | None]):
             self._current if field.choices or not self._current.isprintable() else ""
         )
         if wanted and field.kind != "choice" and wanted not in (each.value for each in listed):
-            # Part of a name means that name. Among files, what was typed may be text or a folder.
-            place = 0 if field.kind == "path" or not typed else len(listed)
+            place = len(listed) if field.kind == "name" else 0
             listed.insert(place, Choice(wanted, self.say("as typed")))
         if field.unset and not typed:
             listed.insert(0, Choice(""))
@@ -125,7 +124,7 @@ class Picker(Frame[str | None]):
             for name, each in zip(names, listed, strict=True)
         )
         exact = (n for n, each in enumerate(listed) if each.value == wanted)
-        is_part = typed and field.kind != "path" and all(c.value != typed for c in self._offered)
+        is_part = typed and field.kind == "name" and all(c.value != typed for c in self._offered)
         self._list.highlighted = 0 if is_part else next(exact, 0)
 
     def action_move(self, how: str) -> None:
