@@ -23,7 +23,7 @@ EDIT = ("prompts/example-router.edited.md", "prompts/example-router.md")
 DIFF = ("test", "diff", "example")
 CHROMIUM_FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --hide-scrollbars --window-size=1100,820"
+    "--disable-component-update --disable-sync --hide-scrollbars --window-size=1100,1400"
 )
 
 
@@ -71,6 +71,8 @@ async def ui_picture() -> str:
                 isinstance(app.screen, Browser) and len(app.screen.query_one(Page).lines) > 1
             ):
                 await pilot.pause(0.1)
+        await pilot.press("down")
+        await app.workers.wait_for_complete()
         await pilot.pause()
         return app.export_screenshot(simplify=True)
 

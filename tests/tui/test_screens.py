@@ -18,14 +18,11 @@ class User:
     """Sees only the screen, and has only the keyboard."""
 
     def __init__(self, pilot):
-        self.app = pilot.app
+        self.app, self.press = pilot.app, pilot.press
 
     @property
     def screen(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
-
-    async def press(self, *keys):
-        await self.app._press_keys(keys)
 
     async def sees(self, text):
         for _ in range(1200):
@@ -72,8 +69,7 @@ def test_a_newcomer_runs_analyzes_snapshots_and_diffs_from_an_empty_folder():
         await user.sees("cases passed")
         await user.press("m")
         await user.starts("Analyze", "Failures")
-        await user.sees("m menu")
-        assert "$ evalgate analyze" in user.screen
+        await user.sees("Wrong answer")
         await user.press("m")
         await user.starts("Test", "Snapshot")
         await user.sees("Enter next")
@@ -175,6 +171,14 @@ def test_the_browser_draws_the_chosen_case(agent, cli):
         assert "$ evalgate advanced trace traces/t.jsonl --case 'a[/x]'" in user.screen
 
     play(script)
+
+
+def test_a_command_does_what_it_does_at_a_terminal_and_not_in_a_pipe(agent, cli):
+    agent("return 'right'")
+    cli("run", "mine")
+    ending = asyncio.run(process.CommandProcess(["advanced", "eval", "mine"]).ending())
+    assert not ending.is_error, ending.report.headline
+    assert Path(ending.report.traces[0]).is_file()
 
 
 def test_a_suggested_edit_is_written_only_once_it_is_approved(provider, write, cli):
