@@ -148,6 +148,8 @@ def test_rules_that_could_check_nothing_are_refused(cli, write, text, said):
 
 def test_the_default_rules_are_named(cli, write):
     write("traces/a.jsonl", trace_of(outcomes("passed", "failed")))
+    assert "its rules are unknown" in cli("advanced", "gate").stderr
+    write("workflows/demo.yaml", "steps: [{id: a}]")
     for file, said, code in (("", "the built-in default", 1), ("default", "", 0), ("demo", "", 1)):
         if file:
             rules = f"rules: [{{metric: pass_rate, condition: '>= {code}'}}]"

@@ -211,3 +211,11 @@ def test_unreported_tool_calls_never_pass_as_none(cli, write, workflow, answer, 
     write("agent.py", f"def answer(text): return {answer}")
     workflow({"python": "agent:answer"}, "a", check={"type": "forbidden_tools", "tools": ["drop"]})
     assert cli("run", "w").code == code
+
+
+def test_resume_refuses_an_edited_script(cli, write, workflow):
+    write("agent.sh", "cat")
+    workflow({"command": "sh agent.sh"}, "a")
+    cli("run", "w", "--trace-jsonl", "t.jsonl")
+    write("agent.sh", "echo other")
+    assert "has changed since this run" in cli("run", "w", "--resume", "t.jsonl").text

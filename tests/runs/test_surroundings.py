@@ -58,10 +58,9 @@ def test_paths_may_hold_spaces_and_accents(cli, echo):
 
 GATES = ["advanced gate", "test diff -d", "test snapshot -d"]
 TOTALS = ["analyze -d", *(f"advanced monitor {view} -d" for view in ("status", "cost", "quality"))]
-UNCHECKED = pytest.mark.xfail(reason="these do not look at shards", strict=True)
 
 
-@pytest.mark.parametrize("readers", [GATES, pytest.param(TOTALS, marks=UNCHECKED)])
+@pytest.mark.parametrize("readers", [GATES, TOTALS])
 def test_shards_from_separate_folders_count_only_as_a_whole(cli, echo, readers):
     echo.workflow.write_text(echo.workflow.read_text() + RULES)
     cli("test", "snapshot", "echo", "-n2")

@@ -82,7 +82,8 @@ class _LazyCommands(MutableMapping[str, Any]):
             module, _, function = entry.partition(":")
             app = typer.Typer(add_completion=False, rich_markup_mode=None)
             command = getattr(import_module(f"evalgate.cli.{module}"), function)
-            app.command(name)(_reporting_errors(name, with_flags(command)))
+            summary = command.__doc__.partition("\n")[0]
+            app.command(name, short_help=summary)(_reporting_errors(name, with_flags(command)))
             self[name] = get_command(app)
         return self._entries[name]
 

@@ -14,7 +14,8 @@ from evalgate.errors import UsageError, suggest
 from evalgate.files.text import shown
 from evalgate.project.folder import Project
 from evalgate.trials import Trial
-from evalgate.trials.reader import find_traces, read_traces
+from evalgate.trials.reader import Trace, find_traces, read_traces
+from evalgate.trials.runs import PartKey, part_key, require_whole, survey
 from evalgate.values import counted
 
 _AGO = re.compile(r"([0-9]{1,6})\s*([mhdw])", re.IGNORECASE)
@@ -69,6 +70,8 @@ class Reading:
         found: Counter[str] = Counter()
         planned: dict[str, int] = {}
         candidates = 0
+        shards: dict[PartKey, tuple[Trace, Trial]] = {}
+        newest_unsharded = ""
         for trace, trial in read_traces(self._traces, self.notes.append):
             run = trial.run
             workflows.add(trial.workflow)
@@ -85,6 +88,10 @@ class Reading:
                 continue
             if run.planned > planned.get(run.id, 1):
                 planned[run.id] = run.planned
+            if run.shard:
+                shards.setdefault(part_key(trial), (trace, trial))
+            elif run.id > newest_unsharded:
+                newest_unsharded = run.id
             self.count += 1
             if trial.started < self.first:
                 self.first = trial.started
@@ -95,6 +102,8 @@ class Reading:
             yield trial
         if not self.count:
             raise UsageError(self._why_none(workflows, candidates), ", ".join(self.sources))
+        if len(self._traces) > 1 or Path(self.sources[0]).is_dir():  # one shard may be named
+            require_whole(survey(shards.values()), newest_unsharded)
         self._note_gaps([n - found[run] for run, n in planned.items() if found[run] < n])
         if candidates:
             self.notes.append(f"Left out {counted(candidates, 'trial')} of `advanced improve`.")

@@ -89,7 +89,7 @@ def headline(comparison: Comparison) -> str:
         return "nothing could be compared"
     # Suspect cases run more often, so the plain rates' difference is not the best estimate.
     plain = abs(change.new - change.old - change.change) < 0.0005
-    movement = f"{'' if plain else 'net of noise '}{_movement(change)}"
+    movement = f"{'' if plain else 'est. '}{_movement(change)}"
     text = f"pass rate {percent(change.old)} -> {percent(change.new)}, {movement}"
     if comparison.assessed and (unknown := int(comparison.assessed.new.unknown.sum())):
         text += f", if {counted(unknown, 'trial')} with no result failed"

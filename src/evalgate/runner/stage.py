@@ -1,5 +1,6 @@
 """A step made ready to run: its settings resolved, its checks and templates compiled."""
 
+import hashlib
 import inspect
 import shlex
 import shutil
@@ -14,6 +15,7 @@ from evalgate.models import Model, resolve_model
 from evalgate.spec import Check, Config, Step
 from evalgate.template import Template
 from evalgate.usercode import load_object, source_digest
+from evalgate.values import digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class Stage:
     model: Model | None = None
     function: Callable[..., Any] | None = None  # a Python step's function or class
     takes_context: bool = False
-    source: str = ""  # digest of the project's files that it imports
+    source: str = ""  # digest of the project's files that it runs
     argv: tuple[str, ...] = ()
     body: Any = None  # an HTTP body, with a `Template` for each text
 
@@ -69,7 +71,14 @@ def build_stage(
     template = None if step.prompt is None else Template(step.prompt, step.place)
     if step.kind == "model":
         model = resolve_model(step.model or config.model, config, step.place)
-        return Stage(step, checkers, template, model)
+        servers = (
+            config.mcp_servers.get(t.split(":")[1]) for t in step.tools if t.startswith("mcp:")
+        )
+        words = [word for server in servers if server for word in server.argv]
+        words += [
+            t.split(":")[1].replace(".", "/") + ".py" for t in step.tools if t.startswith("python:")
+        ]
+        return Stage(step, checkers, template, model, source=_files_digest(words, root))
     if step.python:
         function = function or load_object(step.python, root, step.place)
         return Stage(
@@ -82,7 +91,8 @@ def build_stage(
             source_digest(function, root),
         )
     if step.command:
-        return Stage(step, checkers, template, argv=_argv(step.command, root, step.place))
+        argv = _argv(step.command, root, step.place)
+        return Stage(step, checkers, template, argv=argv, source=_files_digest(argv, root))
     body = _templated(step.http.body, step.place) if step.http else None
     return Stage(step, checkers, template, body=body)
 
@@ -123,8 +133,20 @@ def _argv(command: str | Sequence[str], root: Path, place: str) -> tuple[str, ..
     return argv
 
 
+def _files_digest(words: Sequence[str], root: Path) -> str:
+    """Fingerprint the project's files among some words, such as a command's script."""
+    paths = (root / word for word in words if _names_file(word, root))
+    own = [path for path in paths if path.is_relative_to(root) and ".venv" not in path.parts]
+    return digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in own]) if own else ""
+
+
 def _names_file(word: str, root: Path) -> bool:
-    return len(word) < 200 and ("." in word or "/" in word) and (root / word).is_file()
+    return (
+        len(Path(word).name) < 200
+        and len(word) < 2000
+        and ("." in word or "/" in word)
+        and (root / word).is_file()
+    )
 
 
 def _templated(body: Any, place: str) -> Any:

@@ -80,6 +80,12 @@ def whole_runs(parts: list[Part]) -> list[list[Part]]:
     return runs
 
 
+def require_whole(shards: list[Part], since: str) -> None:
+    """Refuse a missing or doubled shard in the newest runs, if they began after the run `since`."""
+    for system in {(part.workflow, part.variant) for part in shards if part.run.id > since}:
+        whole_runs([part for part in shards if (part.workflow, part.variant) == system])
+
+
 def _not_whole(shards: list[Part], count: int) -> EvalgateError:
     times = Counter(part.run.shard[0] for part in shards if part.run.shard)
     subject = f'of "{shards[0].workflow}"'
