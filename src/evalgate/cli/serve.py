@@ -31,6 +31,7 @@ def serve(
     """
     import os
     import socket
+    import sys
 
     import uvicorn
 
@@ -54,5 +55,7 @@ def serve(
     name = f"[{host}]" if ":" in host else host
     typer.echo(f"Serving on http://{name}:{listener.getsockname()[1]}", err=True)
     config = uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=5)
+    # After each read or write, the server waits this long for a busy run's thread to give way.
+    sys.setswitchinterval(0.0002)
     with listener, suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

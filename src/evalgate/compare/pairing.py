@@ -1,5 +1,6 @@
 """Which cases and checks two tallies share, and their results side by side."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -35,6 +36,8 @@ class Results(NamedTuple):
 
     def filled(self, value: float) -> Samples:
         """Count every unknown result as 0 or as 1."""
+        if not self.unknown.any():
+            return self.known
         total = self.unknown.astype(np.float64) * value
         return self.known + Samples(self.unknown, total, total)
 
@@ -106,7 +109,7 @@ class Pairing:
 def pair(old: Tally, new: Tally, rescored: Collection[str] = ()) -> Pairing:
     """Match two tallies. `rescored` names the checks whose old scores were worked out again."""
     share = cache(lambda before, after: _share(before, after, rescored))
-    rows: list[tuple[int, int]] = []
+    rows = array("q")  # old and new, in turn
     shared: list[SharedChecks] = []
     seen: set[SharedChecks] = set()
     unpaired: defaultdict[str, list[str]] = defaultdict(list)
@@ -121,7 +124,7 @@ def pair(old: Tally, new: Tally, rescored: Collection[str] = ()) -> Pairing:
         checks = share(before or (() if old.cases[old_row].unchecked else after), after)
         seen.add(checks)
         if checks.required or not (checks.changed or case.unchecked):
-            rows.append((old_row, new_row))
+            rows.extend((old_row, new_row))
             shared.append(checks)
         else:
             unpaired["edited"].append(case.id)

@@ -2,8 +2,10 @@
 
 import json
 import os
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import aiohttp
@@ -36,7 +38,7 @@ class Client:
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=10),
             open_telemetry=False,
-            http_client=anthropic.DefaultAioHttpClient(follow_redirects=False),
+            http_client=anthropic.DefaultAioHttpClient(follow_redirects=False, verify=_tls()),
         )
 
     async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> Outcome:
@@ -95,6 +97,12 @@ class Client:
 
     async def close(self) -> None:
         await self.sdk.close()
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Reading the certificates costs more than a small run, and a server makes many of those."""
+    return httpx2.create_ssl_context()
 
 
 @contextmanager

@@ -90,6 +90,11 @@ class Caller:
             message = f'"{model.name}" has no known price, so a budget cannot hold.'
             raise UsageError(f'{message} Add one under "prices" in evalgate.yaml.', model.place)
 
+    def warm_up(self, model: Model) -> None:
+        """Load the back end before a step's clock runs, unless saved replies may spare it."""
+        if not self._replies:
+            self._backend(model)
+
     def pace(self, model: Model, calls_per_minute: float) -> None:
         """Space this model's calls evenly. Of several paces, the slowest holds."""
         self._endpoint(model).pace(model, 60 / calls_per_minute)
@@ -215,6 +220,7 @@ class Caller:
         if name not in self._backends:
             self.check(model)
             self._backends[name] = open_backend(model)
+            estimate_cost(model, 1, 1)  # loading prices later would stall the calls in flight
         return self._backends[name]
 
     def _endpoint(self, model: Model) -> Endpoint:

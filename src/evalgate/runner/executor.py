@@ -26,8 +26,11 @@ async def execute(
     """Run the jobs in order of starting. Once `services.stopped` is set, no more start."""
     systems = list(dict.fromkeys(job.system for job in jobs))
     await services.prepare(systems)
+    stages = [stage for system in systems for stage in system.stages]
+    for model in (stage.model for stage in stages if stage.model):
+        services.caller.warm_up(model)
     at_once = services.caller.max_in_flight
-    runs_own_code = any(s.step.kind in _OWN_CODE for system in systems for s in system.stages)
+    runs_own_code = any(stage.step.kind in _OWN_CODE for stage in stages)
     if runs_own_code and not concurrency and not services.batched:
         at_once = min(at_once, OWN_CODE_AT_ONCE)
     waiting = enumerate(jobs, 1)
