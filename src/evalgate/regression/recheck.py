@@ -96,5 +96,5 @@ def _with_prompts(plan: Plan, system: System, prompts: dict[str, tuple[str, str 
     variant = Variant(data=dict(system.data))
     functions = plan.loaded.functions
     return build_system(
-        workflow, system.variant, variant, {}, system.root, system.config, functions
+        workflow, system.variant, variant, system.prompts, system.root, system.config, functions
     )
