@@ -1,0 +1,3 @@
+def answer(question: str) -> str:
+    _, _, first, _, second = question.removesuffix("?").split()
+    return f"The answer is {int(first) + int(second)}."
