@@ -17,6 +17,7 @@ from evalgate.files.located import Located
 from evalgate.files.yaml import parse_yaml
 from evalgate.project.eddgate import translate_workflow
 from evalgate.spec import Config, Workflow, parse
+from evalgate.spec.generated import GeneratedRule
 
 REPOSITORY = Path(__file__).parents[2]
 PAGES = [*REPOSITORY.glob("*.md"), *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -57,7 +58,9 @@ def test_every_yaml_block_loads(page):
             data = Located({key: data}, file=page.name)
         if data.keys() <= Config.model_fields.keys():
             parse(Config, data)
-        elif "gate-rules/generated" not in text and "jobs" not in data:
+        elif "workflow" in data:
+            parse(GeneratedRule, data)
+        elif "jobs" not in data:
             data.setdefault("name", "example")
             workflow = parse(Workflow, translate_workflow(data, {}))
             checks = [*workflow.checks, *(check for s in workflow.steps for check in s.checks)]

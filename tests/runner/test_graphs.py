@@ -207,3 +207,19 @@ def test_memory_joins_single_runs_only(cli, write, provider):
         False,
     ]
     assert "secret" not in provider.requests[1].system
+
+
+def test_reused_steps_still_add_up_to_their_latency(cli, write, provider):
+    write("w.yaml", "steps: [{id: a}, {id: b, depends_on: a}]")
+    provider.reply = lambda _: Answer("ok", delay=0.05)
+    cli("run", "w", "-i", "go", "--trace-jsonl", "first.jsonl")
+    cli("run", "w", "-i", "go", "--replay", "first.jsonl")
+    trial = only_trial()
+    assert trial.seconds == pytest.approx(sum(call.seconds for call in trial.all_calls()), abs=1e-3)
+
+
+def test_effort_and_thinking_reach_the_provider(cli, write, provider):
+    write("w.yaml", "steps: [{id: a}]")
+    cli("run", "w", "-i", "go", "-e", "low", "--thinking", "adaptive")
+    body = provider.requests[0].body
+    assert (body["output_config"]["effort"], body["thinking"]) == ("low", {"type": "adaptive"})

@@ -38,6 +38,7 @@ class Options(TypedDict, total=False):
     variants: list[str]
     models: list[str]
     effort: str
+    thinking: str
     trials: int
     concurrency: int
     max_budget_usd: float

@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import typer
 from msgspec.structs import replace
@@ -43,22 +43,21 @@ _SECONDS_BETWEEN_UPDATES = 0.1
 class Attachment(Observer):
     def __init__(self, connection: Connection) -> None:
         self.ending: Ending | None = None
+        self.code = 0  # of the report that was shown
         self._connection = connection
         self._progress = Progress()
         self._lock = threading.RLock()  # over the progress and the connection
         self._answers: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._asking = asyncio.Lock()
 
-    def drive(self, verb: Callable[[Observer], Coroutine[Any, Any, T]], _: OutputOptions) -> T:
+    def drive(self, verb: Callable[[Observer], Coroutine[Any, Any, T]]) -> T:
         with redirect_stdout(sys.__stdout__), redirect_stderr(sys.__stdout__):
             return asyncio.run(verb(self))
 
-    def finish(self, report: Report, output: OutputOptions) -> NoReturn:
-        shell.publish(report, output.reports)
+    def show(self, report: Report, output: OutputOptions) -> None:
         shown = replace(report, data={}, outcomes=[], read_trials=None, read_snapshots=[])
         shown.notes = [*shown.notes, *(f"Wrote {path}." for path in output.reports)]
-        self.ending = Ending(shown, edits_of(report))
-        raise typer.Exit(report.exit_code)
+        self.ending, self.code = Ending(shown, edits_of(report)), report.exit_code
 
     def send(self, message: Progress | Approval | Ending) -> None:
         with self._lock, suppress(OSError):
@@ -143,11 +142,12 @@ def main(descriptor: int, arguments: list[str]) -> None:
     os.set_inheritable(descriptor, False)
     attachment = Attachment(Connection(descriptor))
     threading.Thread(target=attachment.keep_in_touch, daemon=True).start()
-    # Commands are imported on demand, so each of them gets these two.
-    vars(shell).update(drive=attachment.drive, finish=attachment.finish)
+    shell.attached.set(attachment)
     with redirect_stdout(_Terminal()), redirect_stderr(io.StringIO()) as message:
         try:
-            build().main(arguments, prog_name="evalgate", standalone_mode=False)
+            code = build().main(arguments, prog_name="evalgate", standalone_mode=False)
+            if attachment.ending and code != attachment.code:  # its files could not be written
+                attachment.ending = None
         except typer.TyperException as error:
             message.write(error.format_message())
     attachment.end(message.getvalue().strip())

@@ -43,6 +43,7 @@ _FLAGS: dict[type, dict[str, Any]] = {
         "variants": _flag("--variant", "NAME", 'A variant, or "all"; repeatable.'),
         "models": _flag("-m --model", "MODEL", "Another model; repeatable. Judges keep theirs."),
         "effort": _flag("-e --effort", "LEVEL", "low, medium, high, xhigh or max."),
+        "thinking": _flag("--thinking", "MODE", "adaptive, disabled, or a number of tokens."),
         "trials": _flag("-n --trials", "N", "Repeats of each case.", min=1),
         "concurrency": _flag("-j --concurrency", "N", "At most this many trials at once.", min=1),
         "max_budget_usd": _flag("--max-budget-usd", "USD", "Never spend more than this.", min=0),

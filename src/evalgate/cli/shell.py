@@ -4,8 +4,9 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Coroutine, Sequence
+from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
 import typer
 
@@ -20,6 +21,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class Attached(Protocol):
+    """Takes the terminal's place at both ends of a command."""
+
+    def drive(self, verb: Callable[["Observer"], Coroutine[Any, Any, T]]) -> T: ...
+
+    def show(self, report: "Report", output: OutputOptions) -> None: ...
+
+
+attached: ContextVar[Attached | None] = ContextVar("attached", default=None)
+
+
 def open_project(where: ProjectOptions) -> "Project":
     from evalgate.project.folder import Project
 
@@ -31,6 +43,8 @@ def drive(verb: Callable[["Observer"], Coroutine[Any, Any, T]], output: OutputOp
     from evalgate.cli.progress import TerminalObserver
     from evalgate.cli.signals import run_until_signal
 
+    if other := attached.get():
+        return other.drive(verb)
     divert_prints()
     with TerminalObserver(quiet=output.quiet) as observer:
         return run_until_signal(verb(observer))
@@ -38,6 +52,13 @@ def drive(verb: Callable[["Observer"], Coroutine[Any, Any, T]], output: OutputOp
 
 def finish(report: "Report", output: OutputOptions) -> NoReturn:
     """Show the report, write its files, and exit with its verdict."""
+    other = attached.get()
+    (other.show if other else _print)(report, output)
+    publish(report, output.reports)
+    raise typer.Exit(report.exit_code)
+
+
+def _print(report: "Report", output: OutputOptions) -> None:
     piped_trials = holds_trials()
     if output.json and not piped_trials:
         emit(report.to_json())
@@ -48,8 +69,6 @@ def finish(report: "Report", output: OutputOptions) -> NoReturn:
             emit(_answer(report.answer))
         if not output.quiet or report.exit_code:
             _show(report, on_stderr=output.quiet or piped_trials or report.answer is not None)
-    publish(report, output.reports)
-    raise typer.Exit(report.exit_code)
 
 
 def publish(report: "Report", paths: Sequence[Path]) -> None:

@@ -68,7 +68,12 @@ async def diff_revisions(
 
 
 def _refuse_options(options: RunOptions, run: bool) -> None:
-    system = RunOptions(variants=options.variants, models=options.models, effort=options.effort)
+    system = RunOptions(
+        variants=options.variants,
+        models=options.models,
+        effort=options.effort,
+        thinking=options.thinking,
+    )
     if not run and options != system:
         raise UsageError("saved scores take only --variant, -m and -e. For the rest, add --run.")
     if options.cluster:

@@ -69,7 +69,8 @@ async def _run(plan: Plan, observer: Observer, gate: bool) -> Report:
     report = measure_report(tallies, rules, gate=gate, planned=len(jobs))
     report.workflow, report.totals, report.traces = workflow.name, run.totals, [run.trace]
     report.notes += run.notes
-    if report.exit_code and run.trace != "-":
+    failures = any(case.failed for tally in tallies.values() for case in tally.cases)
+    if (report.exit_code or failures) and run.trace != "-":
         report.next = report.next or f"evalgate analyze {shlex.quote(run.trace)}"
     for trial in only:
         _add_answer(report, trial)

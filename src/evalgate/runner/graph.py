@@ -35,12 +35,15 @@ async def run_steps(state: TrialState, checks: Mapping[str, list[Checker]]) -> N
 async def run_step(state: TrialState, stage: Stage, checkers: list[Checker]) -> None:
     step, began = stage.step, perf_counter()
     record = StepRecord(step.id, "skipped", kind=step.kind, role=step.role or "", turn=state.turn)
-    record.offset = round(began - state.began, 4)
+    # A reused reply takes no time now, but keeps its place and length on the timeline.
+    chain = state.job.system.is_chain
+    before = (r for r in state.records if chain or r.id in step.depends_on or r.turn < state.turn)
+    record.offset = round(max([began - state.began, *(r.offset + r.seconds for r in before)]), 4)
     state.records.append(record)
     if not state.halted:
         state.observer.step_started(state.job, step.id)
         await _try_until_settled(state, stage, checkers, record)
-        record.seconds = round(perf_counter() - began, 4)
+        record.seconds = round(max(perf_counter() - began, record.working_seconds), 4)
         state.halted |= record.status in ("failed", "error")
     state.observer.step_finished(state.job, record)
 

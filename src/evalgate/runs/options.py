@@ -27,6 +27,7 @@ class RunOptions:
     variants: list[str] = field(default_factory=list)
     models: list[str] = field(default_factory=list)
     effort: str | None = None
+    thinking: str | None = None
     trials: int | None = None
     # How to call
     concurrency: int | None = None

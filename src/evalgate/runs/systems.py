@@ -17,14 +17,14 @@ def build_systems(loaded: LoadedWorkflow, options: RunOptions) -> list[System]:
     if names == ["all"] and "all" not in variants:
         names = list(variants)
     models = list(dict.fromkeys(options.models))
-    effort = parse(Variant, {"effort": options.effort}, "--effort").effort
+    asked = parse(Variant, {"effort": options.effort, "thinking": options.thinking}, "an option")
     systems = []
     for name in names:
         if name not in variants:
             problem = f'there is no variant "{name}". {suggest(name, variants)}'
             raise UsageError(problem, workflow.place)
         for model in models or [""]:
-            changes = {"model": model, "effort": effort}
+            changes = {"model": model, "effort": asked.effort, "thinking": asked.thinking}
             variant = variants[name].model_copy(update={k: v for k, v in changes.items() if v})
             # One other model is a change to the variant, to be tested against its snapshot.
             label = f"{name}@{model}" if len(models) > 1 else name

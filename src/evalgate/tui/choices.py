@@ -23,6 +23,7 @@ def fixed(*offered: str | Choice) -> Callable[[Project, Values], list[Choice]]:
     return lambda *_: [Choice(each) if isinstance(each, str) else each for each in offered]
 
 
+thinking = fixed("adaptive", "disabled")
 efforts = fixed(*get_args(Effort))
 
 

@@ -26,6 +26,14 @@ MODEL = Field(
     kind="name",
     choices=choices.models,
 )
+THINKING = Field(
+    "Thinking",
+    "--thinking",
+    "Whether the model may think first.",
+    "the workflow's own",
+    "choice",
+    choices.thinking,
+)
 EFFORT = Field(
     "Effort", "-e", "How hard the model thinks.", "the workflow's own", "choice", choices.efforts
 )

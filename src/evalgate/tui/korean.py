@@ -98,6 +98,8 @@ KOREAN = {
     "Another model, such as haiku or openai:NAME. Judges keep theirs.": (
         "haiku, openai:NAME 같은 다른 모델입니다. 심사 모델은 그대로입니다."
     ),
+    "Thinking": "사고 모드",
+    "Whether the model may think first.": "모델이 답하기 전에 생각할지 여부입니다.",
     "Effort": "추론 강도",
     "How hard the model thinks.": "모델이 얼마나 깊이 생각할지 정합니다.",
     "Variant": "변형",

@@ -13,7 +13,7 @@ RUN = Action(
     "Over its cases, or on one input",
     "run",
     (
-        *(f.WORKFLOW, f.MODEL, f.EFFORT, f.INPUT, f.CASE, f.VARIANT),
+        *(f.WORKFLOW, f.MODEL, f.EFFORT, f.THINKING, f.INPUT, f.CASE, f.VARIANT),
         *(f.BUDGET, f.DRY_RUN, f.REPORT, f.NEW_TRACE, f.RESUME),
         switch("No gate", "--no-gate", "Only measure, and give no verdict."),
     ),
