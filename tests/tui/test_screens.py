@@ -140,7 +140,7 @@ def test_a_form_shows_its_command_and_keeps_its_values_after_an_error():
         await user.opens("Run", "Run a workflow")
         await user.press("down", "down", "enter")
         await user.sees("haiku")
-        await user.press("h", "a", "enter", "down", "down", "enter")
+        await user.press("h", "a", "enter", "down", "down", "down", "enter")
         await user.sees("Type here")
         user.app.post_message(events.Paste("one\rtwo"))
         await user.sees("one two")

@@ -1,12 +1,10 @@
 """Counts a run's model calls, and shares them out between the search and the gate."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from evalgate.improve.acceptance import FEWEST_HELD_OUT
 from evalgate.models import CallError
 from evalgate.runner.system import System
-from evalgate.runs.active import ActiveRun
 from evalgate.spec import Case
 from evalgate.trials import Fault, Trial
 
@@ -38,18 +36,11 @@ class Allowance:
     def ceiling(self) -> int:
         return self.max_calls - self.kept_back
 
-    def guard(self, run: ActiveRun) -> None:
-        caller: Any = run._services.caller
-        call = caller._call
-
-        async def counted_call(*arguments: Any) -> Any:
-            if self.made >= self.ceiling:
-                self.refused = True
-                raise CallError(Fault("budget", "the calls are spent. Raise --max-calls."))
-            self.made += 1
-            return await call(*arguments)
-
-        caller._call = counted_call
+    def take(self) -> None:
+        if self.made >= self.ceiling:
+            self.refused = True
+            raise CallError(Fault("budget", "the calls are spent. Raise --max-calls."))
+        self.made += 1
 
 
 @dataclass(frozen=True)

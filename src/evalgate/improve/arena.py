@@ -45,7 +45,7 @@ class Arena:
             self._earlier.usage += Usage(cost_usd=proposal.cost_usd)
         made = sum(map(calls_in, earlier)) + len(self.journal.proposals)
         self.allowance = Allowance(setup.settings.max_calls, made)
-        self.allowance.guard(run)
+        run.before_each_call(self.allowance.take)
         # Unlike the allowance, these start from nothing, so a resumed search takes the same path.
         self._charged = self._trial_calls = self._finished = 0
 

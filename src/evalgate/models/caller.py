@@ -55,6 +55,7 @@ class Caller:
         self._replies, self._budget, self._note = replies, budget, note
         self._concurrency, self._batch_dir = concurrency, batch_dir
         self._prompt_cache = PromptCache(batched=batch_dir is not None)
+        self.before_call: Callable[[], None] = lambda: None  # may refuse it with a CallError
         self._endpoints: dict[str, Endpoint] = {}
         self._backends: dict[tuple[str, str | None], Backend] = {}
         self._batches: dict[Backend, Batches] = {}
@@ -135,6 +136,7 @@ class Caller:
         )
 
     async def _call(self, model: Model, request: Request, repeat: int, purpose: Purpose) -> Call:
+        self.before_call()
         key = model.request_key(request)
         if self._replies:
             if recorded := self._replies.take(key, repeat, model.endpoint):

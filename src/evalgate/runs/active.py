@@ -168,6 +168,10 @@ class ActiveRun:
         finally:
             self._count(calls)
 
+    def before_each_call(self, hook: Callable[[], None]) -> None:
+        """The hook may refuse a model call by raising `CallError`."""
+        self._services.caller.before_call = hook
+
     def check_model(self, model_name: str) -> None:
         """Refuse, before any money is spent, a model that `ask` could not call."""
         self._services.caller.check(resolve_model(model_name, self.plan.project.config))
