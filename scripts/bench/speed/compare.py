@@ -87,7 +87,7 @@ def parse_args() -> argparse.Namespace:
     add("--fail-rate", type=float, default=0)
     add("--startup", action="store_true", help="time a second --help instead of a run")
     add("--cached", action="store_true", help="fill the tool's cache, then time a second run")
-    add("--python-step", action="store_true", help="evalgate alone, calling a function")
+    add("--python-step", choices=["plain", "async"], help="evalgate alone, calling a function")
     add("--repeat", type=int, default=1, help="rounds over all tools, one row each")
     add("--timeout", type=float, default=180, help="seconds per run (default 180)")
     add("--isolated", action="store_true", help=argparse.SUPPRESS)
@@ -103,7 +103,7 @@ def main() -> int:
         for name in PINS.keys() & args.peers:
             install(args.dir, name)
         isolate()
-    workflow = "arithmetic_python.yaml" if args.python_step else "arithmetic.yaml"
+    workflow = f"{args.python_step}_function.yaml" if args.python_step else "arithmetic.yaml"
     others = [t for t in (bare_sdk(args.evalgate), *peers(args.dir)) if t.name in args.peers]
     tools = [evalgate(args.evalgate, workflow), *others]
     tools = [tool for tool in tools if tool.cache_on is not None or not args.cached]

@@ -106,7 +106,7 @@ class _Contest:
     def prepare(
         cls, plan: Plan, system: System, cases: list[Case], snapshot: Snapshot, posts: Goalposts
     ) -> "_Contest":
-        tally = declared(system, cases)
+        tally = declared(system, cases, for_rules=bool(posts.rules))
         baseline = Baseline(snapshot, posts.rules, beside=tally)
         options, old = plan.options, baseline.tally
         posts.restore_labels(old, tally)

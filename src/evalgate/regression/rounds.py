@@ -84,9 +84,9 @@ class Rounds:
         return max(used, self._baseline.next_repeat(case_id)) if self._baseline else used
 
 
-def declared(system: System, cases: Iterable[Case]) -> Tally:
+def declared(system: System, cases: Iterable[Case], *, for_rules: bool = False) -> Tally:
     """Return a tally that knows today's cases and checks before any has run."""
-    tally = Tally()
+    tally = Tally(for_rules=for_rules)
     for case in cases:
         checks = (
             CheckInfo(c.name, c.check.type, c.check.step or "", c.digest, c.check.required)
