@@ -1,5 +1,6 @@
 """The table of commands. Only the one that is asked for gets imported and built."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from functools import wraps
@@ -146,6 +147,7 @@ def build() -> TyperGroup:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gc.set_threshold(10_000)  # imports and trials make many objects, and little garbage
     # Text that the locale cannot show must not end a run.
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):

@@ -124,6 +124,7 @@ class Tally:
             case.errors += key not in self.errors
             self.errors[key] = sys.intern(shorten(trial.reason, ERROR_WIDTH))
             return
+        case.seconds += trial.seconds
         self._add_checks(row, trial)
         self._add_outcome(row, trial)
         own = [call for call in trial.all_calls() if call.purpose == "step"]
@@ -197,7 +198,6 @@ class Tally:
     def _add_details(self, row: int, trial: Trial) -> None:
         for name, value in trial.metrics.items():
             self.columns["metric", name].add(row, value if math.isfinite(value) else math.nan)
-        self.cases[row].seconds += trial.seconds
         self.columns["seconds", ""].add(row, trial.seconds)
         self._add_calls(row, ("tokens", ""), ("cost", ""), list(trial.all_calls()))
         if not any(trial.all_calls()) and any(step.kind in _OWN_CODE for step in trial.steps):

@@ -53,7 +53,8 @@ async def _run(plan: Plan, observer: Observer, gate: bool) -> Report:
     if remembers:
         plan.systems = [replace(plan.systems[0], memory=recall(plan.project, workflow.name))]
     jobs = _jobs(plan, repeats)
-    tallies = {system.variant: Tally() for system in plan.systems}
+    detailed = bool(rules) or len(plan.systems) > 1  # a ranking reads what rules do
+    tallies = {system.variant: Tally(for_rules=detailed) for system in plan.systems}
     only: list[Trial] = []
 
     def on_trial(trial: Trial) -> None:
