@@ -17,8 +17,10 @@ DOUBT_TO_FAIL = 0.08
 DOUBT_TO_FAIL_ON_A_SAMPLE = 0.02
 DOUBT_OF_ANY_FALL = 0.05
 STRICT_DOUBT_SHARE = 0.4
-"""Plain means have no prior to pull a chance result back, and small suites get more looks."""
+"""Plain means have no prior to pull a chance result back; small or flaky suites get more looks."""
 SMALL_SUITE = 40
+FLAKY_SUITE = 0.32
+"""The share of cases with mixed old results."""
 DOUBT_TO_PASS = 0.03
 DOUBT_TO_PASS_ON_A_SAMPLE = 0.015
 RULED_OUT_SHARE = 0.75
@@ -83,7 +85,7 @@ def read_change(old: Samples, new: Samples, question: Question) -> Reading:
 
     max_drop, detect_drop = question.max_drop, max(question.detect_drop, question.max_drop)
     fell = found.belief.fell
-    strict = found.worth is None or len(old) < SMALL_SUITE
+    strict = found.worth is None or len(old) < SMALL_SUITE or old.mixed.mean() >= FLAKY_SUITE
     share = question.doubt_share * (STRICT_DOUBT_SHARE if strict else 1)
     doubt = DOUBT_TO_FAIL if ran.all() else DOUBT_TO_FAIL_ON_A_SAMPLE
     shown = 1 - fell(max_drop) <= doubt * share and 1 - fell(0) <= DOUBT_OF_ANY_FALL * share
