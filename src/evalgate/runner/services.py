@@ -33,11 +33,12 @@ class Services:
         observer: Observer,
         config: Config,
         root: Path,
+        answers: Iterable[Path],
         *,
         batched: bool = False,
     ) -> None:
         self.caller, self.observer, self.batched = caller, observer, batched
-        self._config, self._root = config, root
+        self._config, self._root, self._answers = config, root, answers
         self._exits = AsyncExitStack()
         self._toolbox: Toolbox | None = None
         self._prepared: set[Stage] = set()
@@ -90,7 +91,8 @@ class Services:
         if (step.tools or step.retrieve) and self._toolbox is None:
             from evalgate.tools import Toolbox
 
-            self._toolbox = await self._exits.enter_async_context(Toolbox(self._config, self._root))
+            toolbox = Toolbox(self._config, self._root, self._answers)
+            self._toolbox = await self._exits.enter_async_context(toolbox)
         if step.tools:
             self.toolbox.check(step)
             self.tools[stage] = await self.toolbox.specs(step)

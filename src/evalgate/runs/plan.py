@@ -1,6 +1,9 @@
 """A run's plan: its systems and cases, with every mistake in them found before any call."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from evalgate.checks import Checker, Subject
 from evalgate.checks.base import variable
@@ -59,6 +62,14 @@ class Plan:
 
     def always_runs(self, case: Case) -> bool:
         return any(tag == PROTECTED or tag in self.workflow.always_run for tag in case.tags)
+
+    def answer_files(self) -> Iterator[Path]:
+        """Yield the files that say what is expected, so that they can be kept from the model."""
+        places = {re.sub(r":[0-9]+$", "", case.place) for case in self.all_cases} - {"", AD_HOC}
+        files = {self.loaded.path, *map(Path, places)}
+        yield from files
+        for folder in {file.parent for file in files}:
+            yield from folder.glob("*.expected.*")
 
     def require_checks(self) -> None:
         """Refuse cases that nothing would check, or that lack what a check needs."""

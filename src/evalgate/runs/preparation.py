@@ -30,7 +30,8 @@ def open_services(
         note=observer.note,
     )
     pace(caller, plan.systems, plan.calls_per_minute)
-    return Services(caller, observer, project.config, project.root, batched=options.batch)
+    answers = plan.answer_files()
+    return Services(caller, observer, project.config, project.root, answers, batched=options.batch)
 
 
 def pace(caller: Caller, systems: Iterable[System], calls_per_minute: Mapping[str, float]) -> None:

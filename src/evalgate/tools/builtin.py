@@ -1,5 +1,6 @@
 """The names of the built-in tools, and what each needs from `evalgate.yaml`."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,9 @@ _GRANTS = {"file_write": "write", "str_replace": "write", "shell": "shell", "git
 _COMMANDS = {"test_runner": ("test_command", "pytest -q"), "lint": ("lint_command", "ruff check")}
 
 
-def builtin_tools(name: str, root: Path, settings: ToolSettings, place: str) -> list[Tool]:
+def builtin_tools(
+    name: str, root: Path, settings: ToolSettings, place: str, answers: Collection[str]
+) -> list[Tool]:
     """Return the tools that a name stands for, or say what it lacks."""
     if name not in NAMES:
         forms = "Other tools are named mcp:SERVER:TOOL or python:MODULE:FUNCTION."
@@ -41,12 +44,12 @@ def builtin_tools(name: str, root: Path, settings: ToolSettings, place: str) -> 
         raise UsageError(problem, settings.place)
     if name in COMMAND_TOOLS:
         fill_environment(settings.env, settings.place)
-    return [_tool(member, root, settings) for member in members]
+    return [_tool(member, root, settings, answers) for member in members]
 
 
-def _tool(name: str, root: Path, settings: ToolSettings) -> Tool:
+def _tool(name: str, root: Path, settings: ToolSettings, answers: Collection[str]) -> Tool:
     def method(workspace: Path | None) -> Any:
-        folder = Folder(root, settings, workspace)
+        folder = Folder(root, settings, workspace, answers)
         if name in COMMAND_TOOLS:
             return getattr(CommandTools(folder, settings), name)
         return getattr(FileTools(folder), "read_file" if name == "file_read" else name)

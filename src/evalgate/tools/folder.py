@@ -1,7 +1,7 @@
 """The folder that file tools are confined to, and what they may not see or change in it."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -18,12 +18,19 @@ SECRETS = (
 HARMLESS = (".env.example", ".env.sample", ".env.template")
 CONFIGURATION = ("evalgate.y*ml", "eddgate.config.y*ml")
 # These hold expected answers and thresholds: a model that saw or changed them could cheat.
-EVALUATION = ("workflows", "templates/workflows", "snapshots", "traces", "gate-rules", ".evalgate")
+EVALUATION = (
+    *("workflows", "templates/workflows", "snapshots", "traces", "gate-rules", ".evalgate"),
+    *("outputs/optimization_report.json", "outputs/optimization_report.md"),
+)
 _NOT_WALKED = {"node_modules", "__pycache__", ".venv", "venv"}
 
 
 class Folder:
-    def __init__(self, root: Path, settings: ToolSettings, workspace: Path | None) -> None:
+    def __init__(
+        self, root: Path, settings: ToolSettings, workspace: Path | None, answers: Collection[str]
+    ) -> None:
+        """`answers` holds the case-folded real paths of the files that define the run's cases."""
+        self._answers = answers
         self.path = (workspace or root / settings.folder).resolve()
         self.is_workspace = workspace is not None
         self._settings = settings
@@ -86,6 +93,7 @@ class Folder:
             or _matches(name if path.name not in HARMLESS else str(Path(name).parent), SECRETS)
             or self._holds_grants(path)
             or any(_is_within(path, folder) for folder in self._evaluation)
+            or str(path).casefold() in self._answers
         )
 
 

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -28,8 +29,10 @@ _LONGEST_NAME = 64  # providers take only short names of letters, digits, _ and 
 class Toolbox:
     """The tools of one run. Each MCP server is connected once, when it is first needed."""
 
-    def __init__(self, config: Config, root: Path) -> None:
+    def __init__(self, config: Config, root: Path, answers: Iterable[Path] = ()) -> None:
+        """File tools do not see `answers`."""
         self.config = config
+        self._answers = {str(path.resolve()).casefold() for path in answers}
         self._root = root
         self._connections: dict[str, Connection] = {}
         self._by_step: dict[tuple[str | None, tuple[str, ...]], dict[str, Tool]] = {}
@@ -105,7 +108,7 @@ class Toolbox:
         if name.startswith("python:"):
             seconds = self.config.tools.timeout
             return [python_tool(name.removeprefix("python:"), self._root, seconds, place)]
-        return builtin_tools(name, self._root, self.config.tools, place)
+        return builtin_tools(name, self._root, self.config.tools, place, self._answers)
 
     async def _tools(self, step: Step) -> dict[str, Tool]:
         key = (step.role, step.tools)

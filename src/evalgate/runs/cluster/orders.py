@@ -73,6 +73,7 @@ class Briefing:
     release: str
     root: str
     files: dict[str, str]  # digests, by path from the root
+    answers: list[str]  # files that tools must not see, by path from the root
     recipes: dict[int, Recipe]
     judges: set[str | None]
     concurrency: int | None
@@ -86,10 +87,12 @@ class Briefing:
     ) -> "Briefing":
         root = plan.project.root
         inside = (path for path in _deciding_files(plan) if path.is_relative_to(root))
+        answers = (path.resolve() for path in plan.answer_files())
         return cls(
             version("evalgate-toolkit"),
             str(root),
             {path.relative_to(root).as_posix(): _digest(path) for path in inside},
+            [os.path.relpath(path, root) for path in answers],
             dict(enumerate(map(Recipe.of, plan.systems))),
             judges_of(plan),
             plan.options.concurrency,

@@ -75,7 +75,8 @@ class Shift(Observer):
             note=self.note,
         )
         pace(caller, systems.values(), briefing.calls_per_minute)
-        async with Services(caller, self, project.config, project.root) as services:
+        answers = [project.root / name for name in briefing.answers]
+        async with Services(caller, self, project.config, project.root, answers) as services:
             self._services = services
             await services.prepare(systems.values())
             for name in briefing.judges:
