@@ -22,6 +22,10 @@ BLOCK_BYTES = 64 * 1024  # small enough to stay in the processor's cache
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
+class NewerFormatError(msgspec.ValidationError):
+    """A sound line that a later release wrote. No one should be told to repair it."""
+
+
 def no_note(text: str) -> None:
     """Drop a note that nobody is listening for."""
 
@@ -129,6 +133,8 @@ def readable(block: bytes, decoder: "msgspec.json.Decoder[T]") -> list[T]:
 
 
 def unreadable(error: Exception, noun: str, place: str) -> UsageError:
+    if isinstance(error, NewerFormatError):
+        return UsageError(f"{error}. Upgrade evalgate.", place)
     if isinstance(error, msgspec.ValidationError):
         problem = f"this is JSON, but not {noun}: {error}."
     elif isinstance(error, RecursionError):

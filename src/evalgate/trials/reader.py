@@ -12,7 +12,7 @@ import msgspec
 
 from evalgate.errors import UsageError
 from evalgate.files.text import MEGABYTE, shown
-from evalgate.trials.lines import UNREADABLE, Lines, Note, no_note
+from evalgate.trials.lines import UNREADABLE, Lines, NewerFormatError, Note, no_note
 from evalgate.trials.record import FORMAT, Trial
 from evalgate.values import to_json
 
@@ -138,5 +138,5 @@ def _decode_known_format(line: bytes) -> Trial:
     except msgspec.ValidationError:
         if (found := _marks(line).format) <= FORMAT:
             raise
-    advice = " (upgrade evalgate for newer formats)" if found > FORMAT else ""
-    raise msgspec.ValidationError(f"it has format {found}, and {FORMAT} is read here{advice}")
+    refusal = NewerFormatError if found > FORMAT else msgspec.ValidationError
+    raise refusal(f"it has format {found}, and {FORMAT} is read here")
