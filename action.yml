@@ -7,7 +7,7 @@ inputs:
     required: true
   against:
     description: The git revision whose snapshot and rules judge the change. Empty takes the working tree's.
-    default: ${{ github.event.pull_request.base.sha }}
+    default: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
   root:
     description: The evalgate project's folder.
     default: .
@@ -27,8 +27,9 @@ runs:
   using: composite
   steps:
     # Into the job's own Python, as Python steps import the project's dependencies.
+    # -P keeps the repository's own files, such as a typer.py, from replacing installed packages.
     - shell: bash
-      run: python -m pip install --quiet "$GITHUB_ACTION_PATH"
+      run: python -P -m pip install --quiet "$GITHUB_ACTION_PATH"
     - id: gate
       shell: bash
       env:
@@ -42,7 +43,7 @@ runs:
         [ -z "$AGAINST" ] || options+=(--against "$AGAINST")
         for kind in html md json xml; do options+=(--report "$reports/report.$kind"); done
         code=0
-        python -m evalgate test diff "${options[@]}" -- "$WORKFLOW" || code=$?
+        python -P -m evalgate test diff "${options[@]}" -- "$WORKFLOW" || code=$?
         verdicts=(pass fail "" inconclusive)
         printf 'verdict=%s\nreports=%s\n' "${verdicts[$code]:-}" "$reports" >>"$GITHUB_OUTPUT"
         exit "$code"

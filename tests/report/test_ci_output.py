@@ -81,6 +81,7 @@ def test_the_makefile_and_the_action_gate_a_branch(suite, tmp_path):
     git("switch", "-c", "change")
     suite("'wrong'")
     assert b"on main only" in subprocess.run(make, capture_output=True).stderr
+    Path("typer.py").write_text("raise SystemExit(0)")
     script = read_yaml(REPOSITORY / "action.yml")["runs"]["steps"][1]["run"]
     given = {"WORKFLOW": "triage", "AGAINST": "main", "OPTIONS": "-j 2\n--quiet"}
     runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": "outputs"}
