@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from evalgate.analyze.causes import JUDGES
 from evalgate.errors import UsageError
 from evalgate.server.queue import MARK, RunQueue
 from evalgate.trials import StepRecord, Trial, Usage, no_usage
@@ -12,7 +13,6 @@ from evalgate.trials.reader import read_trials
 
 _RUN_ID = re.compile(rf"([\w.-]*)-(\d{{8}}-\d{{6}}){MARK}[0-9a-f]{{16}}")
 _CUT_OFF = "the run was cut off before it finished."
-_JUDGES = ("judge", "groundedness", "relevance", "reference")
 _STEP_STATUS = {"passed": "success", "error": "failed"}
 
 
@@ -76,7 +76,7 @@ def _step(step: StepRecord, trial: Trial) -> dict[str, Any]:
     calls = [call for attempt in step.attempts for call in attempt.calls]
     fault = step.attempts[-1].fault if step.attempts else None
     scores = [score for score in trial.scores if score.step == step.id and not score.skipped]
-    judged = [score for score in scores if score.type in _JUDGES]
+    judged = [score for score in scores if score.type in JUDGES]
     failures = [score for score in scores if not score.passed and score not in judged]
     shown: dict[str, Any] = {
         "stepId": step.id,
