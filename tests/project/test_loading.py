@@ -123,3 +123,11 @@ def test_a_project_below_the_repository_root(cli, write):
     write("my évals/agent.py", "def answer(text): return 'y'")
     write("my évals/workflows/w.yaml", CHECKED + "steps: [{id: a, python: 'agent:answer'}]")
     assert cli("run", "w", "--root", "my évals", "--json").json["traces"][0].startswith("my évals/")
+
+
+def test_other_folders_of_workflows_and_prompts(cli, write, provider):
+    write("flows/w.yaml", "steps: [{id: a, role: helper}]")
+    write("prompts/helper.md", "The usual one.")
+    write("drafts/helper.md", "The draft.")
+    cli("run", "w", "-i", "hi", "-w", "flows", "--prompts", "drafts")
+    assert provider.requests[0].system == "The draft."

@@ -1,7 +1,6 @@
 """Files that earlier releases wrote must open. Never edit a sample: add one for each new format.
 
-The real commands wrote the samples against the loopback provider. In the optimization report,
-the prompt's path was then made relative.
+The real commands wrote the samples against the loopback provider.
 """
 
 import errno

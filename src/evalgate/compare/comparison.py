@@ -78,7 +78,7 @@ def compare(old: Tally, new: Tally, settings: Settings | None = None) -> Compari
     result.blind_spots += _moved_goalposts(whole) if settings.strict else ()
     if any(new.cases[row].trials for row in pairing.new_rows):
         result.assessed = assessed = assess_pairs(pairing, settings)
-        result.changes = _with_plain_pass_rates(assessed)
+        result.changes = _reported_changes(assessed)
         if settings.rescored and not assessed.old.known.total.any():
             result.blind_spots.append(
                 "Under the edited checks, nothing in the snapshot passes, so no drop could show. "
@@ -132,13 +132,17 @@ def _moved_goalposts(pairing: Pairing) -> Iterator[str]:
         yield f"Tracked checks were edited or removed: {listed(dropped)}. {_REFRESH}"
 
 
-def _with_plain_pass_rates(assessed: Assessed) -> dict[str, stats.Change]:
+def _reported_changes(assessed: Assessed) -> dict[str, stats.Change]:
     """Show the rates that snapshots and rules show. The change stays the unbiased estimate."""
     changes = assessed.changes(assessed.worst)
     if change := changes.get(PASS_RATE):
         old, new = assessed.old.filled(1.0), assessed.new.filled(0.0)
         before, after = (float(side.means[new.count > 0].mean()) for side in (old, new))
         changes[PASS_RATE] = replace(change, old=before, new=after)
+    kindest = dict(zip(assessed.names, assessed.best.changes, strict=True))
+    for name, change in changes.items():
+        if (other := kindest[name]) and other.decision != change.decision:  # it hangs on errors
+            changes[name] = replace(change, decision="inconclusive")
     return changes
 
 

@@ -105,7 +105,9 @@ class Spans:
         """A trial holds each call's length but not its start, so calls are laid end to end."""
         for call in calls:
             attributes: Attributes = {
-                "gen_ai.provider.name": call.backend,
+                "gen_ai.provider.name": "anthropic"
+                if call.backend == "claude-cli"
+                else call.backend,
                 "gen_ai.request.model": call.model,
                 "gen_ai.response.finish_reasons": [call.reply.stop_reason] if call.reply else None,
                 "evalgate.purpose": call.purpose,

@@ -146,7 +146,10 @@ def _add_gate(
 def _growth_notes(decision: Decision) -> Iterator[str]:
     for name, grown in decision.comparison.growth.items():
         if grown.exceeded and grown.old:
-            yield f"The candidate takes {grown.new / grown.old:.1f} times the {name} for a trial."
+            yield (
+                f"The candidate takes {grown.new / grown.old:.1f} times the {name} for a trial. "
+                "`test diff` limits that: if you apply it, take a new snapshot with --accept."
+            )
 
 
 def _causes(trials: Sequence[Trial]) -> dict[str, list[str]]:

@@ -3,6 +3,7 @@
 import codecs
 import difflib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
@@ -10,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from evalgate.errors import UsageError
-from evalgate.files.text import read_text, shown, write_text
+from evalgate.files.text import read_text, replacing, shown
 from evalgate.improve.fixed import damage
 from evalgate.report.model import Report
 
@@ -72,8 +73,11 @@ def objection(edit: Edit, text: str) -> str:
 def apply_edits(chosen: Sequence[tuple[Edit, str]]) -> None:
     """Write each text to its edit's file. If any cannot be written, none is."""
     files = [_checked(edit, text) for edit, text in chosen]
-    for path, text in files:
-        write_text(path, text)
+    with ExitStack() as swaps:  # every draft is on disk before the first takes its place
+        for path, text in files:
+            draft = swaps.enter_context(replacing(path))
+            draft.write(text.encode(errors="replace"))
+            draft.flush()
 
 
 def _checked(edit: Edit, text: str) -> tuple[Path, str]:

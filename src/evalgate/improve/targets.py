@@ -84,5 +84,5 @@ def edit_of(
     """A built-in prompt is never changed: the project gets a copy, which hides it."""
     if path and project.is_builtin(path):
         own = (project.prompts_dir or project.root / "prompts") / path.name
-        return Edit(role, before, after, str(own), validated, is_new_file=True)
-    return Edit(role, before, after, str(path) if path else None, validated)
+        return Edit(role, before, after, shown(own), validated, is_new_file=True)
+    return Edit(role, before, after, shown(path) if path else None, validated)
