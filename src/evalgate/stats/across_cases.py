@@ -162,7 +162,7 @@ def _size_needed(change: float, variance: float, alternative: Alternative) -> in
 
 def _sign_flip_tail(differences: Floats) -> float:
     """The chance of a sum this high or higher if each difference's sign were a coin toss."""
-    from scipy.stats import binom
+    from scipy.special import gammaln  # scipy.stats would take a second to import
 
     if not len(differences):
         return 1.0
@@ -175,8 +175,9 @@ def _sign_flip_tail(differences: Floats) -> float:
         for size, count in zip(sizes, counts, strict=True):
             ups = np.arange(count + 1)
             sums = np.add.outer(sums, size * (2 * ups - count)).ravel()
-            chances = np.outer(chances, binom.pmf(ups, count, 0.5)).ravel()
-        return float(chances[sums >= observed].sum())
+            ways = gammaln(count + 1) - gammaln(ups + 1) - gammaln(count - ups + 1)
+            chances = np.outer(chances, np.exp(ways - count * math.log(2))).ravel()
+        return min(1.0, float(chances[sums >= observed].sum()))
     if len(scaled) >= NORMAL_FROM_CASES:
         return NormalDist().cdf(-observed / math.sqrt((scaled**2).sum()))
     rng = np.random.default_rng(0)
