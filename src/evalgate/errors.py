@@ -23,6 +23,13 @@ class InconclusiveError(EvalgateError):
     exit_code = 3
 
 
+def missing_extra(purpose: str, extra: str) -> UsageError:
+    return UsageError(
+        f"{purpose} needs the {extra} extra. Add it with pip install 'PATH[{extra}]' for a "
+        f"checkout, or pip install 'evalgate-toolkit[{extra}] @ git+URL'."
+    )
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest choice, or else lists the choices."""
     known = sorted(choices)

@@ -223,3 +223,13 @@ def test_effort_and_thinking_reach_the_provider(cli, write, provider):
     cli("run", "w", "-i", "go", "-e", "low", "--thinking", "adaptive")
     body = provider.requests[0].body
     assert (body["output_config"]["effort"], body["thinking"]) == ("low", {"type": "adaptive"})
+
+
+def test_analyze_shows_what_a_tool_gave_in_a_failed_case(cli, write, provider):
+    write("tools.py", "def find() -> str:\n    'Find it.'\n    return 'unknown'")
+    steps = "steps: [{id: a, tools: ['python:tools:find']}]"
+    write("w.yaml", steps + "\ncases: [{input: x, expected: here}]\nchecks: [{type: equals}]")
+    provider.reply = replies(Answer(tool_calls=[("find", {})]), "lost")
+    cli("run", "w")
+    said = cli("analyze").text
+    assert ("find gave unknown" in said, "next: evalgate advanced improve" in said) == (True, False)

@@ -296,3 +296,10 @@ def test_a_secret_that_a_reason_cuts_short_is_still_masked(cli, capitals, provid
     provider.reply = lambda _: "x" * padding + API_KEY + " and more"
     result = cli("run", "capitals")
     assert API_KEY[:12] not in result.text + next(Path("traces").glob("*.jsonl")).read_text()
+
+
+def test_analyze_counts_a_reused_reply_once(cli, capitals, provider):
+    provider.reply = lambda _: "Paris"
+    for _ in range(2):
+        cli("run", "capitals", "--reuse", "traces")
+    assert "1 of 2 trials failed" in cli("analyze").text

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from evalgate.errors import EvalgateError, UsageError
+from evalgate.errors import EvalgateError, UsageError, missing_extra
 from evalgate.redaction import redact
 from evalgate.spec.exporters import Exporter
 from evalgate.trials import Trial
@@ -65,11 +65,7 @@ def _connect(exporter: Exporter) -> "Service":
     except ModuleNotFoundError as error:
         if not str(error.name).startswith("opentelemetry"):
             raise
-        raise UsageError(
-            "exporting needs the otel extra. Install evalgate-toolkit again with it: "
-            "pip install 'PATH[otel]' for a checkout, or "
-            "pip install 'evalgate-toolkit[otel] @ git+URL'."
-        ) from None
+        raise missing_extra("exporting", "otel") from None
     return Langfuse(exporter) if exporter.type == "langfuse" else Collector(exporter)
 
 

@@ -148,7 +148,7 @@ def _growth_notes(decision: Decision) -> Iterator[str]:
         if grown.exceeded and grown.old:
             yield (
                 f"The candidate takes {grown.new / grown.old:.1f} times the {name} for a trial. "
-                "`test diff` limits that: if you apply it, take a new snapshot with --accept."
+                "`test diff` limits that: allow it with a rule on tokens, with `compare: ratio`."
             )
 
 

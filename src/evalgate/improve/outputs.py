@@ -11,6 +11,7 @@ from evalgate.errors import UsageError
 from evalgate.files.text import shown, write_text
 from evalgate.improve.edits import Edit, apply_edits
 from evalgate.improve.results import case_section
+from evalgate.regression.sections import command_for
 from evalgate.report.files import write_reports
 from evalgate.report.model import Report, Section
 from evalgate.report.wording import dollars, duration
@@ -43,6 +44,9 @@ def publish(report: Report, folder: Path, *, apply: bool) -> None:
 def write_edits(report: Report, edits: Sequence[Edit]) -> None:
     apply_edits([(edit, edit.after) for edit in edits])
     report.data["applied"] = True
+    if report.workflow and all(edit.validated for edit in edits):
+        report.notes.append("It beat the prompt in use, which may be worse than your snapshot's.")
+        report.next = command_for("test diff", report.workflow)
     report.notes += [f"Wrote {shown(Path(edit.path))}" for edit in edits if edit.path]
 
 

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 from evalgate.improve.allowance import Shares
 from evalgate.improve.arena import Arena, SearchOverError
@@ -111,6 +112,8 @@ class Search:
     async def _try_rewrites(self) -> None:
         if self.is_done or not self._settings.max_proposals:
             return
+        if not find_spec("gepa"):
+            raise SearchOverError("rewrites need gepa, which needs a Python below 3.15")
         from evalgate.improve.reflection import Reflection
 
         leader = self.race.leader

@@ -1,6 +1,7 @@
 """The `analyze` verb: what failed, how often, and what to do about it."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import Any
 
@@ -26,7 +27,7 @@ def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
     analysis = Analysis()
     cases: list[dict[str, Any]] = []
     causes: Counter[str] = Counter()
-    for trial in reading:
+    for trial in _distinct(reading):
         if failure := analysis.add(trial, reading.current):
             causes[failure.cause] += 1
             if len(cases) < _CASES_LISTED:
@@ -53,7 +54,7 @@ def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
         next_command = command(project, "analyze", *reading.arguments, "--generate-rules")
     elif clusters and CAUSES[clusters[0].cause].in_prompt:
         file = workflow_file(clusters[0].workflow)
-        if file and not clusters[0].examples[0].trial.case.ad_hoc:  # it needs cases
+        if file and clusters[0].role and not clusters[0].examples[0].trial.case.ad_hoc:
             words = "advanced", "improve", workflow_argument(project, file)
             next_command = command(project, *words)
     return Report(
@@ -134,6 +135,18 @@ def _details(number: int, cluster: Cluster, analysis: Analysis, again: str) -> l
     return [Section(title, rows=rows, text=again and folded(again), syntax="verbatim")]
 
 
+def _distinct(trials: Iterable[Trial]) -> Iterator[Trial]:
+    """Leave out a trial whose replies were reused from one that is already counted."""
+    seen: set[int] = set()
+    for trial in trials:
+        if trial.run.kind != "imported" and (first := next(trial.all_calls(), None)) and first.key:
+            mark = hash((first.id, trial.system.digest, trial.case.digest, trial.status))
+            if mark in seen:
+                continue
+            seen.add(mark)
+        yield trial
+
+
 def _example_rows(examples: list[Example]) -> list[list[str]]:
     """What all the reasons expected is said once, which leaves room for what each case got."""
     parts = [failure.reason.partition(", got ") for _, failure, _ in examples]
@@ -142,6 +155,8 @@ def _example_rows(examples: list[Example]) -> list[list[str]]:
     for (trial, failure, _), (_, _, got) in zip(examples, parts, strict=True):
         case = f"{shorten(trial.case.id, 24)}: {shorten(trial.case.input, 70)}"
         rows.append(["case", shorten(case, 70)])
+        calls = [c for step in trial.steps for one in step.attempts[-1:] for c in one.tool_calls]
+        rows += [["tool", shorten(f"{c.name} gave {c.result}", 70)] for c in calls[-2:] if c.result]
         rows.append(["", f"got {shorten(got, 66)}" if shared else shorten(failure.reason, 200)])
     return rows
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evalgate.errors import UsageError
+from evalgate.errors import UsageError, missing_extra
 from evalgate.values import digest, shorten
 
 
@@ -14,9 +14,7 @@ class Embedder:
         try:
             from model2vec import StaticModel
         except ImportError:
-            fix = "Install evalgate again with it: pip install 'PATH_TO_ITS_CHECKOUT[embeddings]'"
-            other = "or pip install 'evalgate-toolkit[embeddings] @ git+ITS_GIT_URL'"
-            raise UsageError(f"this needs the embeddings extra. {fix}, {other}.") from None
+            raise missing_extra("this index", "embeddings") from None
         self.name = name
         location = root / name if (root / name).is_dir() else name
         try:

@@ -28,6 +28,7 @@ from evalgate.runs.dry_run import dry_run_report
 from evalgate.runs.options import RunOptions
 from evalgate.runs.plan import Plan, check_cases, make_plan
 from evalgate.spec import PROTECTED, Case
+from evalgate.stats.plan import CAP_CALLS_A_CASE, CAP_CALLS_AT_LEAST
 from evalgate.values import digest
 
 GROWTH_REPEATS = (2, 4, 8)  # for cases whose tokens or cost grew, while that could be noise
@@ -178,5 +179,9 @@ def _dry_run(plan: Plan) -> Report:
     fewer = " With --sample auto, a diff usually stops well before that." * (
         plan.options.sample == "auto"
     )
-    report.notes.append(f"Cases with mixed results are run again while the verdict is open.{fewer}")
+    report.notes.append(
+        "That is the first round. Cases that look broken or give mixed results run again: as a "
+        f"rule, up to {CAP_CALLS_A_CASE} trials a case in all, or {CAP_CALLS_AT_LEAST} for a small "
+        f"suite. --max-budget-usd is a hard cap.{fewer}"
+    )
     return report

@@ -49,7 +49,7 @@ def diff_report(
         Section(rows=list(_case_rows(cases, counts, verdict))),
         Section(rows=list(_metric_rows(comparison))),
         *rule_sections(results),
-        *(Section(text=reason) for reason in reasons if not reason.startswith("The pass rate")),
+        *(Section(text=reason) for reason in reasons if not _is_in_headline(reason, comparison)),
     ]
     if verdict == "pass":
         report.sections.append(Section(text=_unseen(comparison)))
@@ -81,6 +81,11 @@ def diff_report(
         "cases": cases[:MAX_LISTED],
     }
     return report
+
+
+def _is_in_headline(reason: str, comparison: Comparison) -> bool:
+    """The gate's test is one-sided, so an interval that touches zero does not explain a failure."""
+    return reason.startswith("The pass rate") and comparison.changes[PASS_RATE].high < -0.0005
 
 
 def headline(comparison: Comparison) -> str:

@@ -66,8 +66,10 @@ def save_snapshot(
     size = f"{counted(found['cases'], 'case')}, pass rate {percent(found['pass_rate'])}"
     mixed = sum(1 for case in tally.cases if case.passed and case.failed)
     never = sum(1 for case in tally.cases if not case.passed)
-    if mixed or never:
+    if mixed:
         notes.append(f"{counted(mixed, 'case')} gave mixed results; {never:,} never passed.")
+    elif never:
+        notes.append(f"{counted(never, 'case')} never passed.")
     return Report(
         "snapshot",
         f"{title}: saved {shown(path)}, {size}",

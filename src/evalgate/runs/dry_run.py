@@ -59,8 +59,8 @@ def dry_run_report(plan: Plan, repeats: float = 1) -> Report:
         ],
         notes=[
             *plan.notes,
-            f"Nothing was called. The estimate takes {REPLY_TOKENS} tokens for a reply, and leaves "
-            "out repairs, tool turns, reuse and what your own code spends.",
+            f"Nothing was called. The estimate takes up to {REPLY_TOKENS} tokens a reply, and "
+            "leaves out repairs, tool turns, reuse and what your own code spends.",
         ],
         data={
             "cases": len(plan.cases),

@@ -82,7 +82,11 @@ class Plan:
                 problem = (
                     f'case "{case.id}" has no `expected`, which the check "{needy[0].name}" needs.'
                 )
-                raise UsageError(f"{problem} Fill it in, or name its column.", place)
+                other = ", ".join(case.other_variables)
+                naming = (
+                    f", or name its column ({other}) as in `cases: {{path: FILE, expected: NAME}}`"
+                )
+                raise UsageError(f"{problem} Fill it in{naming if other else ''}.", place)
             if not any(checker.check.required for checker in checks.everything):
                 fix = "Add `checks: [{type: equals}]` to the workflow, or measure with --no-gate."
                 where = self.workflow.place if case is self.cases[0] else place

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequen
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from evalgate.errors import UsageError
+from evalgate.errors import UsageError, missing_extra
 from evalgate.models import Replies, RunStopped
 from evalgate.models.budget import Budget
 from evalgate.runner.services import Services
@@ -125,11 +125,7 @@ async def _connect(address: str, exits: AsyncExitStack) -> tuple[Any, list[str]]
     try:
         import distributed
     except ImportError:
-        raise UsageError(
-            "--cluster needs the cluster extra. Install evalgate-toolkit again with it: "
-            "pip install 'PATH[cluster]' for a checkout, or "
-            "pip install 'evalgate-toolkit[cluster] @ git+URL'."
-        ) from None
+        raise missing_extra("--cluster", "cluster") from None
     dask: Any = distributed
     try:
         client = await exits.enter_async_context(
