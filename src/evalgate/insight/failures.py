@@ -13,6 +13,7 @@ from evalgate.insight.figures import percent, table
 from evalgate.insight.scope import Reading, Scope
 from evalgate.project.folder import Project
 from evalgate.report.model import Report, Section
+from evalgate.trials import Trial
 from evalgate.values import counted, shorten
 
 _LISTED = 12
