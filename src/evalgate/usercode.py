@@ -9,11 +9,14 @@ import inspect
 import queue
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from evalgate.errors import UsageError, suggest
 
@@ -157,7 +160,28 @@ class _Threads:
             self._idle.append(None)
 
 
+class _Mailbox:
+    """Results on their way back to one loop. Waking it once for many saves most thread switches."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[Callable[[], None]] = deque()
+        self._is_called = False
+
+    def post(self, loop: asyncio.AbstractEventLoop, delivery: Callable[[], None]) -> None:
+        self._waiting.append(delivery)
+        if not self._is_called:
+            self._is_called = True
+            with contextlib.suppress(RuntimeError):  # the loop closed while the work hung
+                loop.call_soon_threadsafe(self._deliver)
+
+    def _deliver(self) -> None:
+        self._is_called = False
+        while self._waiting:
+            self._waiting.popleft()()
+
+
 _threads = _Threads()
+_mailboxes: WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox] = WeakKeyDictionary()
 
 
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -166,6 +190,8 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
         return await function(*arguments)
     loop, context = asyncio.get_running_loop(), copy_context()
     outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+
+    mailbox = _mailboxes.get(loop) or _mailboxes.setdefault(loop, _Mailbox())
 
     def settle(value: Any, error: BaseException | None) -> None:
         if not outcome.done():
@@ -177,10 +203,9 @@ async def call(function: Callable[..., Any], *arguments: Any) -> Any:
             value = context.run(function, *arguments)
         except BaseException as error:
             failure = error
-        with contextlib.suppress(RuntimeError):  # the loop closed while this hung
-            loop.call_soon_threadsafe(settle, value, failure)
+        mailbox.post(loop, partial(settle, value, failure))
 
-    # Handed over with the others of this turn of the loop, which saves most thread switches.
+    # Handed over with the others of this turn of the loop, so that one thread can take them all.
     loop.call_soon(_threads.submit, work)
     value, failure = await outcome
     if failure is not None:
