@@ -22,10 +22,10 @@ def stdout() -> TextIO:
 
 def divert_prints() -> None:
     """From here on only `stdout()` and `emit` reach stdout: a timed-out step may print late."""
-    real = sys.stdout
+    real: TextIO = sys.stdout
     if isinstance(real, _Diverted):
         return
-    if real is sys.__stdout__:  # child processes and C code write to the descriptor
+    if real is sys.__stdout__ and real:  # child processes and C code write to the descriptor
         real.flush()
         real = os.fdopen(os.dup(1), "w", encoding=real.encoding, errors="replace")
         os.dup2(2, 1)

@@ -111,7 +111,9 @@ def _rule_check(rule: _Rule, step: Located) -> Located:
     if rule.type == "length":  # it measures the whole output, whatever `field` says
         options.pop("field", None)
     if rule.type == "schema":  # its keys are the user's field names, which must stay as typed
-        bounds = {key: options.pop(key) for key in ("minItems", "maxItems") if key in options}
+        bounds: dict[str, Any] = {
+            key: options.pop(key) for key in ("minItems", "maxItems") if key in options
+        }
         types = {k: v for k, v in options.items() if k not in ("minLength", "maxLength")}
         options = {"fields": types, **bounds}
     return _placed({"type": rule.type, **options, "message": rule.message}, rule, step)

@@ -20,7 +20,8 @@ class Usage(Record):
 
     @property
     def tokens(self) -> int | None:
-        return _known_sum(self.input_tokens, self.output_tokens)
+        total: int | None = _known_sum(self.input_tokens, self.output_tokens)
+        return total
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
