@@ -5,6 +5,8 @@ import os
 import re
 
 MASK = "[redacted]"
+# In the name of a header or a variable that a user passes on, any of these suggests a secret.
+SECRET_WORD = re.compile(r"key|token|secret|passw|credential|auth|cookie", re.IGNORECASE)
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
 # Shorter values are placeholders such as "dummy"; masking those would damage ordinary text.
 _SHORTEST_SECRET = 8

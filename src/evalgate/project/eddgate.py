@@ -6,6 +6,7 @@ from pydantic import Field
 
 from evalgate.errors import UsageError
 from evalgate.files.located import Located
+from evalgate.redaction import SECRET_WORD
 from evalgate.spec import Spec, parse
 from evalgate.spec.base import Names, snake_case
 from evalgate.spec.check import OnFail
@@ -146,6 +147,14 @@ def _model(name: Any) -> Any:
     return name
 
 
+def _without_secrets(variables: dict[str, Any]) -> dict[str, Any]:
+    """A value that may be a secret is left to the environment, so that no file gets a copy."""
+    return {
+        name: None if SECRET_WORD.search(name) or "@" in str(value) else value
+        for name, value in variables.items()
+    }
+
+
 def translate_config(data: Any) -> dict[str, Any]:
     try:
         return _config(data)
@@ -175,7 +184,7 @@ def _config(data: Any) -> dict[str, Any]:
         server["name"]: {
             **{key: server.get(key) for key in ("command", "url", "allowedRoles")},
             **({"transport": "sse"} if server.get("transport") == "sse" else {}),
-            "env": server.get("env"),
+            "env": _without_secrets(server.get("env") or {}),
         }
         for server in (data.get("mcp") or {}).get("servers") or ()
     }

@@ -5,11 +5,10 @@ import re
 from collections.abc import Mapping
 
 from evalgate.errors import UsageError
-from evalgate.redaction import register_secret
+from evalgate.redaction import SECRET_WORD, register_secret
 from evalgate.spec.tools import McpServer
 
 REFERENCE = re.compile(r"\$\{(\w+)\}")
-SECRET_WORD = re.compile(r"key|token|secret|passw|credential|auth|cookie", re.IGNORECASE)
 
 
 def fill(text: str, place: str, *, secret: bool = False) -> str:
