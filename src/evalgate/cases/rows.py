@@ -17,6 +17,7 @@ from evalgate.spec import Case, CasesFile, Recorded, parse
 from evalgate.spec.case import unchecked_case
 from evalgate.values import as_value, shorten
 
+_NO_VARIABLES: dict[str, Any] = {}  # one for all such cases; users' code is given copies
 _PLAIN = frozenset(("id", "input", "expected", "tags", "split", "output", "variables", "place"))
 _TAG_SEPARATOR = re.compile(r"[,;|\n]")
 
@@ -97,6 +98,7 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
     fields["variables"] = {name: cells[index] for name, index in layout.variables}
     if given is None and not layout.assertions and _PLAIN.issuperset(fields):
         fields["recorded"] = fields.pop("output", None)
+        fields["variables"] = fields["variables"] or _NO_VARIABLES
         return unchecked_case(fields)
     if not isinstance(given, Mapping | None):
         raise UsageError('"variables" must be a mapping of names to values.', place)

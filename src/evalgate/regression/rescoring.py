@@ -96,7 +96,7 @@ class _Rescorer:
             output,
             input=case.input,
             expected=case.expected,
-            variables=case.variables,
+            variables=dict(case.variables),
             case_id=case.id,
             tags=case.tags,
         )

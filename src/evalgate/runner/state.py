@@ -112,7 +112,7 @@ class TrialState:
             output=output,
             input=self.input,
             expected=self.expected,
-            variables=case.variables,
+            variables=dict(case.variables),
             case_id=case.id,
             tags=case.tags,
             tool_calls=[call for attempt in attempts for call in attempt.tool_calls],
