@@ -155,7 +155,9 @@ class _Metric:
             chosen=chosen,
             unlisted=0 if chosen.all() else round(question.unlisted * share),
         )
-        return cls(cases, old[cases], new[cases], question)
+        if not cases.all():  # at 100,000 cases, a needless copy is 5 MB
+            old, new = old[cases], new[cases]
+        return cls(cases, old, new, question)
 
     def read(self) -> Reading:
         return read_change(self.old, self.new, self.question)

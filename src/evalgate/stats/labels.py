@@ -38,8 +38,8 @@ def label_cases(old: Samples, new: Samples) -> list[Label]:
         large, noisy = large & ~unconfirmed, noisy | unconfirmed
     flaky = both & noisy & ((old + new).variances >= NOTABLE_SPREAD**2)
     kinds = [large & (change < 0), large, flaky]
-    labels: list[Label] = np.select(kinds, ["broke", "fixed", "flaky"], "unchanged").tolist()
-    return labels
+    names: tuple[Label, ...] = "broke", "fixed", "flaky", "unchanged"
+    return [names[kind] for kind in np.select(kinds, [0, 1, 2], 3).tolist()]
 
 
 def check_protected(old: Samples, new: Samples, protected: Mask) -> tuple[Mask, Mask]:
