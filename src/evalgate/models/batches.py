@@ -160,7 +160,9 @@ class Batches:
     async def _call(self, attempt: Callable[[], Awaitable[T]]) -> T:
         async def in_time() -> T:
             try:
-                return await asyncio.wait_for(attempt(), self._model.timeout)
+                # Not wait_for: it can swallow a cancellation, and polling would then never end.
+                async with asyncio.timeout(self._model.timeout):
+                    return await attempt()
             except TimeoutError:
                 message = f"{self._model.address} did not answer about a batch. Try later."
                 raise RunStopped(Fault("timeout", message)) from None
