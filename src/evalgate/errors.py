@@ -23,6 +23,13 @@ class InconclusiveError(EvalgateError):
     exit_code = 3
 
 
+def first_error(error: BaseException) -> BaseException:
+    """Return the error itself, or the first one inside a group of them."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 def missing_extra(purpose: str, extra: str) -> UsageError:
     return UsageError(
         f"{purpose} needs the {extra} extra. Add it with pip install 'PATH[{extra}]' for a "

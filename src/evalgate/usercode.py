@@ -18,7 +18,7 @@ from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from evalgate.errors import UsageError, suggest
+from evalgate.errors import UsageError, first_error, suggest
 
 # Each root that was imported from, with the modules that were loaded before it.
 _roots: dict[Path, frozenset[str]] = {}
@@ -89,8 +89,7 @@ def imported_files(code: ast.AST, path: Path, root: Path) -> Iterator[Path]:
 
 
 def describe(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 

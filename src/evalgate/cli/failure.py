@@ -10,7 +10,7 @@ import typer
 
 from evalgate.cli.shell import publish
 from evalgate.cli.streams import emit, holds_trials
-from evalgate.errors import EvalgateError, InconclusiveError, UsageError
+from evalgate.errors import EvalgateError, InconclusiveError, UsageError, first_error
 from evalgate.report.files import check_paths
 from evalgate.report.model import Report
 from evalgate.report.safe_text import for_terminal
@@ -42,8 +42,7 @@ def reported(command: str, *, as_json: bool, reports: Sequence[Path]) -> Iterato
 
 
 def _explain(error: BaseException) -> EvalgateError:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error)
     if isinstance(error, EvalgateError):
         return error
     if isinstance(error, KeyboardInterrupt | typer.Abort):

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from msgspec import Struct
 
 from evalgate.trials import Call, Trial
+from evalgate.trials.record import OWN_CODE_KINDS
 from evalgate.values import shorten
 
 REASON_WIDTH = 140
@@ -20,7 +21,6 @@ Kind = Literal[
     "pass", "score", "skipped", "metric", "tokens", "cost", "own_tokens", "own_cost", "seconds"
 ]
 Key = tuple[Kind, str]  # with the name of a check, metric or step; "" is the whole trial
-_OWN_CODE = ("python", "command", "http")
 T = TypeVar("T")
 
 
@@ -200,7 +200,7 @@ class Tally:
             self.columns["metric", name].add(row, value if math.isfinite(value) else math.nan)
         self.columns["seconds", ""].add(row, trial.seconds)
         self._add_calls(row, ("tokens", ""), ("cost", ""), list(trial.all_calls()))
-        if not any(trial.all_calls()) and any(step.kind in _OWN_CODE for step in trial.steps):
+        if not any(trial.all_calls()) and any(step.kind in OWN_CODE_KINDS for step in trial.steps):
             self.columns["tokens", ""].add(row, math.nan)  # unreported, which is not none
             self.columns["cost", ""].add(row, math.nan)
         calls: defaultdict[str, list[Call]] = defaultdict(list)

@@ -19,6 +19,7 @@ from evalgate.regression.sections import (
 from evalgate.report.model import Outcome, Report, Section, Verdict
 from evalgate.spec import Case, Rule, Workflow
 from evalgate.spec.rule import COMPARISON_METRICS
+from evalgate.trials.record import OWN_CODE_KINDS
 from evalgate.values import counted, shorten
 
 _AROUND_NAME = re.compile(r"^.*\.|-\d+$")  # of a check, as in STEP.NAME-2
@@ -39,7 +40,7 @@ def check_rules(rules: Sequence[Rule], workflow: Workflow, cases: Iterable[Case]
     names = {*BUILT_IN, *COMPARISON_METRICS, *steps}
     names |= {name for check in checks for name in (check.name, check.type) if name}
     # Users' code may report any metric.
-    has_code = any(step.kind in ("python", "command", "http") for step in workflow.steps) or any(
+    has_code = any(step.kind in OWN_CODE_KINDS for step in workflow.steps) or any(
         check.type in ("python", "command") for check in checks
     )
     for rule in rules:

@@ -3,16 +3,17 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
+from evalgate.errors import first_error
 from evalgate.runner.services import Services
 from evalgate.runner.system import Job
 from evalgate.runner.trial import run_trial
 from evalgate.trials import Run, Trial
+from evalgate.trials.record import OWN_CODE_KINDS
 
 __all__ = ["Job", "execute"]
 
 # Users' own code has no limiter of ours in front of it.
 OWN_CODE_AT_ONCE = 16
-_OWN_CODE = ("python", "command", "http")
 _TRIALS_BETWEEN_YIELDS = 50
 
 
@@ -30,7 +31,7 @@ async def execute(
     for model in (stage.model for stage in stages if stage.model):
         services.caller.warm_up(model)
     at_once = services.caller.max_in_flight
-    runs_own_code = any(stage.step.kind in _OWN_CODE for stage in stages)
+    runs_own_code = any(stage.step.kind in OWN_CODE_KINDS for stage in stages)
     if runs_own_code and not concurrency and not services.batched:
         at_once = min(at_once, OWN_CODE_AT_ONCE)
     waiting = enumerate(jobs, 1)
@@ -48,7 +49,4 @@ async def execute(
             for _ in range(min(at_once, len(jobs))):
                 group.create_task(work())
     except ExceptionGroup as failures:
-        first: Exception = failures
-        while isinstance(first, ExceptionGroup):
-            first = first.exceptions[0]
-        raise first from None
+        raise first_error(failures) from None

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 class Observer:
     """Each hook is called on the run's event loop. These defaults show nothing."""
 
-    def trace_opened(self, run_id: str, path: str) -> None: ...
-
     def planned(self, total: int) -> None:
         """The number of trials so far planned. An adaptive run raises it with each round."""
 

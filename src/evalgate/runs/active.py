@@ -219,7 +219,6 @@ async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterat
         run = ActiveRun(
             plan, record, services, shown(path) if path else "-", sinks, resumed, cluster
         )
-        observer.trace_opened(run.id, run.trace)
         with _ending(run, recorder, observer):
             yield run
 

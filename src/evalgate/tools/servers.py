@@ -16,7 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError, RequestTimeoutError
 from mcp.types import INVALID_PARAMS, CallToolResult
 
-from evalgate.errors import UsageError
+from evalgate.errors import UsageError, first_error
 from evalgate.redaction import redact
 from evalgate.spec.tools import McpServer
 from evalgate.tools.tool import ToolboxError, ToolFailure
@@ -129,8 +129,7 @@ class Connection:
             self._status = response.status_code
 
     def _why(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = first_error(error)
         if isinstance(error, FileNotFoundError):
             return f'there is no program "{self._server.argv[0]}"'
         if isinstance(error, httpx2.HTTPStatusError):

@@ -7,6 +7,7 @@ from evalgate.trials.calls import Call, Message, Record, ToolCall, Usage, no_usa
 from evalgate.values import digest
 
 FORMAT = 1
+OWN_CODE_KINDS = ("python", "command", "http")  # of steps that run the user's code
 Status = Literal["passed", "failed", "error"]
 # Gates pick among `run`, `diff` and `imported`; the others are not evidence about today's system.
 RunKind = Literal["run", "snapshot", "diff", "ab-test", "improve", "recheck", "step", "imported"]
