@@ -14,9 +14,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from evalgate.tui.app import PALETTE, EvalgateApp
-from evalgate.tui.browser import Browser
-from evalgate.tui.page import Page
+from evalgate.cli.tui.app import PALETTE, EvalgateApp
+from evalgate.cli.tui.browser import Browser
+from evalgate.cli.tui.page import Page
 
 PICTURES = Path(__file__).resolve().parents[1] / "docs/pictures"
 EDIT = ("prompts/example-router.edited.md", "prompts/example-router.md")

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from evalgate.files.text import replacing
+from evalgate.base.files.text import replacing
 from evalgate.trials.reader import read_trials
 from evalgate.trials.writer import TraceWriter
 

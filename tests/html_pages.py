@@ -8,9 +8,9 @@ from pathlib import Path
 from trial_factory import make_trial
 
 from evalgate import trials as t
+from evalgate.base.values import to_json
 from evalgate.report.files import write_reports
 from evalgate.report.model import Report, Section
-from evalgate.values import to_json
 
 HOSTILE = (
     "\"'></script></style></title><!--<script>window.hit=1</script>"

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from evalgate import trials as t
-from evalgate.values import digest, to_json
+from evalgate.base.values import digest, to_json
 
 RUNS, CASES, ROUNDS = 114, 2000, 5
 LABELS = ["billing", "shipping", "new_order", "cancel_order", "delete_account", "lost_login"]

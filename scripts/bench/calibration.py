@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import binomtest
 
-from evalgate.calibration.calibrate import calibrate
-from evalgate.calibration.options import CalibrationOptions
+from evalgate.commands.calibrate.command import calibrate
+from evalgate.commands.calibrate.options import CalibrationOptions
+from evalgate.gate.stats.agreement import Confusion, corrected_rate
 from evalgate.project.folder import Project
 from evalgate.runner.observer import Observer
-from evalgate.stats.agreement import Confusion, corrected_rate
 
 RESAMPLES = 1000
 TARGET = 0.93

@@ -8,7 +8,7 @@ import numpy as np
 from gate_scenarios import HARMFUL, HARMLESS, Draw, Odds, Scenario
 from numpy.random import Generator
 
-from evalgate.stats import Samples, assess, snapshot_batch
+from evalgate.gate.stats import Samples, assess, snapshot_batch
 
 BASELINE_TRIALS = 4
 

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from evalgate import trials as t
-from evalgate.values import digest, to_json
+from evalgate.base.values import digest, to_json
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from browser import Tab, open_tab

@@ -18,7 +18,7 @@ import anthropic
 import gepa
 from gepa.adapters.default_adapter.default_adapter import EvaluationResult
 
-from evalgate.improve.splits import HELD_OUT, TRAIN, VALIDATION, hashed_split
+from evalgate.commands.improve.splits import HELD_OUT, TRAIN, VALIDATION, hashed_split
 
 
 def show(**event):

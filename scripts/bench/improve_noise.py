@@ -16,12 +16,12 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from evalgate.improve import ImproveOptions
-from evalgate.improve.loop import improve_workflow
+from evalgate.commands.improve import ImproveOptions
+from evalgate.commands.improve.command import improve_workflow
 from evalgate.project.folder import Project
 from evalgate.project.workflows import load_workflow
 from evalgate.runner.observer import Observer
-from evalgate.runs.options import RunOptions
+from evalgate.runner.options import RunOptions
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from fake_provider import Provider

@@ -25,7 +25,7 @@ COMMANDS = (["run"], ["test", "snapshot"], ["test", "diff"])
 PRELOADED = [
     "pytest",
     "evalgate.models.anthropic_api",
-    "evalgate.regression.diff",
+    "evalgate.commands.diff.command",
     "genai_prices.data",
 ]
 WORKFLOW = "model: haiku\nsteps: [{id: echo}]\ncases: echo.csv\nchecks: [{type: equals}]\n"

@@ -13,9 +13,9 @@ import time
 from itertools import accumulate
 from pathlib import Path
 
-from evalgate.rag import Retriever
+from evalgate.runner.rag import Retriever
+from evalgate.runner.tools import Toolbox
 from evalgate.spec import Config, parse
-from evalgate.tools import Toolbox
 
 VOCABULARY = 50_000
 WORDS_IN_A_CHUNK = 120

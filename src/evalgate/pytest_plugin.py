@@ -38,7 +38,7 @@ class Suite(pytest.Collector):
     verb: str
 
     def collect(self) -> Iterator[pytest.Item]:
-        from evalgate.errors import EvalgateError
+        from evalgate.base.errors import EvalgateError
         from evalgate.project.folder import Project
         from evalgate.project.workflows import load_workflow
 

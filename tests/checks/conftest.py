@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from evalgate.base.files.yaml import parse_yaml
 from evalgate.checks import Subject, build_checkers, run_checks
-from evalgate.files.yaml import parse_yaml
 from evalgate.spec import Check, parse
 
 

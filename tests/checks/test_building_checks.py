@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from evalgate.base.errors import UsageError
 from evalgate.checks import CHECK_TYPES, build_checkers
-from evalgate.errors import UsageError
 from evalgate.spec import Check
 
 

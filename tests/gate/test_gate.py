@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 from trial_factory import make_trial
 
+from evalgate.base.values import to_json
 from evalgate.trials import Attempt, Call, CaseRecord, Run, Score, StepRecord, Usage
-from evalgate.values import to_json
 
 RESULTS = [
     {"stepId": "draft_reply", "evalType": "custom", "score": 0.7, "passed": True, "file": "a"},

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from fake_provider import Answer
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from fake_provider import API_KEY, Answer
 from trial_factory import make_trial
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
 from evalgate.models import (
     CallError,
     Lifecycle,

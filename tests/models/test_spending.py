@@ -5,7 +5,7 @@ import pytest
 from fake_provider import Answer
 from trial_factory import make_trial
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
 from evalgate.models import CallError, LocalBudget, Replies, RunStopped, price_usage
 from evalgate.spec.config import Config
 from evalgate.trials.calls import ToolSpec, Usage

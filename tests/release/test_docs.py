@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from evalgate.base.files.located import Located
+from evalgate.base.files.yaml import parse_yaml
 from evalgate.checks import build_checkers
 from evalgate.cli.main import build
-from evalgate.files.located import Located
-from evalgate.files.yaml import parse_yaml
 from evalgate.project.eddgate import translate_workflow
 from evalgate.spec import Config, Workflow, parse
 from evalgate.spec.generated import GeneratedRule

@@ -8,16 +8,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from trial_factory import make_trial
 
-from evalgate.cases import load_cases
-from evalgate.compare import compare
-from evalgate.errors import EvalgateError
-from evalgate.files.yaml import parse_yaml
-from evalgate.metrics import Tally
+from evalgate.base.errors import EvalgateError
+from evalgate.base.files.yaml import parse_yaml
+from evalgate.base.values import as_text, as_value
+from evalgate.gate.comparison import compare
+from evalgate.gate.tally import Tally
+from evalgate.project.cases import load_cases
 from evalgate.report.safe_text import for_terminal
 from evalgate.spec import Rule, parse
 from evalgate.trials.reader import read_trials
 from evalgate.trials.writer import TraceWriter
-from evalgate.values import as_text, as_value
 
 quick = settings(
     max_examples=40,

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from fake_provider import Answer
 
+from evalgate.base.values import to_json
 from evalgate.trials.reader import read_trials
-from evalgate.values import to_json
 
 STORED = Path(__file__).parents[1] / "stored"
 TRACE, SNAPSHOT = Path("traces/shop.jsonl"), Path("snapshots/shop.jsonl")

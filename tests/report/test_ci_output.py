@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from evalgate.files.yaml import read_yaml
+from evalgate.base.files.yaml import read_yaml
 from evalgate.report import markdown
 from evalgate.report.model import Report, Section
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from evalgate.values import to_json
+from evalgate.base.values import to_json
 
 
 @pytest.fixture

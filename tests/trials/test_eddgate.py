@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
 from evalgate.trials.reader import read_trials
 from evalgate.trials.selection import select_runs
 

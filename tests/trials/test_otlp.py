@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
 from evalgate.trials.reader import read_trials
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from trial_factory import make_trial
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
+from evalgate.base.values import to_json
 from evalgate.trials.reader import read_trials
-from evalgate.values import to_json
 
 LINE = to_json(make_trial("b", output="Łódź \u2028 東京"))
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 from trial_factory import make_trial
 
-from evalgate.errors import InconclusiveError, UsageError
+from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.trials import Attempt, Call, CaseRecord, Run, StepRecord, SystemRecord, Usage
 from evalgate.trials.selection import select_runs
 

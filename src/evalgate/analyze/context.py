@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from evalgate.analyze.spend import AT_THE_END, Spend, total
+from evalgate.base.values import counted
 from evalgate.trials import Call, Request, StepRecord, Trial
-from evalgate.values import counted
 
 _SHORTEST_CACHED = 1024  # tokens; providers cache no shorter prefix, and some need a longer one
 _CACHE_DISCOUNT = 0.9

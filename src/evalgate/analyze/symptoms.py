@@ -2,8 +2,8 @@
 
 import re
 
+from evalgate.base.values import as_text, as_value
 from evalgate.trials import Attempt, Score, StepRecord, Trial
-from evalgate.values import as_text, as_value
 
 _REFUSAL = re.compile(
     r"\W*(?:(?:I['’]m|I am) (?:\w+ )?sorry|I apologi[sz]e|sorry|unfortunately|as an AI[\w ]*)?"

@@ -2,8 +2,8 @@
 
 from evalgate.api.definitions import case, evaluator, workflow
 from evalgate.api.verbs import compare, diff, gate, run, snapshot
+from evalgate.base.errors import EvalgateError, InconclusiveError, UsageError
 from evalgate.checks import Result, Subject
-from evalgate.errors import EvalgateError, InconclusiveError, UsageError
 from evalgate.report.model import Report
 from evalgate.runner.context import Adapter, Context, StepResult
 from evalgate.spec import Case

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar, overload
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow
 from evalgate.spec import Case, Workflow, parse

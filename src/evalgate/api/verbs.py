@@ -5,19 +5,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypedDict, Unpack
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
+from evalgate.commands.diff.command import diff_workflow
+from evalgate.commands.diff.criteria import DiffOptions
+from evalgate.commands.diff.saved import diff_traces
+from evalgate.commands.gate import gate_traces
+from evalgate.commands.run.command import run_workflow
+from evalgate.commands.snapshot.command import snapshot_traces, snapshot_workflow
 from evalgate.project.folder import Project
 from evalgate.project.rules import RuleSet, named_rules
 from evalgate.project.workflows import LoadedWorkflow
-from evalgate.regression.diff import diff_workflow
-from evalgate.regression.gating import gate_traces
-from evalgate.regression.goalposts import DiffOptions
-from evalgate.regression.run import run_workflow
-from evalgate.regression.saved_diff import diff_traces
-from evalgate.regression.snapshotting import snapshot_traces, snapshot_workflow
 from evalgate.report.model import Report
 from evalgate.runner.observer import Observer
-from evalgate.runs.options import RunOptions
+from evalgate.runner.options import RunOptions
 from evalgate.spec import Rule, parse
 
 WorkflowLike = str | Path | LoadedWorkflow

@@ -6,11 +6,11 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from evalgate.base.values import as_text, digest, shorten
 from evalgate.checks.finding import CannotTell, quoted
 from evalgate.checks.subject import Ask
 from evalgate.models import CallError
 from evalgate.trials import Message, Reply, Request
-from evalgate.values import as_text, digest, shorten
 
 T = TypeVar("T")
 _MAX_TOKENS = 1024

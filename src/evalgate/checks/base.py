@@ -7,11 +7,11 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
+from evalgate.base.errors import suggest
+from evalgate.base.values import as_value, at_path
 from evalgate.checks.finding import CannotTell, Finding
 from evalgate.checks.subject import Ask, Subject
-from evalgate.errors import suggest
 from evalgate.spec import Spec
-from evalgate.values import as_value, at_path
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
@@ -88,7 +88,7 @@ class Comparing(CheckType):
 def variable(subject: Subject, column: str) -> Any:
     if column in subject.variables:
         return subject.variables[column]
-    from evalgate.cases.table import column_name
+    from evalgate.project.cases.table import column_name
 
     known = {"input": subject.input, "expected": subject.expected, **subject.variables}
     if (name := column_name(column)) in known:

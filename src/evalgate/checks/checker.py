@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.values import digest
 from evalgate.checks.base import Awaited, Immediate
 from evalgate.checks.judges import Judge
 from evalgate.checks.python import Python
 from evalgate.checks.registry import CHECK_TYPES
-from evalgate.errors import UsageError, suggest
 from evalgate.spec import Check, parse
 from evalgate.spec.models import NamedModel
-from evalgate.values import digest
 
 _REMEMBERED = 4096
 # A case's own checks are built for each of its trials. An entry holds its check, so the id is safe.

@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import Field
 
+from evalgate.base.files.text import MEGABYTE
+from evalgate.base.values import as_value, counted
 from evalgate.checks.base import Amount, Comparing, Immediate
 from evalgate.checks.finding import CannotTell, Finding, Unfit, contrasted, listed, quoted
 from evalgate.checks.subject import Subject
 from evalgate.checks.text import plain
-from evalgate.files.text import MEGABYTE
 from evalgate.spec.base import Names
-from evalgate.values import as_value, counted
 
 FILE_LIMIT_MB = 16
 

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from evalgate.base.values import counted, shorten
 from evalgate.checks.base import Immediate
 from evalgate.checks.finding import Finding, quoted
 from evalgate.checks.json_values import NOT_JSON, whole_json
 from evalgate.checks.subject import Subject
 from evalgate.checks.text import plain
-from evalgate.values import counted, shorten
 
 _CODE_BLOCK = re.compile(r"^[ \t]*```.*?(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
 _CODE_SPAN = re.compile(r"`[^`\n]+`")

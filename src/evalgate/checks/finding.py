@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
-from evalgate.redaction import redact
-from evalgate.values import shorten
+from evalgate.base.redaction import redact
+from evalgate.base.values import shorten
 
 
 class Finding(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import Field, PrivateAttr
 
+from evalgate.base.values import shorten
 from evalgate.checks.base import Immediate
 from evalgate.checks.finding import CannotTell, Finding, Unfit, quoted
 from evalgate.checks.patterns import compiled
 from evalgate.checks.subject import Subject
-from evalgate.values import shorten
 
 # Those that need no further package, so that every machine gives the same verdict.
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
@@ -76,7 +76,7 @@ with warnings.catch_warnings():
         def prepare(self, root: Path) -> Any:
             schema: Any = self.schema
             if isinstance(schema, str):
-                from evalgate.files.yaml import read_yaml
+                from evalgate.base.files.yaml import read_yaml
 
                 schema = read_yaml(root / schema)
             self._validator = _validator(schema)

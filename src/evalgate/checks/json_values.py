@@ -8,8 +8,8 @@ from typing import Any, TypeGuard
 
 import msgspec
 
+from evalgate.base.values import counted
 from evalgate.checks.finding import quoted
-from evalgate.values import counted
 
 _FENCE = re.compile(r"^[ \t]*```[ \t]*(\w*)[ \t]*\r?$", re.MULTILINE)
 NOT_JSON: Any = object()

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from evalgate.base.values import as_text, shorten, to_json
 from evalgate.checks.base import Amount, Comparing, Immediate
 from evalgate.checks.finding import Finding, Unfit, quoted
 from evalgate.checks.json_values import decimal, is_number
 from evalgate.checks.subject import Subject
-from evalgate.values import as_text, shorten, to_json
 
 _NUMBER = re.compile(
     r"""(?=[-−–.0-9])

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from evalgate.base.values import as_text, shorten
 from evalgate.checks.base import Comparing, Immediate
 from evalgate.checks.finding import CannotTell, Finding, Unfit, quoted
 from evalgate.checks.subject import Subject
-from evalgate.values import as_text, shorten
 
 LIMIT_SECONDS = 1.0
 MAX_REPEAT = 100_000  # the engine unrolls a repeat in memory

@@ -12,12 +12,12 @@ from typing import Any
 from pydantic import Field, PrivateAttr
 from pydantic.json_schema import SkipJsonSchema
 
+from evalgate.base.errors import suggest
+from evalgate.base.values import shorten
 from evalgate.checks.base import DEFAULT_THRESHOLD, Awaited, Share
 from evalgate.checks.finding import CannotTell, Finding, quoted
 from evalgate.checks.subject import Ask, Subject
-from evalgate.errors import suggest
-from evalgate.usercode import call, describe, load_object
-from evalgate.values import shorten
+from evalgate.worker.usercode import call, describe, load_object
 
 _KEYS = ("pass", "passed", "score", "reason", "message", "detail", "metrics")
 _NO_VERDICT = "Return a bool, a score from 0 to 1, or a Result."

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from evalgate.base.values import at_path
 from evalgate.checks.asking import together
 from evalgate.checks.base import Immediate, same_field
 from evalgate.checks.checker import Checker
@@ -12,7 +13,6 @@ from evalgate.checks.json_values import parsed
 from evalgate.checks.python import OnlyMetrics
 from evalgate.checks.subject import Ask, Subject
 from evalgate.trials import Score
-from evalgate.values import at_path
 
 
 async def run_checks(

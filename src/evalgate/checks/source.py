@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evalgate.usercode import imported_files
-from evalgate.values import digest
+from evalgate.base.values import digest
+from evalgate.worker.usercode import imported_files
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LIBRARIES = (f"{sys.base_prefix}/lib", f"{sys.prefix}/lib", str(Path(__file__).parents[1]))

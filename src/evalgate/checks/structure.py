@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from evalgate.base.values import at_path, counted
 from evalgate.checks.base import Amount, Comparing, Immediate
 from evalgate.checks.finding import Finding, Unfit, listed, quoted
 from evalgate.checks.json_values import Leeway, is_number, parsed, paths
 from evalgate.checks.subject import Subject
 from evalgate.spec.base import Names
-from evalgate.values import at_path, counted
 
 JsonType = Literal["string", "number", "boolean", "object", "array"]
 _PYTHON_TYPES: dict[JsonType, Any] = {

@@ -5,11 +5,11 @@ from unicodedata import normalize
 
 from pydantic import Field
 
+from evalgate.base.values import as_text, as_value
 from evalgate.checks.base import Comparing, Immediate
 from evalgate.checks.finding import Finding, Unfit, contrasted, listed, quoted
 from evalgate.checks.json_values import Leeway, is_number, parsed
 from evalgate.checks.subject import Subject
-from evalgate.values import as_text, as_value
 
 
 def plain(value: Any, ignore_case: bool = False) -> str:

@@ -9,15 +9,15 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from evalgate.base.errors import suggest
+from evalgate.base.values import as_value, shorten
 from evalgate.checks.base import Amount, Comparing
 from evalgate.checks.conduct import Conduct
 from evalgate.checks.finding import CannotTell, Finding, quoted
 from evalgate.checks.json_values import Leeway, paths
 from evalgate.checks.subject import Subject
-from evalgate.errors import suggest
 from evalgate.spec.base import Names
 from evalgate.trials import ToolCall
-from evalgate.values import as_value, shorten
 
 _UNSENDABLE = re.compile(r"[^A-Za-z0-9_*-]")  # in the name that a provider sees
 _MANNERS = {

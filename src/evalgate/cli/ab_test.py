@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from evalgate.base.errors import UsageError
 from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions
 from evalgate.cli.shell import drive, finish, open_project
-from evalgate.errors import UsageError
 
 
 def ab_test(
@@ -38,8 +38,8 @@ def ab_test(
     Give --prompt-b FILE, one or two of --variant, or two of -m. A comes first.
     Exits 0 if B wins, 1 if A wins, and 3 if there is no clear winner.
     """
-    from evalgate.experiments.ab_test import run_ab_test
-    from evalgate.experiments.arms import AbOptions
+    from evalgate.commands.ab_test.arms import AbOptions
+    from evalgate.commands.ab_test.command import run_ab_test
 
     name, *rest = [*([workflow] if workflow else []), *(words or ())] or [""]
     if not name:

@@ -30,21 +30,21 @@ def analyze(
     output: OutputOptions,
 ) -> None:
     """Explain the failures in saved traces, with no model call."""
-    from evalgate.errors import UsageError
-    from evalgate.insight.scope import Scope
+    from evalgate.base.errors import UsageError
+    from evalgate.commands.analyze.scope import Scope
 
     if context and generate_rules:
         raise UsageError("--context and --generate-rules are two reports. Ask for one at a time.")
     project = open_project(where)
     scope = Scope([*(traces or ()), *(folders or ())], workflow, since, until)
     if context:
-        from evalgate.insight.context import analyze_context
+        from evalgate.commands.analyze.context import analyze_context
 
         finish(analyze_context(project, scope), output)
     if generate_rules:
-        from evalgate.insight.rules import generate
+        from evalgate.commands.analyze.rules import generate
 
         finish(generate(project, scope, dry_run=dry_run), output)
-    from evalgate.insight.failures import analyze_failures
+    from evalgate.commands.analyze.failures import analyze_failures
 
     finish(analyze_failures(project, scope, top=top), output)

@@ -19,20 +19,20 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import typer
 from msgspec.structs import replace
 
-from evalgate import usercode
+from evalgate.base.errors import UsageError
+from evalgate.base.redaction import redact
+from evalgate.base.values import shorten
 from evalgate.cli import shell
 from evalgate.cli.main import build
 from evalgate.cli.options import OutputOptions
 from evalgate.cli.shell import T
-from evalgate.errors import UsageError
-from evalgate.improve import edits_of
-from evalgate.redaction import redact
+from evalgate.cli.tui.messages import Approval, Ending, Progress, StepProgress, failure
+from evalgate.commands.improve import edits_of
 from evalgate.report.model import Report
 from evalgate.runner.observer import Observer
 from evalgate.spec import Step
 from evalgate.trials import Call, StepRecord, Trial
-from evalgate.tui.messages import Approval, Ending, Progress, StepProgress, failure
-from evalgate.values import shorten
+from evalgate.worker import usercode
 
 if TYPE_CHECKING:
     from evalgate.runner.system import Job

@@ -58,8 +58,8 @@ def calibrate(
     output: OutputOptions,
 ) -> None:
     """Measure a judge against people's labels, and correct its pass rate."""
-    from evalgate.calibration.calibrate import calibrate as calibrate_judge
-    from evalgate.calibration.options import CalibrationOptions
+    from evalgate.commands.calibrate.command import calibrate as calibrate_judge
+    from evalgate.commands.calibrate.options import CalibrationOptions
 
     options = CalibrationOptions(
         labels,

@@ -19,7 +19,7 @@ def doctor(
     Looks at graphs, prompts, templates, cases, rules, keys, back ends, MCP servers and models near
     retirement. Makes no paid call. Exits 2 if there is a problem.
     """
-    from evalgate.authoring.doctor import examine
+    from evalgate.commands.doctor import examine
 
     project = open_project(where)
     finish(drive(lambda _: examine(project, offline=ci), output), output)

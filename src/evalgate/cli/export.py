@@ -30,12 +30,12 @@ def export(
     where: ProjectOptions,
 ) -> None:
     """Send saved trials to an OpenTelemetry collector or to Langfuse."""
-    from evalgate.errors import UsageError
-    from evalgate.exporters import export_trials
+    from evalgate.base.errors import UsageError
+    from evalgate.base.values import counted
     from evalgate.report.safe_text import for_terminal
     from evalgate.spec.exporters import Exporter
+    from evalgate.trials.exporters import export_trials
     from evalgate.trials.reader import read_trials
-    from evalgate.values import counted
 
     def note(text: str) -> None:
         print(for_terminal(text), file=sys.stderr)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import typer
 
+from evalgate.base.errors import EvalgateError, InconclusiveError, UsageError, first_error
 from evalgate.cli.shell import publish
 from evalgate.cli.streams import emit, holds_trials
-from evalgate.errors import EvalgateError, InconclusiveError, UsageError, first_error
 from evalgate.report.files import check_paths
 from evalgate.report.model import Report
 from evalgate.report.safe_text import for_terminal

@@ -35,9 +35,9 @@ def gate(
     Without --rules, the workflow's own rules and gate-rules/WORKFLOW.yaml apply; if there are
     none, gate-rules/default.yaml does.
     """
-    from evalgate.errors import UsageError
+    from evalgate.base.errors import UsageError
+    from evalgate.commands.gate import gate_results, gate_traces
     from evalgate.project.rules import named_rules
-    from evalgate.regression.gating import gate_results, gate_traces
 
     project = open_project(where)
     if results and (traces or workflow or variant or baseline):

@@ -3,9 +3,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from evalgate.base.errors import UsageError
 from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions
 from evalgate.cli.shell import drive, finish, open_project
-from evalgate.errors import UsageError
 
 Workflow = Annotated[str, typer.Argument(help="A workflow's name or path.")]
 
@@ -18,7 +18,7 @@ def viz(
     where: ProjectOptions,
 ) -> None:
     """Draw a workflow's graph, as text or Mermaid."""
-    from evalgate.authoring.drawing import draw_workflow
+    from evalgate.commands.viz import draw_workflow
 
     finish(draw_workflow(open_project(where), workflow, form), output)
 
@@ -42,7 +42,7 @@ def step(
     where: ProjectOptions,
 ) -> None:
     """Run one step by itself, with its checks."""
-    from evalgate.authoring.single_step import run_single_step
+    from evalgate.commands.step import run_single_step
     from evalgate.project.inputs import read_input
 
     given = {}

@@ -54,8 +54,8 @@ def improve(
     Exits 0 if a candidate is accepted and 1 if none is. With -d and no --candidate, it only
     suggests edits from the failures in traces; --dry-run then still asks the proposer.
     """
-    from evalgate.errors import UsageError
-    from evalgate.improve import ImproveOptions, edits_of
+    from evalgate.base.errors import UsageError
+    from evalgate.commands.improve import ImproveOptions, edits_of
 
     project = open_project(where)
     asked = ImproveOptions(
@@ -69,13 +69,13 @@ def improve(
         unvalidated,
     )
     if traces and not candidates:
-        from evalgate.improve.suggestions import suggest_edits
-        from evalgate.insight.scope import Scope
+        from evalgate.commands.analyze.scope import Scope
+        from evalgate.commands.improve.suggestions import suggest_edits
 
         scope = Scope(traces, workflow)
         report = drive(lambda seen: suggest_edits(project, scope, options, asked, seen), output)
     elif workflow:
-        from evalgate.improve.loop import improve_workflow
+        from evalgate.commands.improve.command import improve_workflow
 
         run = replace(options, replay=[*options.replay, *map(Path, traces or ())])
         report = drive(lambda seen: improve_workflow(project, workflow, run, asked, seen), output)

@@ -4,13 +4,13 @@ from evalgate.cli.shell import finish, open_project
 
 def workflows(*, output: OutputOptions, where: ProjectOptions) -> None:
     """List the project's workflows, and the built-in ones."""
-    from evalgate.authoring.listing import list_workflows
+    from evalgate.commands.listing import list_workflows
 
     finish(list_workflows(open_project(where)), output)
 
 
 def roles(*, output: OutputOptions, where: ProjectOptions) -> None:
     """List the system prompts that a step can name as its role."""
-    from evalgate.authoring.listing import list_roles
+    from evalgate.commands.listing import list_roles
 
     finish(list_roles(open_project(where)), output)

@@ -129,7 +129,7 @@ def _root(
     if context.invoked_subcommand is not None:
         return
     if sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty():
-        from evalgate.tui.app import open_ui
+        from evalgate.cli.tui.app import open_ui
 
         raise typer.Exit(open_ui())
     typer.echo(context.get_help())

@@ -16,7 +16,7 @@ def list_servers(
     output: OutputOptions,
 ) -> None:
     """List the MCP servers in evalgate.yaml."""
-    from evalgate.project import mcp_servers
+    from evalgate.commands import mcp as mcp_servers
 
     project = open_project(where)
     if tools:
@@ -48,7 +48,7 @@ def add(
     output: OutputOptions,
 ) -> None:
     """Add an MCP server to evalgate.yaml. Secrets are named, never stored."""
-    from evalgate.project.mcp_servers import add_server
+    from evalgate.commands.mcp import add_server
 
     words = command or []
     report = add_server(
@@ -71,6 +71,6 @@ def remove(
     output: OutputOptions,
 ) -> None:
     """Remove an MCP server from evalgate.yaml."""
-    from evalgate.project.mcp_servers import remove_server
+    from evalgate.commands.mcp import remove_server
 
     finish(remove_server(open_project(where), name), output)

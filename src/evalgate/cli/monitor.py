@@ -18,8 +18,8 @@ def _command(verb: str, summary: str) -> Callable[..., None]:
         where: ProjectOptions,
         output: OutputOptions,
     ) -> None:
-        from evalgate.insight import monitor
-        from evalgate.insight.scope import Scope
+        from evalgate.commands import monitor
+        from evalgate.commands.analyze.scope import Scope
 
         scope = Scope([*(traces or ()), *(folders or ())], workflow, since, until)
         finish(getattr(monitor, verb)(open_project(where), scope), output)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_type_hints
 
 from typer import Option
 
-from evalgate.runs.options import ProjectOptions, RunOptions
+from evalgate.runner.options import ProjectOptions, RunOptions
 
 __all__ = ["OutputOptions", "ProjectOptions", "RunOptions", "with_flags"]
 

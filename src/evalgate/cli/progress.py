@@ -4,12 +4,12 @@ import asyncio
 import sys
 from typing import TYPE_CHECKING, BinaryIO, Self
 
-from evalgate import usercode
 from evalgate.cli.streams import stdout_for_trials
 from evalgate.report.safe_text import for_terminal
 from evalgate.runner.observer import Observer
 from evalgate.spec import Step
 from evalgate.trials import StepRecord, Trial
+from evalgate.worker import usercode
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from evalgate.base.errors import UsageError
 from evalgate.cli.options import OutputOptions, ProjectOptions
 from evalgate.cli.shell import drive, finish, open_project
-from evalgate.errors import UsageError
 
 IndexName = Annotated[str, Option("--index", metavar="NAME", help="The index's name.")]
 
@@ -32,7 +32,7 @@ def index(
     output: OutputOptions,
 ) -> None:
     """Index Markdown, text and PDF files, in place of all that the index held."""
-    from evalgate.project.indexes import SAMPLE_DOCUMENTS, index_documents
+    from evalgate.commands.rag import SAMPLE_DOCUMENTS, index_documents
 
     if bool(folders) == samples:
         raise UsageError("name the documents with either -d FOLDER or --samples.")
@@ -55,7 +55,7 @@ def search(
     output: OutputOptions,
 ) -> None:
     """Show the passages that best match a query, with their sources."""
-    from evalgate.project.indexes import search_index
+    from evalgate.commands.rag import search_index
 
     project = open_project(where)
     finish(drive(lambda _: search_index(project, " ".join(query), name, top_k), output), output)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from evalgate.base.errors import UsageError
 from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions
 from evalgate.cli.shell import drive, finish, open_project
-from evalgate.errors import UsageError
 
 WorkflowName = Annotated[str | None, Argument(metavar="[WORKFLOW]", help="A name or a path.")]
 Traces = Annotated[
@@ -29,7 +29,7 @@ def snapshot(
     output: OutputOptions,
 ) -> None:
     """Save today's results as the baseline, in snapshots/."""
-    from evalgate.regression.snapshotting import snapshot_traces, snapshot_workflow
+    from evalgate.commands.snapshot.command import snapshot_traces, snapshot_workflow
 
     project = open_project(where)
     if workflow and not traces:
@@ -73,17 +73,17 @@ def diff(
 
     The workflow's own rules and gate-rules/WORKFLOW.yaml apply too.
     """
-    from evalgate.regression.goalposts import DiffOptions
+    from evalgate.commands.diff.criteria import DiffOptions
 
     project, given = open_project(where), DiffOptions(against, baseline, rules or (), recheck)
     if workflow and not traces:
-        from evalgate.regression.diff import diff_workflow
+        from evalgate.commands.diff.command import diff_workflow
 
         report = drive(
             lambda observer: diff_workflow(project, workflow, options, observer, given), output
         )
         finish(report, output)
-    from evalgate.regression.saved_diff import diff_traces
+    from evalgate.commands.diff.saved import diff_traces
 
     sources, variant = _saved(traces, options, "diff")
     report = drive(
@@ -97,7 +97,7 @@ def diff(
 
 def list_snapshots(*, where: ProjectOptions, output: OutputOptions) -> None:
     """List the snapshots."""
-    from evalgate.regression.listing import snapshots_report
+    from evalgate.commands.snapshot.listing import snapshots_report
 
     finish(snapshots_report(open_project(where)), output)
 

@@ -53,7 +53,7 @@ def rescore(
     Only judges are called. It measures, and leaves the verdict to a gate: when stdout is no
     terminal the trials go there, ready for `| evalgate advanced gate -`.
     """
-    from evalgate.experiments.rescore import rescore_saved
+    from evalgate.commands.rescore.command import rescore_saved
 
     piped = not (output.json or results or stdout().isatty())
     options = RunOptions(

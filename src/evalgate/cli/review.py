@@ -17,10 +17,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from evalgate.base.files.text import read_text, write_text
 from evalgate.cli.options import OutputOptions
 from evalgate.cli.shell import finish
-from evalgate.files.text import read_text, write_text
-from evalgate.improve import Edit, objection, review
+from evalgate.commands.improve import Edit, objection, review
 from evalgate.report.model import Report
 from evalgate.report.safe_text import for_terminal
 

@@ -28,7 +28,7 @@ def diff_eval(
     It reads their snapshots or saved traces, and calls nothing without --run. With no revision,
     it looks at uncommitted changes, or else at the last commit.
     """
-    from evalgate.experiments.diff_eval import diff_revisions
+    from evalgate.commands.diff_eval.command import diff_revisions
 
     project = open_project(where)
     report = drive(
@@ -45,6 +45,6 @@ def version_diff(
 
     With no revision, it shows uncommitted changes, or else the last commit.
     """
-    from evalgate.experiments.version_diff import diff_versions
+    from evalgate.commands.version_diff import diff_versions
 
     finish(diff_versions(open_project(where), old, new), output)

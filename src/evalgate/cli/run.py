@@ -20,7 +20,7 @@ def run(
 
     Exits 1 if any case fails, unless the workflow has rules, which then decide.
     """
-    from evalgate.regression.run import run_workflow
+    from evalgate.commands.run.command import run_workflow
 
     project = open_project(where)
     report = drive(

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
+from evalgate.base.errors import UsageError
 from evalgate.cli.options import ProjectOptions
 from evalgate.cli.shell import open_project
-from evalgate.errors import UsageError
 
 TOKEN_VARIABLE = "EVALGATE_SERVER_TOKEN"
 SHORTEST_TOKEN = 16
@@ -35,9 +35,9 @@ def serve(
 
     import uvicorn
 
-    from evalgate.server.app import build_app
-    from evalgate.server.guard import is_loopback
-    from evalgate.server.queue import RunQueue
+    from evalgate.cli.server.app import build_app
+    from evalgate.cli.server.guard import is_loopback
+    from evalgate.cli.server.queue import RunQueue
 
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if (token or not is_loopback(host)) and len(token) < SHORTEST_TOKEN:

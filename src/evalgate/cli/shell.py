@@ -96,7 +96,7 @@ def _show(report: "Report", *, on_stderr: bool) -> None:
 
 def _answer(text: str) -> str:
     """An answer is data and stays exact, unless a terminal or a CI log would act on it."""
-    from evalgate.redaction import redact
+    from evalgate.base.redaction import redact
     from evalgate.report.safe_text import for_terminal
 
     stream = stdout()

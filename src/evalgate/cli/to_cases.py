@@ -46,7 +46,8 @@ def to_cases(
     where: ProjectOptions,
 ) -> None:
     """Turn failed or chosen trials into new cases, as JSON Lines on stdout or in a file."""
-    from evalgate.cases.from_trials import (
+    from evalgate.base.values import counted
+    from evalgate.project.cases.from_trials import (
         TrialChoice,
         append_cases,
         as_json_lines,
@@ -55,7 +56,6 @@ def to_cases(
     )
     from evalgate.report.safe_text import for_terminal
     from evalgate.trials.reader import read_trials
-    from evalgate.values import counted
 
     def note(text: str) -> None:
         print(for_terminal(text), file=sys.stderr)

@@ -16,7 +16,7 @@ def trace(
     output: OutputOptions,
 ) -> None:
     """Show a trace as a timeline of steps, calls, tools and scores."""
-    from evalgate.insight.timeline import show_trace
+    from evalgate.commands.trace import show_trace
     from evalgate.project.folder import Project
 
     finish(show_trace(Project(), file, case=case, limit=limit), output)

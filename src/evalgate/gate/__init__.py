@@ -1,5 +1,1 @@
-"""Rules over tallies and comparisons."""
-
-from evalgate.gate.rules import RuleResult, evaluate_rules, worst
-
-__all__ = ["RuleResult", "evaluate_rules", "worst"]
+"""From trials to a verdict, with no model call: tallies, the one comparison, and rules."""

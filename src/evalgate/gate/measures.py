@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from evalgate.compare import Comparison
-from evalgate.compare.pairing import PASS_RATE, Results
-from evalgate.errors import UsageError, suggest
-from evalgate.metrics import Tally
-from evalgate.metrics.names import Metric, find_metric, metric_names
-from evalgate.metrics.readings import Reading, read_metric, select_cases
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.values import counted
+from evalgate.gate.comparison import Comparison
+from evalgate.gate.metric_names import Metric, find_metric, metric_names
+from evalgate.gate.pairing import PASS_RATE, Results
+from evalgate.gate.readings import Reading, read_metric, select_cases
+from evalgate.gate.stats.samples import Ints, Mask
+from evalgate.gate.tally import Tally
 from evalgate.spec import Rule
 from evalgate.spec.rule import COMPARISON_METRICS
-from evalgate.stats.samples import Ints, Mask
-from evalgate.values import counted
 
 
 def read_rule(rule: Rule, new: Tally, comparison: Comparison | None, unseen: int) -> Reading:

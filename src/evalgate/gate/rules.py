@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from evalgate.metrics import Tally
+from evalgate.gate.tally import Tally
 from evalgate.spec import Rule
 
 if TYPE_CHECKING:
-    from evalgate.compare import Comparison
+    from evalgate.gate.comparison import Comparison
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 _OPERATORS = {

@@ -12,13 +12,13 @@ import aiohttp
 import anthropic
 import httpx2
 
+from evalgate.base.values import to_json
 from evalgate.models.anthropic_reply import outcome_of
 from evalgate.models.anthropic_request import Json, body_of
 from evalgate.models.backend import Outcome, limit_headers
 from evalgate.models.faults import Setback, damaged, provider_error, quoted
 from evalgate.models.model import Model
 from evalgate.trials.calls import Request
-from evalgate.values import to_json
 
 _LONGEST_UNSTREAMED = 21_333  # tokens; the SDK's own line, past which idle connections get dropped
 

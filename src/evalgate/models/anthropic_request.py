@@ -4,11 +4,11 @@ import json
 from functools import lru_cache
 from typing import Any
 
+from evalgate.base.values import to_json
 from evalgate.models.backend import system_text
 from evalgate.models.model import Model
 from evalgate.models.prices import MAX_SEARCHES
 from evalgate.trials.calls import Message, Request, ToolSpec
-from evalgate.values import to_json
 
 Json = dict[str, Any]
 _CACHED = {"type": "ephemeral"}

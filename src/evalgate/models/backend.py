@@ -10,10 +10,10 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from evalgate.base.redaction import register_secret
+from evalgate.base.values import as_text
 from evalgate.models.model import Model
-from evalgate.redaction import register_secret
 from evalgate.trials.calls import Reply, Request, Usage
-from evalgate.values import as_text
 
 _MODULES = {"anthropic": "anthropic_api", "openai": "openai_api", "claude-cli": "claude_cli"}
 _OPENED = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from evalgate.errors import UsageError
-from evalgate.files.text import MEGABYTE, read_text, shown, write_text
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import MEGABYTE, read_text, shown, write_text
+from evalgate.base.values import counted, digest, to_json
 from evalgate.models.anthropic_api import Client
 from evalgate.models.anthropic_reply import outcome_of
 from evalgate.models.anthropic_request import Json, body_of
@@ -19,7 +20,6 @@ from evalgate.models.faults import CallError, RunStopped, Setback, provider_erro
 from evalgate.models.model import Model
 from evalgate.trials.calls import Request
 from evalgate.trials.record import Fault
-from evalgate.values import counted, digest, to_json
 
 QUIET = 0.5  # seconds without a new call, after which a batch is sent
 _LONGEST_POLL = 60.0

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Literal, Self, cast
 
 from msgspec.structs import replace
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
+from evalgate.base.values import counted
 from evalgate.models.backend import Backend, Outcome, open_backend
 from evalgate.models.budget import Budget, LocalBudget
 from evalgate.models.endpoint import Endpoint
@@ -23,7 +24,6 @@ from evalgate.models.replies import Replies
 from evalgate.models.support import require_access, require_settings
 from evalgate.trials.calls import Call, Message, Reply, Request, ToolCall, Usage
 from evalgate.trials.record import Fault
-from evalgate.values import counted
 
 if TYPE_CHECKING:
     from evalgate.models.anthropic_api import Client

@@ -6,15 +6,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from evalgate.base.processes import narrow_environment, run_process
+from evalgate.base.values import as_value, to_json
 from evalgate.models.anthropic_reply import outcome_of
 from evalgate.models.anthropic_request import Json, body_of
 from evalgate.models.backend import Outcome
 from evalgate.models.faults import CallError, RunStopped, Setback, damaged, provider_error, quoted
 from evalgate.models.model import Model
-from evalgate.processes import narrow_environment, run_process
 from evalgate.trials.calls import Request
 from evalgate.trials.record import Fault
-from evalgate.values import as_value, to_json
 
 _ARGUMENTS = (
     *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 
+from evalgate.base.redaction import MASK, redact
+from evalgate.base.values import as_text, as_value, shorten
 from evalgate.models.model import Model
-from evalgate.redaction import MASK, redact
 from evalgate.trials.record import Fault, Status
-from evalgate.values import as_text, as_value, shorten
 
 
 class CallError(Exception):

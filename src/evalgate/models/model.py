@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from evalgate.errors import UsageError, suggest
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.values import digest
 from evalgate.spec.config import Config
 from evalgate.spec.models import TIMEOUT, Backend, NamedModel, Price
 from evalgate.trials.calls import Request
-from evalgate.values import digest
 
 ALIASES = {
     "fable": "claude-fable-5-2",

@@ -8,11 +8,11 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 import msgspec
 
+from evalgate.base.values import as_text, as_value, to_json
 from evalgate.models.backend import Outcome, limit_headers, split_reasoning, system_text
 from evalgate.models.faults import Setback, damaged, provider_error, quoted
 from evalgate.models.model import Model
 from evalgate.trials.calls import Message, Reply, Request, ToolCall, Usage
-from evalgate.values import as_text, as_value, to_json
 
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from evalgate.base.values import to_json
 from evalgate.models.model import ALIASES, Model
 from evalgate.models.support import searches_web
 from evalgate.spec.config import Config
 from evalgate.spec.models import Price
 from evalgate.trials.calls import Request, Usage
-from evalgate.values import to_json
 
 MAX_SEARCHES = 5  # in one call
 _TOKENS_A_SEARCH = 30_000

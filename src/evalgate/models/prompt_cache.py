@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from evalgate.base.values import digest, to_json
 from evalgate.models.model import Model
 from evalgate.models.prices import estimate_tokens
 from evalgate.trials.calls import Request
-from evalgate.values import digest, to_json
 
 _LEAST_TOKENS = 512  # the provider ignores a mark on less
 _LIFETIME = 300.0  # seconds, from the last use

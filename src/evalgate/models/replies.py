@@ -8,10 +8,10 @@ from tempfile import SpooledTemporaryFile
 import msgspec
 from msgspec.structs import replace
 
-from evalgate.files.text import MEGABYTE
+from evalgate.base.files.text import MEGABYTE
+from evalgate.base.values import to_json
 from evalgate.trials.calls import Call
 from evalgate.trials.record import Trial
-from evalgate.values import to_json
 
 _decode = msgspec.json.Decoder(Call).decode
 

@@ -2,7 +2,7 @@
 
 import shutil
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
 from evalgate.models.model import Model
 from evalgate.trials.calls import Request
 

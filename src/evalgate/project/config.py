@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from evalgate.files.text import shown
-from evalgate.files.yaml import read_yaml
+from evalgate.base.files.text import shown
+from evalgate.base.files.yaml import read_yaml
 from evalgate.project.eddgate import translate_config
 from evalgate.project.folder import CONFIG_NAMES
 from evalgate.spec import Config, parse

@@ -11,9 +11,9 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from evalgate.errors import UsageError
-from evalgate.files.text import read_text, shown, write_text
-from evalgate.files.yaml import parse_yaml
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import read_text, shown, write_text
+from evalgate.base.files.yaml import parse_yaml
 from evalgate.project.config import load_config
 from evalgate.project.folder import CONFIG_NAMES
 from evalgate.spec import Config, parse

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalgate.errors import UsageError
-from evalgate.files.located import Located
-from evalgate.redaction import SECRET_WORD
+from evalgate.base.errors import UsageError
+from evalgate.base.files.located import Located
+from evalgate.base.redaction import SECRET_WORD
 from evalgate.spec import Spec, parse
 from evalgate.spec.base import Names, snake_case
 from evalgate.spec.check import OnFail

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalgate.errors import UsageError, suggest
-from evalgate.files.text import shown
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.files.text import shown
 
 if TYPE_CHECKING:
     from evalgate.spec import Config

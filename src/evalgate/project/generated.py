@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from evalgate.errors import UsageError
-from evalgate.files.located import Located
-from evalgate.files.text import shown
-from evalgate.files.yaml import read_yaml
+from evalgate.base.errors import UsageError
+from evalgate.base.files.located import Located
+from evalgate.base.files.text import shown
+from evalgate.base.files.yaml import read_yaml
+from evalgate.base.values import counted
 from evalgate.project.eddgate import translate_workflow
 from evalgate.project.folder import YAML, Project
 from evalgate.spec import Check, Workflow, parse
 from evalgate.spec.generated import GeneratedRule, fingerprint
-from evalgate.values import counted
 
 
 @dataclass

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from evalgate.errors import UsageError, suggest
+from evalgate.base.errors import UsageError, suggest
 
 _FILE_ENDING = (
     r"\.(txt|md|markdown|rst|pdf|docx?|json|jsonl|ya?ml|toml|csv|tsv|xml|html?|log|diff|patch|eml"
@@ -22,7 +22,7 @@ def read_input(given: str) -> str:
     if given == "-":
         text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     elif os.path.exists(given):  # noqa: PTH110 (unlike Path.exists, it takes any text)
-        from evalgate.files.documents import read_document
+        from evalgate.base.files.documents import read_document
 
         text = read_document(Path(given))
     elif len(given) < 256 and _LOOKS_LIKE_PATH.fullmatch(given):

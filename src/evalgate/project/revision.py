@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalgate.errors import EvalgateError, UsageError
-from evalgate.files.text import shown
+from evalgate.base.errors import EvalgateError, UsageError
+from evalgate.base.files.text import shown
 from evalgate.project.folder import Project
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evalgate.errors import UsageError, suggest
-from evalgate.files.located import place_of
-from evalgate.files.text import shown
-from evalgate.files.yaml import read_yaml
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.files.located import place_of
+from evalgate.base.files.text import shown
+from evalgate.base.files.yaml import read_yaml
 from evalgate.project.folder import YAML, Project
 from evalgate.project.workflows import LoadedWorkflow, declared_name, load_workflow
 from evalgate.spec import Rule, Spec, parse

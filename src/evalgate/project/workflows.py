@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evalgate.errors import UsageError, suggest
-from evalgate.files.located import Located
-from evalgate.files.text import read_text, shown
-from evalgate.files.yaml import parse_yaml, read_yaml
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.files.located import Located
+from evalgate.base.files.text import read_text, shown
+from evalgate.base.files.yaml import parse_yaml, read_yaml
 from evalgate.project.eddgate import translate_workflow
 from evalgate.project.folder import Project
 from evalgate.spec import Case, CasesFile, Role, Step, Variant, Workflow, parse
-from evalgate.usercode import load_module
+from evalgate.worker.usercode import load_module
 
 _COLUMNS = sorted(CasesFile.model_fields.keys() - {"place", "path"})
 
@@ -31,7 +31,7 @@ class LoadedWorkflow:
 
     def load_cases(self, other: Path | None = None, columns: Sequence[str] = ()) -> list[Case]:
         """Return the workflow's cases, or those of another file."""
-        from evalgate.cases import load_cases
+        from evalgate.project.cases import load_cases
 
         if self.cases is not None and other is None:
             return list(self.cases)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from evalgate.errors import UsageError
-from evalgate.files.text import write_text
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import write_text
 from evalgate.report.model import Report
 
 # Each module has `render(report) -> str`, and masks secrets before it escapes or cuts text.

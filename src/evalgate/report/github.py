@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evalgate.redaction import redact
+from evalgate.base.redaction import redact
 from evalgate.report import markdown
 from evalgate.report.model import Report
 from evalgate.report.safe_text import printable

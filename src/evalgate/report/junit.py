@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from xml.etree import ElementTree
 
-from evalgate.redaction import known_secrets, redact
+from evalgate.base.redaction import known_secrets, redact
 from evalgate.report.model import Outcome, Report
 from evalgate.report.safe_text import printable
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from evalgate.redaction import redact
+from evalgate.base.redaction import redact
 from evalgate.report.model import Report, Section
 from evalgate.report.safe_text import printable
 from evalgate.report.wording import totals_line

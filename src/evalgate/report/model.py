@@ -7,10 +7,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalgate.errors import UsageError
-from evalgate.redaction import redact
-from evalgate.trials import Call, Trial, Usage, no_usage
-from evalgate.values import to_json
+from evalgate.base.errors import UsageError
+from evalgate.base.redaction import redact
+from evalgate.base.values import to_json
+from evalgate.trials import Trial
+from evalgate.trials.totals import Totals
 
 FORMAT = 1
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -36,29 +37,6 @@ class Outcome(Struct, omit_defaults=True):
     status: Literal["passed", "failed", "error", "skipped"]
     message: str = ""
     seconds: float = 0.0
-
-
-class Totals(Struct):
-    """What a run took. Usage counts only the calls that were really made."""
-
-    cases: int = 0
-    trials: int = 0
-    calls: int = 0
-    reused: int = 0
-    usage: Usage = msgspec.field(default_factory=no_usage)
-    seconds: float = 0.0
-
-    def add(self, trial: Trial) -> None:
-        self.trials += 1
-        for call in trial.all_calls():
-            self.add_call(call)
-
-    def add_call(self, call: Call) -> None:
-        if call.reused:
-            self.reused += 1
-        else:
-            self.calls += 1
-            self.usage += call.usage
 
 
 class Report(Struct):

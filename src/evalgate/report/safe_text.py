@@ -2,7 +2,7 @@
 
 import re
 
-from evalgate.redaction import redact
+from evalgate.base.redaction import redact
 
 _CONTROL = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"

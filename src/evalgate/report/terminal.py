@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from evalgate.redaction import redact
+from evalgate.base.redaction import redact
 from evalgate.report.model import Report, Section
 from evalgate.report.safe_text import printable, without_log_commands
 from evalgate.report.wording import totals_line

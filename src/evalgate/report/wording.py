@@ -1,7 +1,7 @@
 """How figures are spelt in every report."""
 
-from evalgate.report.model import Totals
-from evalgate.values import counted
+from evalgate.base.values import counted
+from evalgate.trials.totals import Totals
 
 
 def dollars(cost: float | None) -> str:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+from evalgate.base.errors import UsageError
+from evalgate.base.values import digest
 from evalgate.checks import Checker, build_checkers
-from evalgate.errors import UsageError
 from evalgate.runner.stage import Stage
 from evalgate.spec import Case, Config, Turn, Workflow
-from evalgate.values import digest
 
 
 @dataclass(frozen=True)

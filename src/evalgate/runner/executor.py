@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from evalgate.errors import first_error
+from evalgate.base.errors import first_error
 from evalgate.runner.services import Services
 from evalgate.runner.system import Job
 from evalgate.runner.trial import run_trial

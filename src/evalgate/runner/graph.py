@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from time import perf_counter
 
+from evalgate.base.template import RenderError
 from evalgate.checks import Checker, run_checks, skipped_scores
 from evalgate.models import CallError
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import performer
 from evalgate.spec.check import OnFail
-from evalgate.template import RenderError
 from evalgate.trials import Attempt, Fault, Score, StepRecord
 
 

@@ -7,21 +7,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from evalgate import usercode
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
+from evalgate.base.processes import narrow_environment
 from evalgate.models import Caller, RunStopped
-from evalgate.processes import narrow_environment
 from evalgate.runner.observer import Observer
 from evalgate.runner.stage import Stage
 from evalgate.runner.system import System
 from evalgate.spec import Config, Step
 from evalgate.trials import Request, ToolSpec
+from evalgate.worker import usercode
 
 if TYPE_CHECKING:
     import httpx2
 
-    from evalgate.rag import Retriever
-    from evalgate.tools import Toolbox
+    from evalgate.runner.rag import Retriever
+    from evalgate.runner.tools import Toolbox
 
 
 class Services:
@@ -60,7 +60,7 @@ class Services:
 
     @cached_property
     def retriever(self) -> "Retriever":
-        from evalgate.rag import Retriever
+        from evalgate.runner.rag import Retriever
 
         retriever = Retriever(self._root, self.toolbox)
         self._exits.callback(retriever.close)
@@ -89,7 +89,7 @@ class Services:
         self._prepared.add(stage)
         step = stage.step
         if (step.tools or step.retrieve) and self._toolbox is None:
-            from evalgate.tools import Toolbox
+            from evalgate.runner.tools import Toolbox
 
             toolbox = Toolbox(self._config, self._root, self._answers)
             self._toolbox = await self._exits.enter_async_context(toolbox)

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
+from evalgate.base.errors import UsageError
+from evalgate.base.template import Template
+from evalgate.base.values import digest
 from evalgate.checks import Checker, build_checkers
-from evalgate.errors import UsageError
 from evalgate.models import Model, resolve_model
 from evalgate.spec import Check, Config, Step
-from evalgate.template import Template
-from evalgate.usercode import load_object, source_digest
-from evalgate.values import digest
+from evalgate.worker.usercode import load_object, source_digest
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,13 +6,13 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from evalgate.base.values import as_text, as_value
 from evalgate.checks import Ask, Subject
 from evalgate.models import Caller, CallError, RunStopped
 from evalgate.runner.observer import Observer
 from evalgate.runner.stage import Stage
 from evalgate.runner.system import Job
 from evalgate.trials import Call, Fault, Message, Reply, Request, Status, StepRecord, no_usage
-from evalgate.values import as_text, as_value
 
 if TYPE_CHECKING:
     from evalgate.runner.services import Services

@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.values import digest
 from evalgate.checks import Checker
-from evalgate.errors import UsageError, suggest
 from evalgate.models import Model, resolve_model
 from evalgate.runner.checklist import Checklist
 from evalgate.runner.stage import Stage, build_stage
 from evalgate.spec import Case, Config, ModelSettings, Step, Variant, Workflow
 from evalgate.trials import SystemRecord
-from evalgate.values import digest
 
 _SETTINGS = sorted(ModelSettings.model_fields.keys() - {"place"})
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from evalgate.base.values import as_text
 from evalgate.checks import Checker, Subject, run_checks
 from evalgate.models import CallError
 from evalgate.runner.checklist import TurnChecks
@@ -30,7 +31,6 @@ from evalgate.trials import (
     StepRecord,
     Trial,
 )
-from evalgate.values import as_text
 
 AD_HOC = "-i"  # the place of a case that came from no file
 Produce = Callable[[TrialState, Case | Turn, TurnChecks], Awaitable[None]]

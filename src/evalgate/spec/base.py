@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from evalgate.errors import UsageError, suggest
-from evalgate.files.located import Located, place_of
-from evalgate.values import shorten
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.files.located import Located, place_of
+from evalgate.base.values import shorten
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 

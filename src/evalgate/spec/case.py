@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from evalgate.base.values import digest
 from evalgate.spec.base import Names, Spec
 from evalgate.spec.check import Check
-from evalgate.values import digest
 
 PROTECTED = "protected"
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from evalgate.files.located import Located
+from evalgate.base.files.located import Located
 from evalgate.spec.base import Spec, snake_case
 
 OnFail = Literal["block", "flag", "retry"]

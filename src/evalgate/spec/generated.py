@@ -4,9 +4,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from evalgate.base.values import digest
 from evalgate.spec.base import Names, Spec
 from evalgate.spec.check import Check
-from evalgate.values import digest
 
 
 def fingerprint(check: Check) -> str:

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from evalgate.errors import suggest
+from evalgate.base.errors import suggest
+from evalgate.base.values import as_text
 from evalgate.spec.base import Names, Spec
-from evalgate.values import as_text
 
 GRANTS = ("write", "shell")
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from evalgate.errors import UsageError, suggest
+from evalgate.base.errors import UsageError, suggest
 from evalgate.spec.base import Names, Spec
 from evalgate.spec.check import Check
 from evalgate.spec.improve import ImproveSettings
@@ -33,7 +33,7 @@ class Workflow(ModelSettings):
     topology: Literal["parallel", "pipeline", "single"] = "parallel"
     steps: tuple[Step, ...] = ()  # with none, the cases' recorded answers are scored
     output: str | None = None  # the step that gives the answer; by default the last
-    # A path, a `CasesFile`, a case, or a list of these. `evalgate.cases` reads them.
+    # A path, a `CasesFile`, a case, or a list of these. `evalgate.project.cases` reads them.
     cases: str | dict[str, Any] | list[Any] | None = None
     checks: tuple[Check, ...] = ()
     judge_model: str | None = None

@@ -11,8 +11,8 @@ from typing import IO, Any, TypeVar
 
 import msgspec
 
-from evalgate.errors import UsageError
-from evalgate.files.text import MEGABYTE
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import MEGABYTE
 
 Note = Callable[[str], None]
 T = TypeVar("T")

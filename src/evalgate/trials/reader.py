@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from evalgate.errors import UsageError
-from evalgate.files.text import MEGABYTE, shown
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import MEGABYTE, shown
+from evalgate.base.values import to_json
 from evalgate.trials.lines import UNREADABLE, Lines, NewerFormatError, Note, no_note
 from evalgate.trials.record import FORMAT, Trial
-from evalgate.values import to_json
 
 _OTLP = re.compile(rb'"(resourceSpans|batches)"\s*:\s*\[')
 _OTLP_WITHIN = 1024  # bytes from the start

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from evalgate.base.values import digest
 from evalgate.trials.calls import Call, Message, Record, ToolCall, Usage, no_usage
-from evalgate.values import digest
 
 FORMAT = 1
 OWN_CODE_KINDS = ("python", "command", "http")  # of steps that run the user's code

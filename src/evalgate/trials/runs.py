@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from evalgate.errors import EvalgateError, InconclusiveError, UsageError
+from evalgate.base.errors import EvalgateError, InconclusiveError, UsageError
 from evalgate.trials.reader import Trace
 from evalgate.trials.record import Run, SystemRecord, Trial
 

@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
+from evalgate.base.values import counted
 from evalgate.trials.lines import Note, no_note
 from evalgate.trials.reader import Trace, find_traces, read_traces
 from evalgate.trials.record import Trial
 from evalgate.trials.runs import Part, PartKey, part_key, survey, whole_runs
-from evalgate.values import counted
 
 REFUSED = "-refused"  # ends the name of the empty trace that a refused run leaves
 _ORDINARY = ("run", "diff", "imported")

@@ -2,9 +2,9 @@
 
 from typing import BinaryIO
 
-from evalgate.redaction import known_secrets, redact
+from evalgate.base.redaction import known_secrets, redact
+from evalgate.base.values import to_json
 from evalgate.trials.record import Trial
-from evalgate.values import to_json
 
 
 def trial_line(trial: Trial, secrets: list[str] | None = None) -> bytes:

@@ -10,14 +10,14 @@ from typing import Any
 import minijinja
 import msgspec
 
-from evalgate.redaction import known_secrets
+from evalgate.base.redaction import known_secrets
+from evalgate.base.values import shorten
 from evalgate.report.html.cases import Grid
 from evalgate.report.html.charts import change_charts, cost_chart, place
 from evalgate.report.html.sections import table_of
 from evalgate.report.html.text import excerpt
 from evalgate.report.model import Report
 from evalgate.report.wording import totals_line
-from evalgate.values import shorten
 
 _FIELDS = ("kind", "verdict", "headline", "answer", "notes", "next", "traces", "misconfigured")
 _STYLES = ("page.css", "cases.css")

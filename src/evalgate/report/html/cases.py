@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evalgate.errors import EvalgateError
+from evalgate.base.errors import EvalgateError
+from evalgate.base.values import counted
 from evalgate.report.html.detail import CaseDetail, for_script
 from evalgate.report.html.roster import Key, Listing, labelled, recorded, standings, status_of
 from evalgate.report.html.text import one_line
 from evalgate.report.model import Report, TrialSource
 from evalgate.trials import Trial
 from evalgate.trials.reader import read_trials
-from evalgate.values import counted
 
 DETAIL_BYTES = 8_000_000
 MOST_SIDES = 12

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from evalgate.base.values import counted, to_json
 from evalgate.report.html.text import LONGEST_TEXT, excerpt, one_line
 from evalgate.report.wording import dollars
 from evalgate.trials import Attempt, Call, Score, Source, StepRecord, ToolCall, Trial, Usage
-from evalgate.values import counted, to_json
 
 _CASE_ROOM = 60_000  # bytes, after which a trial is kept only for a new side or status
 _TRIAL_ROOM = 100_000  # characters, after which a trial's steps are left out

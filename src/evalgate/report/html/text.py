@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from evalgate.redaction import redact
+from evalgate.base.redaction import redact
+from evalgate.base.values import shorten, to_json
 from evalgate.report.safe_text import printable
-from evalgate.values import shorten, to_json
 
 LONGEST_TEXT = 8000
 

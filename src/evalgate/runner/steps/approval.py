@@ -1,10 +1,10 @@
 """A step that asks a person, and passes on what they approved."""
 
+from evalgate.base.values import as_text
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.trials import Attempt
-from evalgate.values import as_text
 
 
 async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from evalgate.processes import narrow_environment, run_process
-from evalgate.redaction import redact
+from evalgate.base.processes import narrow_environment, run_process
+from evalgate.base.redaction import redact
+from evalgate.base.values import as_text, as_value
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import is_result, record_result, time_limit
 from evalgate.trials import Attempt
-from evalgate.values import as_text, as_value
 
 
 async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:

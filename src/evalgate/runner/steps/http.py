@@ -5,19 +5,19 @@ from typing import Any
 
 import httpx2
 
-from evalgate.errors import UsageError
-from evalgate.files.text import MEGABYTE
-from evalgate.processes import OUTPUT_LIMIT_MB
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import MEGABYTE
+from evalgate.base.processes import OUTPUT_LIMIT_MB
+from evalgate.base.template import Template
+from evalgate.base.values import as_text, as_value, at_path, shorten, to_json
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import record_result, time_limit
+from evalgate.runner.tools.variables import fill, fill_environment
 from evalgate.spec.step import Http
-from evalgate.template import Template
-from evalgate.tools.variables import fill, fill_environment
 from evalgate.trials import Attempt
-from evalgate.usercode import describe
-from evalgate.values import as_text, as_value, at_path, shorten, to_json
+from evalgate.worker.usercode import describe
 
 _LONE_VALUE = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
 # These say nothing about the answer's quality.

@@ -1,11 +1,11 @@
 """A step that calls a model, with its tools."""
 
+from evalgate.base.values import as_text, as_value
 from evalgate.runner.services import request_for
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.trials import Attempt, Fault, Message, ToolCall
-from evalgate.values import as_text, as_value
 
 _CUT_OFF = Fault("truncation", "the reply was cut off. Raise the step's max_tokens.")
 _UNFINISHED = {
@@ -29,7 +29,7 @@ async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Re
         ]
 
     async def run_tool(call: ToolCall) -> None:
-        from evalgate.tools import ToolboxError
+        from evalgate.runner.tools import ToolboxError
 
         attempt.tool_calls.append(call)
         try:

@@ -3,13 +3,13 @@
 import asyncio
 from copy import deepcopy
 
-from evalgate import usercode
 from evalgate.runner.context import Context
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import crash, record_result, time_limit
 from evalgate.trials import Attempt
+from evalgate.worker import usercode
 
 
 async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:

@@ -14,15 +14,15 @@ from typing import Any, TypeVar
 import msgspec
 from pydantic_core import to_jsonable_python
 
+from evalgate.base.redaction import redact
+from evalgate.base.values import as_text
 from evalgate.models import price_usage
-from evalgate.redaction import redact
 from evalgate.runner.context import StepResult
 from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.spec import Step
 from evalgate.trials import Attempt, Call, Message, Source, ToolCall, Usage
-from evalgate.usercode import describe
-from evalgate.values import as_text
+from evalgate.worker.usercode import describe
 
 T = TypeVar("T")
 _RESULT_KEYS = {each.name for each in fields(StepResult)}

@@ -4,7 +4,7 @@ from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import time_limit
-from evalgate.tools import ToolboxError
+from evalgate.runner.tools import ToolboxError
 from evalgate.trials import Attempt
 
 

@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from msgspec.json import Decoder
 
+from evalgate.base.values import as_text
 from evalgate.trials.calls import Call, ToolCall, Usage
 from evalgate.trials.importers import imported_run
 from evalgate.trials.importers.eddgate_events import Data, Event, TraceId
@@ -22,7 +23,6 @@ from evalgate.trials.record import (
     SystemRecord,
     Trial,
 )
-from evalgate.values import as_text
 
 _SYSTEM = SystemRecord("eddgate", opaque=True)
 _JUDGE_FAULTS = ("[eval-error]", "[eval-parse-failed]")

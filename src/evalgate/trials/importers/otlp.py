@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from evalgate.errors import UsageError
+from evalgate.base.errors import UsageError
+from evalgate.base.values import as_text, as_value, counted, digest
 from evalgate.trials.calls import Call, ToolCall
 from evalgate.trials.importers import imported_run
 from evalgate.trials.importers.otlp_attributes import (
@@ -27,7 +28,6 @@ from evalgate.trials.record import (
     SystemRecord,
     Trial,
 )
-from evalgate.values import as_text, as_value, counted, digest
 
 _SYSTEM = SystemRecord("otlp", opaque=True)
 

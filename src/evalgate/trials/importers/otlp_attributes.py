@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from evalgate.base.values import as_text, as_value
 from evalgate.trials.calls import Call, Message, Reply, Request, ToolCall, Usage
 from evalgate.trials.importers.otlp_spans import Span
 from evalgate.trials.record import Source
-from evalgate.values import as_text, as_value
 
 Kind = Literal["model", "tool", "retrieval", "agent", "other"]
 _KINDS: dict[str, Kind] = {

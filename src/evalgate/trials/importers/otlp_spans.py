@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.json import Decoder
 
-from evalgate.errors import UsageError
-from evalgate.files.text import MEGABYTE
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import MEGABYTE
 from evalgate.trials.lines import LINE_LIMIT_MB, UNREADABLE, Lines, readable, unreadable
 
 _Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]

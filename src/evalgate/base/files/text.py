@@ -1,0 +1,76 @@
+"""Text files: read within a limit, replaced atomically."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from evalgate.base.errors import UsageError
+
+MEGABYTE = 1024 * 1024
+
+
+def shown(path: Path) -> str:
+    """Return a path as a message shows it: relative, where it lies below the current folder."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def require_file(path: Path, limit_mb: int) -> None:
+    """Refuse a path that is missing, a folder, or larger than the limit."""
+    if not path.exists():
+        raise UsageError("no such file. Check the path.", shown(path))
+    if path.is_dir():
+        raise UsageError("this is a folder. Name a file.", shown(path))
+    if path.stat().st_size > limit_mb * MEGABYTE:
+        raise UsageError(f"the file is over the limit of {limit_mb} MB. Split it.", shown(path))
+
+
+def read_text(path: Path, limit_mb: int = 64) -> str:
+    require_file(path, limit_mb)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        place = f"{shown(path)}:{line}"
+        raise UsageError("the file is not UTF-8 text. Save it as UTF-8.", place) from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` only once it is wholly written."""
+    if path.exists() and not path.is_file():  # a device or a pipe cannot be swapped
+        with path.open("wb") as device:
+            yield device
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, shown(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode(errors="replace"))
+
+
+def ignored_folder(path: Path) -> Path:
+    """Create a folder that git ignores. A folder that the user made is left as it is."""
+    if not path.is_dir():
+        path.mkdir(parents=True, exist_ok=True)
+        (path / ".gitignore").write_text("*\n")
+    return path

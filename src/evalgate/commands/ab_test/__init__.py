@@ -1,0 +1,1 @@
+"""`advanced ab-test`: which of two systems is better."""

@@ -1,0 +1,1 @@
+"""`analyze`: explains saved traces, with no model call."""

@@ -1,0 +1,92 @@
+"""Commands that a report offers, quoted so that they can be pasted into a shell."""
+
+import re
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import read_text, shown
+from evalgate.project.folder import CONFIG_NAMES, Project
+from evalgate.trials import Trial
+
+_LONGEST_INPUT = 200
+_WIDTH = 75
+_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'"])+""")
+
+
+def command(project: Project, *words: str) -> str:
+    root = () if project.root == Path.cwd().resolve() else ("--root", shown(project.root))
+    return shlex.join(["evalgate", *words, *root])
+
+
+def folded(line: str) -> str:
+    """Show a command within the page, continued as a shell allows."""
+    lines = ["$"]
+    for word in _WORD.findall(line):
+        if len(lines[-1]) + len(word) > _WIDTH:
+            lines[-1] += " \\"
+            lines.append("   ")
+        lines[-1] += f" {word}"
+    return "\n".join(lines)
+
+
+def find_workflow(project: Project, name: str) -> Path | None:
+    """A trial holds its workflow's `name`, which need not be the name of its file."""
+    from evalgate.base.files.yaml import read_yaml
+
+    files = project.workflow_files()
+    for stem in sorted(files, key=lambda stem: stem != name):
+        with suppress(UsageError):  # a broken workflow is not this command's concern
+            data = read_yaml(files[stem])
+            if isinstance(data, dict) and str(data.get("name", stem)) == name:
+                return files[stem]
+    return None
+
+
+def workflow_argument(project: Project, file: Path) -> str:
+    return shown(file) if project.workflows_dir else file.stem
+
+
+def reproduce(
+    project: Project, trial: Trial, find: Callable[[str], Path | None], trace: str | None
+) -> str:
+    """Return the command that runs a trial's case again, or else the one that shows the trial."""
+    case = trial.case
+    text = case.input if isinstance(case.input, str) else ""
+    can_type = 0 < len(text) <= _LONGEST_INPUT and text.isprintable()
+    can_run = trial.run.kind != "imported" and (can_type or not case.ad_hoc)
+    if not (can_run and (workflow := find(trial.workflow))):
+        return show_trial(trial, trace) if trace else ""
+    words = ["run", workflow_argument(project, workflow)]
+    words += ["-i", "-"] if case.ad_hoc else ["--case", case.id]
+    variant, _, model = trial.variant.partition("@")
+    if variant != "default":
+        words += ["--variant", variant]
+    if model := model or _other_model(project, trial, workflow):
+        words += ["-m", model]
+    if project.prompts_dir:
+        words += ["--prompts", shown(project.prompts_dir)]
+    # After -i, text that happens to name a file would be read as that file.
+    piped = f"printf %s {shlex.quote(text)} | " if case.ad_hoc else ""
+    return piped + command(project, *words)
+
+
+def _other_model(project: Project, trial: Trial, workflow: Path) -> str:
+    """Return the trial's model if no file names it, as after a run with -m."""
+    backend, model = trial.system.backend, trial.system.model
+    if not model or "+" in model or "+" in backend:
+        return ""
+    files = (workflow, *(project.root / name for name in CONFIG_NAMES))
+    written = "".join(read_text(path) for path in files if path.is_file())
+    aliases = [alias for alias in ("haiku", "sonnet", "opus") if alias in model]
+    if any(
+        re.search(rf"[\s:'\"/]{re.escape(name)}(?![\w.:-])", written) for name in (model, *aliases)
+    ):
+        return ""
+    return f"openai:{model}" if backend == "openai" else model
+
+
+def show_trial(trial: Trial, trace: str) -> str:
+    return shlex.join(["evalgate", "advanced", "trace", trace, "--case", trial.case.id])

@@ -1,0 +1,1 @@
+"""`test diff`: whether the system got worse than its snapshot."""

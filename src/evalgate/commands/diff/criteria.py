@@ -1,0 +1,188 @@
+"""What a diff is judged by: a snapshot, rules and limits, from today's files or a revision's."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import copy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import shown
+from evalgate.commands.snapshot.baseline import Baseline
+from evalgate.commands.snapshot.files import Snapshot, find_snapshot, snapshot_files
+from evalgate.gate.comparison import Settings, listed
+from evalgate.gate.metric_names import stem_of
+from evalgate.gate.tally import Tally
+from evalgate.project.folder import Project
+from evalgate.project.revision import Revision, at_revision
+from evalgate.project.rules import named_rules, own_rules, workflow_named
+from evalgate.project.workflows import LoadedWorkflow, load_workflow
+from evalgate.spec import PROTECTED, Case, Rule, Workflow
+
+
+@dataclass(frozen=True)
+class DiffOptions:
+    against: str | None = None  # a git revision
+    baseline: Path | None = None  # a snapshot, or a folder of them
+    rules: Sequence[Path] = ()  # beside the workflow's own
+    recheck: bool = False
+
+
+@dataclass
+class Goalposts:
+    """The standard for one workflow."""
+
+    loaded: LoadedWorkflow | None
+    rules: list[Rule]
+    revision: str | None
+    notes: list[str] = field(default_factory=list)
+
+    def settings(self, baseline: Baseline) -> Settings:
+        bounded = {
+            stem_of(rule.metric).removesuffix("_usd")
+            for rule in self.rules
+            if rule.compare and not (rule.step or rule.tag or rule.split)
+        }
+        workflow = self.loaded.workflow if self.loaded else None
+        limits = Settings(workflow.max_drop, workflow.detect_drop) if workflow else Settings()
+        return replace(
+            limits,
+            lost=baseline.lost,
+            rescored=baseline.rescored,
+            unbounded=bounded,
+            strict=bool(self.revision),
+        )
+
+    def imposed_on(self, today: LoadedWorkflow) -> LoadedWorkflow:
+        """Return today's workflow with the revision's cases, final checks and prices."""
+        if not self.revision or not self.loaded:
+            return today
+        then, now = self.loaded.workflow, today.workflow
+        kept: dict[str, object] = {
+            "always_run": then.always_run,
+            "rules": (),
+            "recording": then.recording,
+        }
+        if all(check.step in (None, *(step.id for step in now.steps)) for check in then.checks):
+            kept |= {"checks": then.checks, "judge_model": then.judge_model or then.model}
+            if _final_checks(then) != _final_checks(now):
+                self.notes.append(f"The checks have changed; those of {self.revision} were used.")
+        project = copy(today.project)
+        prices = project.config.prices | self.loaded.project.config.prices
+        project.config = project.config.model_copy(update={"prices": prices})
+        workflow = now.model_copy(update=kept)
+        return replace(today, project=project, workflow=workflow, cases=self._cases(today))
+
+    def former_cases(self) -> list[Case]:
+        """Return the revision's cases. Those that are not committed are known by the snapshot."""
+        with suppress(UsageError):
+            return self.loaded.load_cases() if self.revision and self.loaded else []
+        return []
+
+    def _cases(self, today: LoadedWorkflow) -> Sequence[Case] | None:
+        """Removing or editing the cases that a change broke must not excuse it."""
+        if today.workflow.cases is None or not (former := self.former_cases()):
+            return today.cases
+        cases = {case.id: case for case in today.load_cases()}
+        lost = [c for c in former if c.id not in cases or cases[c.id].digest != c.digest]
+        if lost:
+            which = listed([case.id for case in lost])
+            self.notes.append(f"Removed or edited cases ran as {self.revision} has them: {which}.")
+        return list((cases | {case.id: case for case in lost}).values())
+
+    def lost_cases(self, old: Tally, new: Tally) -> list[str]:
+        """Return why saved traces cannot stand for the revision's cases."""
+        ran = {(case.id, case.digest) for case in new.cases}
+        former = (case for case in self.former_cases() if case.id in old.rows)
+        lost = [case.id for case in former if (case.id, case.digest) not in ran]
+        fix = "Diff the workflow itself, which runs them."
+        return [f"Cases of {self.revision} are missing or edited: {listed(lost)}. {fix}"] * bool(
+            lost
+        )
+
+    def restore_labels(self, old: Tally, new: Tally) -> None:
+        """Give cases the tags and split that they have at the revision, which rules select by."""
+        if not self.revision:
+            return
+        labels = {case.id: (case.tags, case.split) for case in old.cases}
+        labels |= {case.id: (case.tags, case.split) for case in self.former_cases()}
+        for case in (*old.cases, *new.cases):
+            tags, case.split = labels.get(case.id, (case.tags, case.split))
+            case.tags = (*tags, PROTECTED) if PROTECTED in {*case.tags} - {*tags} else tags
+
+
+@dataclass(frozen=True)
+class Referee:
+    """Hands out snapshots and goalposts, all from one place."""
+
+    project: Project
+    options: DiffOptions
+    revision: Revision | None
+
+    @property
+    def _source(self) -> Path:
+        return self.options.baseline or self.project.snapshots_dir
+
+    @property
+    def source_name(self) -> str:
+        committed = self.revision and not self.options.baseline
+        return f"{self.options.against}:snapshots" if committed else shown(self._source)
+
+    def snapshot(self, workflow: str, variant: str) -> Snapshot:
+        return find_snapshot(self._source, workflow, variant, self.source_name)
+
+    def snapshots(self, workflow: str | None, variant: str | None) -> list[Snapshot]:
+        """Return the snapshots of one workflow or variant, or of any."""
+        source = self._source
+        folder = source / "snapshots" if (source / "snapshots").is_dir() else source
+        paths = [source] if source.is_file() else snapshot_files(folder, workflow)
+        found = (Snapshot.open(path) for path in paths)
+        return [snapshot for snapshot in found if variant in (None, snapshot.first.variant)]
+
+    def goalposts(self, name: str, today: LoadedWorkflow | None = None) -> Goalposts:
+        loaded = self._workflow(name, today)
+        files = [self._rule_file(path) for path in self.options.rules]
+        own, given = own_rules(self.project, name, loaded), named_rules(self.project, files)
+        posts = Goalposts(loaded, own.rules + given.rules, self.options.against)
+        if self.revision:
+            what = "Rules and limits" if self.options.baseline else "The snapshot, rules and limits"
+            posts.notes.append(f"{what} are those of {self.revision.name}.")
+        if posts.rules:
+            posts.notes.append(f"Rules from {', '.join(own.sources + given.sources)}.")
+        if not loaded:
+            posts.notes.append(f'No workflow file is named "{name}", so the default limits apply.')
+        return posts
+
+    def _workflow(self, name: str, today: LoadedWorkflow | None) -> LoadedWorkflow | None:
+        if today and not self.revision:
+            return today
+        if today and self.revision and (path := self.revision.path(today.path)).is_file():
+            then = load_workflow(self.project, str(path))
+            if then.workflow.name == name:
+                return then
+        found = workflow_named(self.project, name)
+        if today and not found:
+            raise UsageError(
+                f'{self.options.against} has no workflow "{name}". Merge it with its snapshot '
+                "first, or leave out --against."
+            )
+        return found
+
+    def _rule_file(self, path: Path) -> Path:
+        is_name = not path.suffix and len(path.parts) == 1 and not path.is_file()
+        return self.revision.path(path) if self.revision and not is_name else path
+
+
+@contextmanager
+def open_referee(project: Project, options: DiffOptions) -> Iterator[Referee]:
+    if options.baseline and not options.baseline.exists():
+        raise UsageError("no such snapshot or folder. Check --baseline.", options.baseline)
+    if options.against is None:
+        yield Referee(project, options, None)
+        return
+    with at_revision(project, options.against) as revision:
+        yield Referee(revision.project, options, revision)
+
+
+def _final_checks(workflow: Workflow) -> object:
+    return workflow.judge_model, [check.model_dump() for check in workflow.checks]

@@ -1,0 +1,1 @@
+"""`advanced diff-eval`: a workflow's scores at two git revisions."""

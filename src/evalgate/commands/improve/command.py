@@ -1,0 +1,114 @@
+"""`advanced improve WORKFLOW`: baseline, attribute, propose, validate, gate, audit."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import shown
+from evalgate.commands.improve.acceptance import check_rules, decide
+from evalgate.commands.improve.arena import Arena
+from evalgate.commands.improve.audit import Audit, audit_report, plan_report
+from evalgate.commands.improve.candidate import Candidate
+from evalgate.commands.improve.final import gather_evidence
+from evalgate.commands.improve.journal import Finalist
+from evalgate.commands.improve.options import ImproveOptions
+from evalgate.commands.improve.outputs import publish
+from evalgate.commands.improve.search import Search
+from evalgate.commands.improve.setup import Setup, prepare
+from evalgate.commands.improve.splits import HELD_OUT
+from evalgate.project.folder import Project
+from evalgate.project.workflows import LoadedWorkflow
+from evalgate.report.model import Report
+from evalgate.runner.active import ActiveRun, open_run
+from evalgate.runner.observer import Observer
+from evalgate.runner.options import RunOptions
+from evalgate.trials import Trial
+from evalgate.trials.reader import read_trials
+
+
+async def improve_workflow(
+    project: Project,
+    workflow: str | LoadedWorkflow,
+    options: RunOptions,
+    asked: ImproveOptions,
+    observer: Observer,
+) -> Report:
+    """Search for better prompts, or judge the user's. The verdict is `pass` if one is accepted."""
+    setup = prepare(project, workflow, options, asked)
+    if options.dry_run:
+        return plan_report(setup)
+    plan, settings = setup.plan, setup.settings
+    started = datetime.now(UTC)
+    async with open_run(plan, "improve", observer) as run:
+        if settings.proposer and settings.max_proposals and not setup.given:
+            _check_proposer(run, settings.proposer)
+        earlier = list(read_trials([options.resume])) if options.resume else []
+        arena = Arena(run, setup, earlier, observer.note)
+        audit = Audit(setup, started, arena)
+        finalist = arena.journal.finalist
+        if setup.given and not (finalist and finalist.prompts == setup.given.prompts):
+            finalist = await _users_finalist(setup, setup.given, arena)
+        elif not finalist:
+            finalist = await _search(setup, arena, audit)
+        if finalist and not run.stopped:
+            _refuse_second_look(setup, finalist, earlier)
+            arena.journal.finalist = finalist
+            arena.save_journal()
+            observer.note(f"Testing the finalist on {len(finalist.held_out):,} held-out cases.")
+            evidence = await gather_evidence(arena, finalist, setup.splits, setup.protected)
+            decision = decide(
+                evidence, settings, plan.workflow.rules, arena.cost_usd, run.totals.seconds
+            )
+            audit.gated = finalist, evidence, decision
+        report = audit_report(audit, run)
+    publish(report, setup.output_dir, apply=asked.apply)
+    return report
+
+
+def _check_proposer(run: ActiveRun, name: str) -> None:
+    try:
+        run.check_model(name)
+    except UsageError as error:
+        fix = "Or name another with --proposer, or do without: `improve: {max_proposals: 0}`."
+        raise UsageError(f"{error} {fix}", "the proposer") from None
+
+
+async def _search(setup: Setup, arena: Arena, audit: Audit) -> Finalist | None:
+    splits = setup.splits
+    search = Search(arena, splits.train, splits.validation, setup.settings)
+    if not await search.look():
+        return None
+    check_rules(setup.plan.workflow.rules, arena.trials_of(arena.baseline))
+    shares = setup.shares(arena.affordable)
+    await search.run(shares)
+    race = search.race
+    audit.entries, audit.search_ended = race.entries, search.ended
+    audit.nothing_to_fix = search.is_done and race.leader is arena.baseline
+    if race.leader is arena.baseline:
+        return None
+    held_out = [case.id for case in splits.held_out[: shares.held_out]]
+    searched = [case.id for case in search.searched]
+    leader = race.leader
+    return Finalist(leader.origin, leader.prompts, held_out, searched, setup.repeats, race.entries)
+
+
+async def _users_finalist(setup: Setup, candidate: Candidate, arena: Arena) -> Finalist:
+    splits = setup.splits
+    await arena.run_affordable(arena.baseline, splits.held_out[:1])  # to learn what a trial costs
+    check_rules(setup.plan.workflow.rules, arena.trials_of(arena.baseline))
+    shares = setup.shares(arena.affordable)
+    held_out = [case.id for case in splits.held_out[: shares.held_out]]
+    searched = [
+        c.id for cases in (splits.train, splits.validation) for c in cases[: shares.validation]
+    ]
+    return Finalist("user", candidate.prompts, held_out, searched, setup.repeats)
+
+
+def _refuse_second_look(setup: Setup, finalist: Finalist, earlier: Sequence[Trial]) -> None:
+    """Resuming must not become a way to try candidates until one is lucky."""
+    known = setup.plan.systems[0].variant, Candidate(finalist.origin, finalist.prompts).name
+    for trial in earlier:
+        if setup.splits.names.get(trial.case.id) == HELD_OUT and trial.variant not in known:
+            assert setup.plan.options.resume
+            problem = "this run has used its held-out cases on another candidate. Start a new run."
+            raise UsageError(problem, shown(setup.plan.options.resume))

@@ -1,0 +1,1 @@
+"""`advanced eval`: today's checks on saved outputs."""

@@ -1,0 +1,1 @@
+"""`run`: every chosen case through every chosen system."""

@@ -1,0 +1,178 @@
+"""The verdict and the report of a plain run."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.values import counted, shorten
+from evalgate.commands.diff.sections import (
+    MAX_LISTED,
+    MAX_ROWS,
+    percent,
+    rule_outcomes,
+    rule_sections,
+    title_of,
+)
+from evalgate.gate.metric_names import BUILT_IN, stem_of
+from evalgate.gate.rules import RuleResult, evaluate_rules, worst
+from evalgate.gate.tally import CaseTally, Tally
+from evalgate.report.model import Outcome, Report, Section, Verdict
+from evalgate.spec import Case, Rule, Workflow
+from evalgate.spec.rule import COMPARISON_METRICS
+from evalgate.trials.record import OWN_CODE_KINDS
+
+_AROUND_NAME = re.compile(r"^.*\.|-\d+$")  # of a check, as in STEP.NAME-2
+
+
+def check_rules(rules: Sequence[Rule], workflow: Workflow, cases: Iterable[Case] = ()) -> None:
+    """Refuse, before any call, a rule that these steps, checks and cases can give no value."""
+    if not rules:
+        return
+    checks = [*workflow.checks, *(check for step in workflow.steps for check in step.checks)]
+    tags: set[str] = set()
+    splits: set[str | None] = set()
+    for case in cases:
+        checks += [*case.checks, *(check for turn in case.turns for check in turn.checks)]
+        tags.update(case.tags)
+        splits.add(case.split)
+    steps = [step.id for step in workflow.steps]
+    names = {*BUILT_IN, *COMPARISON_METRICS, *steps}
+    names |= {name for check in checks for name in (check.name, check.type) if name}
+    # Users' code may report any metric.
+    has_code = any(step.kind in OWN_CODE_KINDS for step in workflow.steps) or any(
+        check.type in ("python", "command") for check in checks
+    )
+    for rule in rules:
+        for kind, name, known in (
+            ("step", rule.step, steps),
+            ("tag", splits and rule.tag, tags),
+            ("split", splits and rule.split, splits),
+        ):
+            if isinstance(name, str) and name not in known:
+                advice = suggest(name, filter(None, known))
+                raise UsageError(
+                    f'the rule names an unknown {kind}, "{name}". {advice}', rule.place
+                )
+        stems = {rule.metric, stem_of(rule.metric)}
+        if not has_code and not names & (stems | {_AROUND_NAME.sub("", s) for s in stems}):
+            advice = suggest(rule.metric, names)
+            raise UsageError(f'unknown metric "{rule.metric}". {advice}', rule.place)
+
+
+def measure_report(
+    tallies: Mapping[str, Tally], rules: Sequence[Rule], *, gate: bool, planned: int
+) -> Report:
+    """Report on one tally for each variant. `planned` counts the trials of all of them."""
+    unseen = max(0, planned - sum(tally.trials for tally in tallies.values()))
+    absolute = [rule for rule in rules if not rule.needs_baseline]
+    workflow = next((tally.workflow for tally in tallies.values() if tally.workflow), "")
+    report = Report("run", "no trial ran", workflow=workflow)
+    verdicts: list[Verdict] = []
+    summaries = []
+    for variant, tally in tallies.items():
+        results = evaluate_rules(absolute, tally, unseen=unseen) if gate else []
+        if gate and (verdict := _quality(tally, results)):
+            verdicts.append(verdict)
+        if tally.errors or unseen or not tally.trials:
+            verdicts.append("inconclusive")
+        title = title_of(workflow, variant)
+        heading = title if len(tallies) > 1 else ""
+        report.sections += [*case_sections(tally, heading), *rule_sections(results, heading)]
+        report.outcomes += case_outcomes(title, tally, decisive=gate and not results)
+        report.outcomes += rule_outcomes(title, results)
+        report.headline = f"{title}: {describe(tally, unseen)}" if tally.trials else "no trial ran"
+        summaries.append({"variant": variant, **summarise(tally), "rules": results})
+    report.verdict = worst(verdicts) if verdicts or not tallies else None
+    report.data = {"variants": summaries, "unfinished": unseen}
+    if len(tallies) > 1:
+        from evalgate.commands.run.ranking import add_ranking  # numpy
+
+        add_ranking(report, tallies)
+    elif summaries:
+        report.data |= summaries[0]
+    if unseen:
+        report.headline += f"; {counted(unseen, 'trial')} of {planned:,} did not run"
+    if gate and len(absolute) < len(rules):
+        report.notes.append("Rules that need a baseline are left to `evalgate test diff`.")
+    return report
+
+
+def _quality(tally: Tally, results: Sequence[RuleResult]) -> Verdict | None:
+    if results:
+        return worst(result.verdict for result in results)
+    if any(case.failed for case in tally.cases):
+        return "fail"
+    return None if any(case.unchecked for case in tally.cases) else "pass"
+
+
+def _status(case: CaseTally) -> str:
+    if case.failed:
+        return "failed"
+    return "error" if case.errors else "unchecked" if case.unchecked else "passed"
+
+
+def summarise(tally: Tally) -> dict[str, Any]:
+    """Count cases by their worst trial. The pass rate weights cases equally."""
+    ran = [case for case in tally.cases if case.trials]
+    statuses = [_status(case) for case in ran]
+    checked = ran and "unchecked" not in statuses
+    return {
+        "cases": len(ran),
+        "trials": tally.trials,
+        "passed": statuses.count("passed"),
+        "failed": statuses.count("failed"),
+        "errors": statuses.count("error"),
+        "unchecked": statuses.count("unchecked"),
+        "pass_rate": sum(c.passed / c.trials for c in ran) / len(ran) if checked else None,
+    }
+
+
+def describe(tally: Tally, unseen: int = 0) -> str:
+    found = summarise(tally)
+    cases = counted(found["cases"], "case")
+    if found["unchecked"] == found["cases"]:
+        return f"{cases} ran, with no required check"
+    text = f"{found['passed']:,} of {cases} passed"
+    if found["trials"] > found["cases"]:
+        text += " every time"
+    if tally.errors:
+        return f"{text}; {counted(len(tally.errors), 'trial')} ended in an error"
+    if found["unchecked"]:
+        return f"{text}; {found['unchecked']:,} had no required check"
+    return text if unseen else f"{text}, pass rate {percent(found['pass_rate'])}"
+
+
+def case_sections(tally: Tally, title: str = "") -> list[Section]:
+    """List the cases that failed or errored, the least successful first."""
+    errors = tally.error_reasons()
+    repeated = any(case.trials > 1 for case in tally.cases)
+    rows = []
+    for status, most in (("failed", MAX_ROWS), ("error", 3)):  # errors mostly share a cause
+        cases = [case for case in tally.cases if _status(case) == status]
+        cases.sort(key=lambda case: (case.passed / case.trials, case.id))
+        for case in cases[:most]:
+            share = [f"{case.passed}/{case.trials}"] if repeated else []
+            reason = case.reason if case.failed else errors[case.id]
+            rows.append([status, shorten(case.id, 32), *share, reason])
+        if len(cases) > most:
+            rows.append([status, f"{len(cases) - most:,} more", *[""] * repeated, ""])
+    return [Section(title=title, rows=rows)] if rows else []
+
+
+def case_outcomes(group: str, tally: Tally, *, decisive: bool = True) -> list[Outcome]:
+    """One for each case, up to a limit. A failure that decides nothing shows as skipped."""
+    errors = tally.error_reasons()
+    ran = [case for case in tally.cases if case.trials]
+    ran.sort(key=lambda case: (_status(case) == "passed", case.id))
+    outcomes = []
+    for case in ran[:MAX_LISTED]:
+        outcome = Outcome(group, case.id, "passed", seconds=case.seconds)
+        if case.failed:
+            outcome.status, outcome.message = "failed" if decisive else "skipped", case.reason
+        elif case.errors:
+            outcome.status, outcome.message = "error", errors[case.id]
+        elif case.unchecked:
+            outcome.status, outcome.message = "skipped", "no required check looked at it"
+        outcomes.append(outcome)
+    return outcomes

@@ -1,0 +1,1 @@
+"""`test snapshot` and `test list`: the baselines that a diff is judged against."""

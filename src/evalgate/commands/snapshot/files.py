@@ -1,0 +1,106 @@
+"""Snapshot files: where they lie, and how they are read."""
+
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from evalgate.base.errors import InconclusiveError, UsageError
+from evalgate.base.files.text import shown
+from evalgate.base.values import digest
+from evalgate.commands.diff.sections import command_for, title_of
+from evalgate.project.folder import Project
+from evalgate.report.model import TrialSource
+from evalgate.spec import DEFAULT_VARIANT
+from evalgate.trials import Trial
+from evalgate.trials.reader import read_trials
+from evalgate.trials.record import SnapshotRecord
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
+_LONGEST_NAME = 80
+_RESTORE = "Restore it from git, or take a new one with `evalgate test snapshot --accept`."
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A snapshot file, known by its first line."""
+
+    path: Path
+    first: Trial
+    record: SnapshotRecord
+    name: str  # as messages show it
+
+    @classmethod
+    def open(cls, path: Path, name: str = "") -> "Snapshot":
+        name = name or shown(path)
+        first = next(read_trials([path]), None)
+        if first is None or first.snapshot is None:
+            raise UsageError(f"this is not a snapshot, or has lost its start. {_RESTORE}", name)
+        return cls(path, first, first.snapshot, name)
+
+    def trials(self) -> Iterator[Trial]:
+        """Stream the trials; raise at the end if some are missing."""
+        found = 0
+        for trial in read_trials([self.path]):
+            found += 1
+            yield trial
+        if found != (planned := self.first.run.planned):
+            problem = f"the snapshot should hold {planned:,} trials, but has {found:,}."
+            raise InconclusiveError(f"{problem} {_RESTORE}", self.name)
+
+    def lasting_reader(self) -> TrialSource:
+        """A revision's files are gone by the time that a report is written, so they are copied."""
+        if self.name == shown(self.path):
+            return self.trials
+        folder = tempfile.mkdtemp(prefix="evalgate-")
+        reader = partial(read_trials, [shutil.copy(self.path, folder)])
+        weakref.finalize(reader, shutil.rmtree, folder, ignore_errors=True)
+        return reader
+
+
+def snapshot_path(folder: Path, workflow: str, variant: str) -> Path:
+    parts = [workflow] if variant == DEFAULT_VARIANT else [workflow, variant]
+    return folder / f"{'.'.join(map(safe_name, parts))}.jsonl"
+
+
+def safe_name(name: str) -> str:
+    """Return a file name of its own for any name."""
+    plain = _UNSAFE.sub("-", name).strip("-")[:_LONGEST_NAME]
+    return name if plain == name else f"{plain}-{digest(name)[:8]}".lstrip("-")
+
+
+def snapshot_files(folder: Path, workflow: str | None = None) -> list[Path]:
+    paths = sorted(folder.glob("*.jsonl"))
+    return [p for p in paths if not workflow or p.name.partition(".")[0] == safe_name(workflow)]
+
+
+def find_snapshot(source: Path, workflow: str, variant: str, name: str = "") -> Snapshot:
+    """Open a workflow's snapshot, given the file or a folder. `name` stands for `source`."""
+    path = source
+    if not source.is_file():
+        places = [snapshot_path(f, workflow, variant) for f in (source, source / "snapshots")]
+        path = next((place for place in places if place.is_file()), places[0])
+        name = name and f"{name}/{path.relative_to(source)}"
+    title = title_of(workflow, variant)
+    if not path.is_file():
+        command = command_for("test snapshot", workflow, variant)
+        problem = f"there is no snapshot of {title}. Take one with `{command}`, and commit it."
+        raise UsageError(problem, name or shown(path))
+    snapshot = Snapshot.open(path, name)
+    if (held := (snapshot.first.workflow, snapshot.first.variant)) != (workflow, variant):
+        problem = f"this is the snapshot of {title_of(*held)}, not of {title}."
+        raise UsageError(f"{problem} A variant is gated against its own only.", snapshot.name)
+    return snapshot
+
+
+def next_repeats(project: Project, workflow_name: str, variant: str) -> dict[str, int]:
+    """Return, for each case, the first repeat number that its snapshot has not used."""
+    path = snapshot_path(project.snapshots_dir, workflow_name, variant)
+    repeats: dict[str, int] = {}
+    for trial in read_trials([path] if path.is_file() else []):
+        repeats[trial.case.id] = max(repeats.get(trial.case.id, 0), trial.repeat + 1)
+    return repeats

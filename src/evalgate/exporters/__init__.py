@@ -1,5 +1,0 @@
-"""Sends finished trials to OpenTelemetry collectors and Langfuse. Needs the `otel` extra."""
-
-from evalgate.exporters.delivery import export_trials, open_exporters
-
-__all__ = ["export_trials", "open_exporters"]

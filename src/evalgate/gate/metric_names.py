@@ -1,0 +1,94 @@
+"""What the name of a metric means."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from evalgate.gate.tally import CheckInfo, Key, Kind, Tally
+
+Statistic = Literal["avg", "min", "max", "total", "percentile"]
+Family = Literal["score", "usage", "latency", "own", "count"]
+
+_SUFFIX = re.compile(r"(.+)_(avg|mean|min|max|total|p(\d{1,2}(?:\.\d+)?))")
+_TURN = re.compile(r"^turn\d+\.")
+_ALIASES = {"avg_score": "score", "min_score": "score_min", "max_score": "score_max"}
+_STATISTICS: dict[str, Statistic] = {"min": "min", "max": "max", "total": "total"}
+COUNTS = ("cases", "error_rate")
+BUILT_IN = (
+    *("pass_rate", "score", *_ALIASES, "tokens", "cost", "cost_usd", "latency"),
+    *("tokens_total", "cost_usd_total", "latency_p50", "latency_p95", *COUNTS),
+)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    family: Family  # only scores have known bounds, 0 and 1
+    keys: tuple[Key, ...]
+    statistic: Statistic = "avg"
+    percent: float = 0.0
+
+
+def stem_of(name: str) -> str:
+    """Return a metric's name without its statistic: `latency` for `latency_p95`."""
+    suffix = _SUFFIX.fullmatch(name)
+    return suffix[1] if suffix else name
+
+
+def find_metric(name: str, step: str | None, tally: Tally) -> Metric | None:
+    """Return what a name means in these trials, or None if they know no such thing."""
+    checks = sorted(check for check in tally.checks if not step or check.step == step)
+    full = _ALIASES.get(name, name)
+    if found := _find(full, step or "", checks, tally, groups_first=False):
+        return Metric(name, *found)
+    suffix = _SUFFIX.fullmatch(full)
+    found = suffix and _find(suffix[1], step or "", checks, tally, groups_first=True)
+    if not suffix or not found or found[0] == "count":
+        return None
+    if suffix[3]:
+        return Metric(name, *found, "percentile", float(suffix[3]))
+    return Metric(name, *found, _STATISTICS.get(suffix[2], "avg"))
+
+
+def metric_names(tally: Tally) -> set[str]:
+    """Return names to suggest."""
+    own = {name for kind, name in tally.columns if kind == "metric"}
+    groups = {f"{group}_avg" for c in tally.checks for group in (c.type, c.step) if group}
+    return {*BUILT_IN, *own, *groups, *(check.name for check in tally.checks)}
+
+
+def _find(
+    name: str, step: str, checks: Collection[CheckInfo], tally: Tally, *, groups_first: bool
+) -> tuple[Family, tuple[Key, ...]] | None:
+    match name:
+        case "pass_rate":
+            return "score", (("pass", step),)
+        case "score":
+            return "score", _score_keys(checks)
+        case "cases" | "error_rate":
+            return "count", ()
+    # What the user measured under one of our names is what the user means.
+    if ("metric", name) in tally.columns and not step:
+        return "own", (("metric", name),)
+    match name:
+        case "tokens":
+            return "usage", (("tokens", step),)
+        case "cost" | "cost_usd":
+            return "usage", (("cost", step),)
+        case "latency":
+            return "latency", (("seconds", step),)
+    named = [
+        check
+        for check in checks
+        if {check.name, _TURN.sub("", check.name)} & {name, f"{step}.{name}"}
+    ]
+    group = [c for c in checks if c.type == name] or [c for c in checks if c.step == name]
+    chosen = (group or named) if groups_first else (named or group)
+    return ("score", _score_keys(chosen)) if chosen else None
+
+
+def _score_keys(checks: Collection[CheckInfo]) -> tuple[Key, ...]:
+    names = sorted({check.name for check in checks})
+    kinds: tuple[Kind, ...] = ("score", "skipped")
+    return tuple((kind, name) for name in names for kind in kinds)

@@ -1,0 +1,122 @@
+"""One metric's change, and the boundaries that turn it into a decision."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from evalgate.gate.stats.belief import Belief
+from evalgate.gate.stats.estimate import estimate, fair_means
+from evalgate.gate.stats.labels import CONFIRMING_RUNS, luck
+from evalgate.gate.stats.samples import ROUNDING, Floats, Mask, Samples
+
+Decision = Literal["pass", "fail", "inconclusive"]
+
+# These boundaries are set by simulation, with the repeated looks: see docs/statistics.md.
+DOUBT_TO_FAIL = 0.08
+DOUBT_TO_FAIL_ON_A_SAMPLE = 0.02
+DOUBT_OF_ANY_FALL = 0.05
+STRICT_DOUBT_SHARE = 0.4
+"""Plain means have no prior to pull a chance result back; small or flaky suites get more looks."""
+SMALL_SUITE = 40
+FLAKY_SUITE = 0.32
+"""The share of cases with mixed old results."""
+DOUBT_TO_PASS = 0.03
+DOUBT_TO_PASS_ON_A_SAMPLE = 0.015
+RULED_OUT_SHARE = 0.75
+"""A pass rules out the drop that lies this far along from `max_drop` to `detect_drop`."""
+LIKELY = 0.7
+"""A smaller drop that is this likely to exceed `max_drop` is followed up too."""
+EXACT_LUCK = 0.005
+IDENTICAL_RUNS = 20
+IDENTICAL_REPEATS = 4
+
+
+@dataclass(frozen=True)
+class Change:
+    """One metric's comparison. Scores are shares from 0 to 1, and a fall is negative."""
+
+    cases: int
+    """How many cases have results on both sides."""
+    old: float
+    new: float
+    """Plain means over those cases, corrected where uneven re-runs of noisy cases bias them."""
+    change: float
+    """`new - old`: the estimated change in expected score, with cases weighted equally."""
+    low: float
+    high: float
+    """The 95% interval of `change`."""
+    unseen_drop: float
+    """The largest drop (0 or more) that the results do not rule out."""
+    decision: Decision
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """What a diff asks of one metric."""
+
+    max_drop: float
+    detect_drop: float
+    chosen: Mask
+    """The cases that are in the sample by choice."""
+    unlisted: int
+    """How many more cases the others were drawn from."""
+    doubt_share: float
+    """This metric's share of the doubt that a failure may leave."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    change: Change
+    belief: Belief
+    sampled: bool
+    settled: bool
+    worth: Floats | None
+    """Over the cases that were given; see `Estimate.worth`."""
+
+
+def read_change(old: Samples, new: Samples, question: Question) -> Reading:
+    """Judge one metric. Every case has an old result, and at least one a new one."""
+    found = estimate(old, new, question.chosen, question.unlisted)
+    ran = new.count > 0
+    before = float(fair_means(old, found.old)[ran].mean())
+    after = float(fair_means(new, found.new)[ran].mean())
+    change = after - before
+
+    max_drop, detect_drop = question.max_drop, max(question.detect_drop, question.max_drop)
+    fell = found.belief.fell
+    strict = found.worth is None or len(old) < SMALL_SUITE or old.mixed.mean() >= FLAKY_SUITE
+    share = question.doubt_share * (STRICT_DOUBT_SHARE if strict else 1)
+    doubt = DOUBT_TO_FAIL if ran.all() else DOUBT_TO_FAIL_ON_A_SAMPLE
+    shown = 1 - fell(max_drop) <= doubt * share and 1 - fell(0) <= DOUBT_OF_ANY_FALL * share
+    sampled = bool(question.unlisted or not ran.all())
+    decision: Decision = "pass"
+    if -change > max_drop + ROUNDING:
+        if shown or (not sampled and _exact(old, new)):
+            decision = "fail"
+        elif -change >= detect_drop - ROUNDING:
+            decision = "inconclusive"
+
+    large = fell(max_drop + RULED_OUT_SHARE * (detect_drop - max_drop))
+    ruled_out = large <= (DOUBT_TO_PASS if ran.all() else DOUBT_TO_PASS_ON_A_SAMPLE)
+    clear = (ruled_out and fell(max_drop) < LIKELY) or _identical(old, new)
+    settled = decision == "fail" or (decision == "pass" and clear)
+    # The interval holds the estimate, and not the rises that a failure has just ruled out.
+    low = max(-1.0, min(found.low, change))
+    high = min(0.0 if decision == "fail" else 1.0, max(found.high, change))
+    result = Change(int(ran.sum()), before, after, change, low, high, max(0.0, -low), decision)
+    return Reading(result, found.belief, sampled, settled, found.worth)
+
+
+def _exact(old: Samples, new: Samples) -> bool:
+    """Whether repeats never disagreed, and show beyond luck that each worse case is worse."""
+    if new.count.min() < CONFIRMING_RUNS or old.mixed.any() or new.mixed.any():
+        return False
+    worse = new.means < old.means
+    return bool(np.all(luck(old[worse], new[worse]) <= EXACT_LUCK))
+
+
+def _identical(old: Samples, new: Samples) -> bool:
+    """Whether a suite that never varied gave the very same results, often enough to stop."""
+    enough = min(IDENTICAL_RUNS, IDENTICAL_REPEATS * len(new))
+    return bool(new.count.all() and new.count.sum() >= enough and not (old + new).mixed.any())

@@ -1,0 +1,82 @@
+"""Which cases to run next."""
+
+import math
+
+import numpy as np
+
+from evalgate.gate.stats.estimate import coins_in
+from evalgate.gate.stats.samples import Floats, Ints, Mask, Samples
+
+SNAPSHOT_REPEATS = 4
+SNAPSHOT_REPEATS_IF_MIXED = 14
+SNAPSHOT_REPEATS_IF_GRADED = 8
+
+MAX_REPEATS = 24
+"""A diff never runs one case more often than this."""
+CAP_CALLS_A_CASE = 4
+CAP_CALLS_A_CASE_IF_GRADED = 8
+CAP_CALLS_AT_LEAST = 160
+
+FIRST_SAMPLE = 90
+SAMPLE_GROWTH = 0.3
+SMALLEST_BATCH = 10
+
+
+def snapshot_batch(metrics: list[Samples]) -> Ints:
+    """Return how many more repeats each case needs for a snapshot; all zeros when it is done.
+
+    `metrics` holds the results so far, the primary first; start with counts of 0.
+    """
+    count = metrics[0].count
+    wanted = np.full(len(count), SNAPSHOT_REPEATS)
+    if np.all(count >= SNAPSHOT_REPEATS):
+        noisy = [metric for metric in metrics if metric.mixed.any()]
+        if all(coins_in(metric) for metric in noisy):
+            for metric in noisy:
+                wanted[metric.mixed] = SNAPSHOT_REPEATS_IF_MIXED
+        else:
+            # Plain means are biased by repeats that depend on a case's first results.
+            wanted[:] = SNAPSHOT_REPEATS_IF_GRADED
+    return _up_to(wanted, count)
+
+
+def first_batch(count: Ints, chosen: Mask, auto_sample: bool) -> Ints:
+    """One run of each case that must have one and has not."""
+    due = chosen | (np.cumsum(~chosen) <= FIRST_SAMPLE) if auto_sample else True
+    return np.where((count == 0) & due, 1, 0)
+
+
+def even_batch(count: Ints, cases: Mask) -> Ints:
+    """More of the sample if some of `cases` have not run; else half as many repeats again."""
+    if not count[cases].all():
+        waiting = count == 0
+        return np.where(waiting & (np.cumsum(waiting) <= _batch_size(count)), 1, 0)
+    cap = min(max(CAP_CALLS_A_CASE_IF_GRADED, CAP_CALLS_AT_LEAST // len(count)), MAX_REPEATS)
+    level = min(math.ceil(1.5 * count[cases].min()), cap)
+    return _up_to(np.where(cases, level, 0), count)
+
+
+def targeted_batch(count: Ints, worth: Floats) -> Ints:
+    """The runs that are worth most. Each is worth less than the one before it of the same case."""
+    waiting = count == 0
+    if waiting.any():
+        # Cases join in the caller's order, whatever their old results, so the sample stays random.
+        worth = np.where(waiting, worth[waiting].mean(), worth)
+    room = np.where(waiting, 1, np.clip(MAX_REPEATS - count, 0, count + 2)) * (worth > 0)
+    cases = np.repeat(np.arange(len(count)), room)
+    earlier = np.arange(len(cases)) - np.repeat(room.cumsum() - room, room)
+    value = worth[cases] / (1 + earlier / (count[cases] + 2))
+    best = np.argsort(-value, kind="stable")[: _batch_size(count)]
+    return np.bincount(cases[best], minlength=len(count))
+
+
+def _up_to(wanted: Ints, count: Ints) -> Ints:
+    return np.where(wanted > count, wanted - count, 0)
+
+
+def _batch_size(count: Ints) -> int:
+    """Batches grow with what has been spent, so that even the hardest verdict takes few."""
+    spent = int(count.sum())
+    size = max(0.15 * spent, 0.6 * (spent - len(count))) if count.all() else SAMPLE_GROWTH * spent
+    left = max(CAP_CALLS_A_CASE * len(count), CAP_CALLS_AT_LEAST) - spent
+    return max(0, min(max(math.ceil(size), SMALLEST_BATCH), left))

@@ -1,0 +1,236 @@
+"""The numbers of one workflow and variant, gathered a trial at a time."""
+
+import math
+import sys
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from evalgate.base.values import shorten
+from evalgate.trials import Call, Trial
+from evalgate.trials.record import OWN_CODE_KINDS
+
+REASON_WIDTH = 140
+ERROR_WIDTH = 400  # an error's message ends with its fix
+# `own_tokens` and `own_cost` leave out judges and discounts.
+# `skipped` holds a 0 for each check not reached.
+Kind = Literal[
+    "pass", "score", "skipped", "metric", "tokens", "cost", "own_tokens", "own_cost", "seconds"
+]
+Key = tuple[Kind, str]  # with the name of a check, metric or step; "" is the whole trial
+T = TypeVar("T")
+
+
+class CheckInfo(NamedTuple):
+    name: str
+    type: str
+    step: str
+    digest: str
+    required: bool
+
+
+class Failure(NamedTuple):
+    """How a trial failed, so that it can be judged again on some of its checks."""
+
+    crashed: bool
+    failed: frozenset[str]
+    skipped: frozenset[str]
+
+
+class CaseTally(Struct, gc=False):
+    id: str
+    digest: str
+    tags: tuple[str, ...]
+    split: str | None
+    checks: tuple[CheckInfo, ...] = ()
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+    unchecked: int = 0  # ran to the end, but no required check looked at it
+    next_repeat: int = 0
+    seconds: float = 0.0
+    reason: str = ""  # of a failure
+
+    @property
+    def trials(self) -> int:
+        return self.passed + self.failed + self.errors + self.unchecked
+
+
+class Column:
+    """One measure's values, each with its case's row. NaN is a value that is not known."""
+
+    def __init__(self) -> None:
+        self.rows = array("I")
+        self.values = array("d")
+
+    def add(self, row: int, value: float) -> None:
+        self.rows.append(row)
+        self.values.append(value)
+
+
+class Tally:
+    """Keeps twelve bytes for each number of a trial, and never the trial itself."""
+
+    def __init__(
+        self, trials: Iterable[Trial] = (), *, for_rules: bool = True, beside: "Tally | None" = None
+    ) -> None:
+        """Without `for_rules`, it keeps only what a comparison reads: a third as much.
+
+        Ids and digests that the tally `beside` it holds are not stored a second time.
+        """
+        self._for_rules, self._beside = for_rules, beside
+        self.workflow = self.variant = self.model = ""
+        self.cases: list[CaseTally] = []
+        self.rows: dict[str, int] = {}  # by case id
+        self.columns: defaultdict[Key, Column] = defaultdict(Column)
+        self.failures: list[tuple[int, Failure]] = []  # with the case's row
+        self.errors: dict[tuple[str, int, int], str] = {}  # by run, row and repeat: the reason
+        self._shared: dict[Any, Any] = {}
+        for trial in trials:
+            self.add(trial)
+
+    def declare(
+        self,
+        case_id: str,
+        digest: str,
+        tags: Sequence[str] = (),
+        split: str | None = None,
+        checks: Iterable[CheckInfo] = (),
+    ) -> int:
+        """Make a case known before it has run, and return its row."""
+        if case_id not in self.rows:
+            if self._beside and case_id in self._beside.rows:
+                twin = self._beside.cases[self._beside.rows[case_id]]
+                case_id, digest = twin.id, twin.digest if twin.digest == digest else digest
+            self.rows[case_id] = len(self.cases)
+            shared = self._share(tuple(tags)), self._share(split), self._share(tuple(checks))
+            self.cases.append(CaseTally(case_id, digest, *shared))
+        return self.rows[case_id]
+
+    def add(self, trial: Trial) -> None:
+        """Count a trial. It supersedes an earlier error of the same run, case and repeat."""
+        self.workflow, self.variant = trial.workflow, trial.variant
+        self.model = self.model or trial.system.model
+        row = self.declare(trial.case.id, trial.case.digest, trial.case.tags, trial.case.split)
+        case = self.cases[row]
+        case.next_repeat = max(case.next_repeat, trial.repeat + 1)
+        if case.errors and self.errors.pop((trial.run.id, row, trial.repeat), None) is not None:
+            case.errors -= 1
+        if trial.status == "error":
+            key = sys.intern(trial.run.id), row, trial.repeat
+            case.errors += key not in self.errors
+            self.errors[key] = sys.intern(shorten(trial.reason, ERROR_WIDTH))
+            return
+        case.seconds += trial.seconds
+        self._add_checks(row, trial)
+        self._add_outcome(row, trial)
+        own = [call for call in trial.all_calls() if call.purpose == "step"]
+        if own:
+            self.columns["own_tokens", ""].add(row, _total([call.usage.tokens for call in own]))
+            costs = [call.list_cost_usd or call.usage.cost_usd for call in own]
+            self.columns["own_cost", ""].add(row, _total(costs))
+        if self._for_rules:
+            self._add_details(row, trial)
+
+    @property
+    def trials(self) -> int:
+        return sum(case.trials for case in self.cases)
+
+    @property
+    def checks(self) -> set[CheckInfo]:
+        return {check for checks in {case.checks for case in self.cases} for check in checks}
+
+    def pass_rates(self) -> dict[str, float]:
+        """Return each case's share of passes. Errors stay in the denominator."""
+        return {case.id: case.passed / trials for case in self.cases if (trials := case.trials)}
+
+    def error_reasons(self) -> dict[str, str]:
+        """Return one reason for each case that has an error."""
+        return {self.cases[row].id: reason for (_, row, _), reason in self.errors.items()}
+
+    def commonest_error(self) -> str:
+        return Counter(self.errors.values()).most_common(1)[0][0] if self.errors else ""
+
+    def _share(self, value: T) -> T:
+        shared: T = self._shared.setdefault(value, value)
+        return shared
+
+    def _add_checks(self, row: int, trial: Trial) -> None:
+        case = self.cases[row]
+        checks = tuple(
+            CheckInfo(s.name, s.type, s.step, s.digest, s.required) for s in trial.scores
+        )
+        if checks != case.checks:
+            # A trial that stopped early may not list every check.
+            ran = case.passed or case.failed or case.unchecked or trial.status != "passed"
+            known = {check.name: check for check in (*(case.checks if ran else ()), *checks)}
+            case.checks = self._share(tuple(known.values()))
+        for score in trial.scores:
+            if score.skipped:
+                self.columns["skipped", score.name].add(row, 0.0)
+            else:
+                value = math.nan if score.score is None else score.score
+                self.columns["score", score.name].add(row, value)
+
+    def _add_outcome(self, row: int, trial: Trial) -> None:
+        case = self.cases[row]
+        required = [score for score in trial.scores if score.required]
+        if trial.status == "passed" and not required:
+            case.unchecked += 1
+            return
+        self.columns["pass", ""].add(row, trial.status == "passed")
+        if trial.status == "passed":
+            case.passed += 1
+            return
+        case.failed += 1
+        case.reason = case.reason or sys.intern(shorten(trial.reason, REASON_WIDTH))
+        unmet = [score for score in required if not score.passed]
+        failure = Failure(
+            crashed=trial.fault is not None or not unmet,
+            failed=frozenset(score.name for score in unmet if not score.skipped),
+            skipped=frozenset(score.name for score in unmet if score.skipped),
+        )
+        self.failures.append((row, self._share(failure)))
+
+    def _add_details(self, row: int, trial: Trial) -> None:
+        for name, value in trial.metrics.items():
+            self.columns["metric", name].add(row, value if math.isfinite(value) else math.nan)
+        self.columns["seconds", ""].add(row, trial.seconds)
+        self._add_calls(row, ("tokens", ""), ("cost", ""), list(trial.all_calls()))
+        if not any(trial.all_calls()) and any(step.kind in OWN_CODE_KINDS for step in trial.steps):
+            self.columns["tokens", ""].add(row, math.nan)  # unreported, which is not none
+            self.columns["cost", ""].add(row, math.nan)
+        calls: defaultdict[str, list[Call]] = defaultdict(list)
+        for step in trial.steps:
+            if step.status != "skipped":
+                self.columns["seconds", step.id].add(row, step.working_seconds)
+                calls[step.id] += [call for attempt in step.attempts for call in attempt.calls]
+        for step_id, made in calls.items():
+            self._add_calls(row, ("tokens", step_id), ("cost", step_id), made)
+        required = [score for score in trial.scores if score.required]
+        if required or trial.status != "passed":
+            results = [(step.id, step.status == "passed") for step in trial.steps]
+            results += [(score.step, score.passed) for score in required if score.step]
+            failed = {step_id for step_id, passed in results if not passed}
+            for step_id in dict(results):
+                self.columns["pass", step_id].add(row, step_id not in failed)
+
+    def _add_calls(self, row: int, tokens: Key, cost: Key, calls: list[Call]) -> None:
+        if calls:
+            self.columns[tokens].add(row, _total([call.usage.tokens for call in calls]))
+            self.columns[cost].add(row, _total([call.usage.cost_usd for call in calls]))
+
+
+def _total(values: Sequence[float | None]) -> float:
+    return sum(math.nan if value is None else value for value in values)
+
+
+def tally_trials(trials: Iterable[Trial]) -> dict[tuple[str, str], Tally]:
+    """Return a tally for each workflow and variant."""
+    tallies: defaultdict[tuple[str, str], Tally] = defaultdict(Tally)
+    for trial in trials:
+        tallies[trial.workflow, trial.variant].add(trial)
+    return dict(sorted(tallies.items()))

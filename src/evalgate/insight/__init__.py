@@ -1,1 +1,0 @@
-"""Verbs that explain saved traces. Each returns a `Report`, and none calls a model."""

@@ -1,0 +1,160 @@
+"""ADK and tRPC evalsets as cases, with their metrics as checks."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import shown
+from evalgate.base.values import as_text
+from evalgate.project.cases.documents import Placed, read_value
+from evalgate.project.cases.evalset_metrics import (
+    DEFAULT_METRICS,
+    Metric,
+    normalised,
+    read_metrics,
+    turn_checks,
+)
+from evalgate.project.cases.rows import placed_case
+from evalgate.spec import Case, CasesFile
+
+CONFIG_FILE = "test_config.json"
+
+
+class _ToolUse(msgspec.Struct):
+    name: str
+    args: dict[str, Any] = {}
+    id: str = ""
+    response: Any = None
+
+
+class _Part(msgspec.Struct):
+    text: str | None = None
+    thought: bool = False
+    function_call: _ToolUse | None = None
+    function_response: _ToolUse | None = None
+    inline_data: Any = None
+    file_data: Any = None
+
+
+class _Content(msgspec.Struct):
+    parts: list[_Part] = []
+    role: str = "user"
+
+    @property
+    def text(self) -> str:
+        return "\n".join(p.text for p in self.parts if p.text is not None and not p.thought)
+
+
+class _Event(msgspec.Struct):
+    content: _Content | None = None
+
+
+class _Intermediate(msgspec.Struct):
+    tool_uses: list[_ToolUse] = []
+    tool_responses: list[_ToolUse] = []
+    invocation_events: list[_Event] = []
+
+
+class _Turn(msgspec.Struct):
+    user_content: _Content
+    final_response: _Content | None = None
+    intermediate_data: _Intermediate = msgspec.field(default_factory=_Intermediate)
+
+    def tool_calls(self, *, with_results: bool) -> list[dict[str, Any]]:
+        data = self.intermediate_data
+        parts = [part for e in data.invocation_events if e.content for part in e.content.parts]
+        uses = data.tool_uses + [part.function_call for part in parts if part.function_call]
+        answers = data.tool_responses + [p.function_response for p in parts if p.function_response]
+        calls: list[dict[str, Any]] = [{"name": use.name, "arguments": use.args} for use in uses]
+        for use, call in zip(uses, calls, strict=True) if with_results else ():
+            for answer in answers:
+                if answer.name == use.name and (answer.id == use.id or not (answer.id and use.id)):
+                    call["result"] = as_text(answer.response)
+                    answers.remove(answer)
+                    break
+        return calls
+
+
+class _Session(msgspec.Struct):
+    state: dict[str, Any] = {}
+
+
+class _EvalCase(msgspec.Struct):
+    eval_id: str
+    eval_mode: str = ""
+    conversation: list[_Turn] = []
+    actual_conversation: list[_Turn] = []
+    conversation_scenario: Any = None
+    session_input: _Session | None = None
+    context_messages: list[_Content] = []
+
+
+def is_eval_case(item: Any) -> bool:
+    return (
+        isinstance(item, Mapping)
+        and not {"eval_id", "evalId"}.isdisjoint(item)
+        and any("conversation" in str(key).lower() for key in item)
+    )
+
+
+def evalset_cases(items: Iterable[Placed], path: Path, source: CasesFile) -> Iterator[Case]:
+    metrics = _metrics(path, source)
+    for place, item in items:
+        try:
+            case = msgspec.convert(normalised(item), _EvalCase)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"not an evalset's case: {error}. Correct it.", place) from None
+        if problem := _problem(case):
+            raise UsageError(f'case "{case.eval_id}" {problem}', place)
+        yield placed_case(_fields(case, metrics), place)
+
+
+def _metrics(path: Path, source: CasesFile) -> list[Metric]:
+    if isinstance(source.metrics, dict):
+        return read_metrics(source.metrics, shown(path))
+    config = path.parent / (source.metrics or CONFIG_FILE)
+    if source.metrics or config.exists():
+        return read_metrics(read_value(config), shown(config))
+    return read_metrics(DEFAULT_METRICS, shown(path))
+
+
+def _problem(case: _EvalCase) -> str:
+    expected, actual = case.conversation, case.actual_conversation
+    if case.conversation_scenario is not None and not expected:
+        return "needs a simulated user, which cannot be run here. Write its turns out."
+    if case.eval_mode == "trace" and not actual:
+        return "is in trace mode, but has no actual_conversation. Add it."
+    if not expected and not actual:
+        return "has no turns. Add a conversation."
+    if expected and actual and len(expected) != len(actual):
+        return f"expects {len(expected)} turns, but recorded {len(actual)}. Make them agree."
+    parts = (part for turn in expected or actual for part in turn.user_content.parts)
+    if any(part.inline_data or part.file_data for part in parts):
+        return "sends an image or a file, and only text can be sent here. Remove it."
+    return ""
+
+
+def _fields(case: _EvalCase, metrics: list[Metric]) -> dict[str, Any]:
+    turns = []
+    for index, turn in enumerate(case.conversation or case.actual_conversation):
+        answer = turn.final_response.text if case.conversation and turn.final_response else None
+        tools = turn.tool_calls(with_results=False) if case.conversation else None
+        checks = list(turn_checks(metrics, answer or None, tools))
+        fields: dict[str, Any] = {"input": turn.user_content.text, "checks": checks}
+        fields["expected"] = answer or None
+        if case.actual_conversation:
+            actual = case.actual_conversation[index]
+            output = actual.final_response.text if actual.final_response else ""
+            calls = actual.tool_calls(with_results=True)
+            fields["recorded"] = {"output": output, "tool_calls": calls}
+        turns.append(fields)
+    history = [
+        {"role": "user" if content.role == "user" else "assistant", "content": content.text}
+        for content in case.context_messages
+    ]
+    variables = case.session_input.state if case.session_input else {}
+    shared = {"id": case.eval_id, "history": history, "variables": variables}
+    return shared | (turns[0] if len(turns) == 1 else {"turns": turns})

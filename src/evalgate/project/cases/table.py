@@ -1,0 +1,152 @@
+"""Tables as spreadsheets save them: a header, then rows of text with their line numbers."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import MEGABYTE, read_text, require_file, shown
+from evalgate.spec.base import snake_case
+
+LIMIT_MB = 256
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLES = (".csv", ".tsv", ".tab", *WORKBOOKS)
+_SEPARATORS = ",;\t|"
+_NOT_ROWS = frozenset(("", "```", "```csv", "```tsv"))  # a table pasted from a chat has fences
+_ROWS_SEARCHED = 30  # for the header
+Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    file: str
+    line: int  # of the header
+    columns: list[str]  # as `column_name` spells them
+    rows: Iterator[Row]  # each with its line and one cell for each column; read once
+    separator: str = ""  # none in a workbook
+
+
+def column_name(header: str) -> str:
+    """Spell a header as a template would: ` Customer Name` is `customer_name`."""
+    name = re.sub(r"[\s-]+", "_", header.strip().strip("\ufeff"))
+    return name if re.fullmatch(r"[a-z][a-z0-9]+([A-Z][a-z0-9]+)+", name) else snake_case(name)
+
+
+def read_table(path: Path, known: Collection[str] = (), sheet: str | None = None) -> Table:
+    """Open a CSV, TSV or workbook. `known` column names help to find the header and separator."""
+    require_file(path, LIMIT_MB)
+    names = {snake_case(column_name(name)) for name in known}
+    if path.suffix.lower() in WORKBOOKS:
+        return _table(shown(path), iter(_sheet_rows(path, names, sheet)), names)
+    csv.field_size_limit(LIMIT_MB * MEGABYTE)
+
+    def fit(separator: str) -> tuple[int, int]:
+        rows = _text_rows(path, separator, strict=False, spaced=True)
+        return _find_header(list(islice(rows, _ROWS_SEARCHED)), names)[1]
+
+    separator = max(_SEPARATORS if path.suffix.lower() == ".csv" else "\t" + _SEPARATORS, key=fit)
+    head = list(islice(_text_rows(path, separator, strict=False), _ROWS_SEARCHED))
+    header = head[_find_header(head, names)[0]][1] if head else []
+    # A space after each separator is layout only if the header has it too.
+    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+    return _table(shown(path), _text_rows(path, separator, spaced=spaced), names, separator)
+
+
+def _text_rows(
+    path: Path, separator: str, *, strict: bool = True, spaced: bool = False
+) -> Iterator[Row]:
+    with path.open(encoding="utf-8-sig") as file:
+        reader = csv.reader(file, delimiter=separator, strict=strict, skipinitialspace=spaced)
+        line = 1
+        try:
+            for cells in reader:
+                if "".join(cells).strip() not in _NOT_ROWS:
+                    yield line, cells
+                line = reader.line_num + 1
+        except UnicodeDecodeError:
+            read_text(path, LIMIT_MB)  # refuses it, naming the line
+            raise
+        except csv.Error:
+            raise UsageError(
+                "a cell opens with a quote that does not close at the cell's end. Put quotes "
+                'around the whole cell, and write each quote inside it as "".',
+                f"{shown(path)}:{line}",
+            ) from None
+
+
+def _sheet_rows(path: Path, known: set[str], sheet: str | None) -> list[Row]:
+    from evalgate.project.cases.workbooks import read_sheets
+
+    sheets = {
+        name: [(line, cells) for line, cells in enumerate(rows, 1) if "".join(cells).strip()]
+        for name, rows in read_sheets(path, sheet, LIMIT_MB).items()
+    }
+    filled = [name for name, rows in sheets.items() if rows]
+    headed = [name for name in filled if _find_header(sheets[name][:_ROWS_SEARCHED], known)[1][0]]
+    if len(choices := headed or filled) > 1:
+        raise UsageError(
+            f"several sheets hold a table: {', '.join(choices)}. Name one with "
+            f"{{path: {path.name}, sheet: {choices[0]}}}.",
+            shown(path),
+        )
+    return sheets[choices[0]] if choices else []
+
+
+def _find_header(rows: list[Row], known: set[str]) -> tuple[int, tuple[int, int]]:
+    """Return the header's index, and how well it fits: its known names, then its width."""
+    widths = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
+    best, best_fit = 0, (0, 0)
+    for index, (line, cells) in enumerate(rows):
+        names = len(known & {snake_case(column_name(cell)) for cell in cells if len(cell) < 80})
+        narrower_above = max(widths[:index], default=0) < widths[index]
+        set_apart = index > 0 and rows[index - 1][0] < line - 1
+        if names:
+            # A row of data may hold a word such as "question", so the rows above must be a title.
+            is_header = narrower_above or (set_apart and names > 1)
+            is_header &= not index or not cells[0].strip().isdigit()
+        else:
+            padded = all(len(above) == len(cells) for _, above in rows[:index])
+            is_header = max(widths[:index], default=0) <= 1 and (set_apart or padded)
+            is_header &= narrower_above and not best_fit[0]
+        if is_header and (names > best_fit[0] or not names):
+            best, best_fit = index, (names, widths[index])
+    return best, best_fit
+
+
+def _table(file: str, rows: Iterator[Row], known: set[str], separator: str = "") -> Table:
+    head = list(islice(rows, _ROWS_SEARCHED))
+    if not head:
+        raise UsageError("the file is empty. Add a header and rows.", file)
+    index = _find_header(head, known)[0]
+    line, header = head[index]
+    names = [column_name(cell) for cell in header]
+    columns = [name for name in names if name]
+    for name in columns:
+        if columns.count(name) > 1:
+            raise UsageError(f'two columns are named "{name}". Rename one.', f"{file}:{line}")
+    body = _fitted(file, header, chain(head[index + 1 :], rows), separator)
+    return Table(file, line, columns, body, separator)
+
+
+def _fitted(file: str, header: list[str], rows: Iterable[Row], separator: str) -> Iterator[Row]:
+    """Give each row one cell for each named column, and refuse text that lies outside them."""
+    named = [index for index, cell in enumerate(header) if column_name(cell)]
+    is_plain = len(named) == len(header)
+    for line, cells in rows:
+        if cells == header and len(named) > 1:  # files that were joined
+            continue
+        if is_plain and len(cells) == len(header):
+            yield line, cells
+            continue
+        for index, cell in enumerate(cells):
+            is_row_number = index == 0 and cell.strip().isdigit()  # as pandas writes them
+            if index not in named and cell.strip() and not is_row_number:
+                quote = f', or put quotes around text that holds "{separator}"' if separator else ""
+                raise UsageError(
+                    f"cell {index + 1} is under no column name. Name the column{quote}.",
+                    f"{file}:{line}",
+                )
+        yield line, [cells[index] if index < len(cells) else "" for index in named]

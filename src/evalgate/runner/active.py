@@ -1,0 +1,296 @@
+"""A run under way: its trace, its totals, and any number of rounds of jobs."""
+
+import asyncio
+import errno
+import shlex
+import subprocess
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Literal
+
+from msgspec.structs import replace
+
+from evalgate.base.errors import InconclusiveError, UsageError
+from evalgate.base.files.text import shown
+from evalgate.models import RunStopped, resolve_model
+from evalgate.models.budget import LocalBudget
+from evalgate.runner.executor import execute
+from evalgate.runner.observer import Observer
+from evalgate.runner.plan import Plan
+from evalgate.runner.preparation import (
+    check_judges,
+    open_services,
+    refuse_changes,
+    resume_trace,
+    saved_replies,
+)
+from evalgate.runner.recording import Recorder
+from evalgate.runner.rescore import rescore_trial
+from evalgate.runner.resuming import Resumed
+from evalgate.runner.services import Services
+from evalgate.runner.system import Job, System
+from evalgate.runner.trace_file import (
+    claim_trace,
+    create_trace,
+    job_key,
+    key_of,
+    locked,
+    new_run_id,
+)
+from evalgate.spec import Case
+from evalgate.trials import Call, Reply, Request, Run, RunKind, Trial
+from evalgate.trials.totals import Totals
+
+if TYPE_CHECKING:
+    from evalgate.runner.cluster import Cluster
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class ActiveRun:
+    def __init__(
+        self,
+        plan: Plan,
+        record: Run,
+        services: Services,
+        trace: str,
+        sinks: Sequence[Callable[[Trial], None]],
+        resumed: Resumed | None,
+        cluster: "Cluster | None",
+    ) -> None:
+        self.plan, self.trace, self.id = plan, trace, record.id
+        self._record, self._services, self._sinks, self._resumed = record, services, sinks, resumed
+        self._cluster = cluster
+        self._totals = Totals()
+        self._cases: set[str] = set()
+        self._errors = set(map(key_of, resumed.errors if resumed else ()))
+        self._began = perf_counter()
+        self._planned = len(resumed.offsets) + len(self._errors) if resumed else 0
+        self._taken_up = 0
+
+    @property
+    def stopped(self) -> str | None:
+        return self._services.stopped.fault.message if self._services.stopped else None
+
+    @property
+    def planned(self) -> int:
+        return max(self._planned, self._record.planned)
+
+    @property
+    def totals(self) -> Totals:
+        return replace(self._totals, cases=len(self._cases), seconds=perf_counter() - self._began)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self.plan.notes)
+        if self.plan.uses_recording:
+            model = self.plan.systems[0].record.model
+            notes.append(f"These replies are a recording of {model}. To go live, add -m MODEL.")
+        if self._taken_up:
+            notes.append(f"Resumed: {self._taken_up:,} finished trials were kept.")
+        if self.stopped:
+            notes.append(f"Stopped early: {self.stopped}")
+        replayed = self.plan.uses_recording or self.plan.options.replay
+        if (self.stopped or self._errors) and self.trace != "-" and not replayed:
+            notes.append(self.resume_advice)
+        return notes
+
+    @property
+    def resume_advice(self) -> str:
+        return f"To finish, run it again with --resume {shlex.quote(self.trace)}"
+
+    async def execute(self, jobs: Sequence[Job], on_trial: Callable[[Trial], None]) -> None:
+        """Run one round. A job that ran before and ended in an error takes that trial's place."""
+        observer = self._services.observer
+        finished, fresh = self._split(jobs)
+        again = sum(job_key(job) in self._errors for job in fresh) if self._errors else 0
+        self._planned += len(fresh) - again
+        self._record = replace(self._record, planned=self.planned)
+        observer.planned(self._totals.trials + self._taken_up + len(jobs))
+
+        def hand_on(trial: Trial) -> None:
+            self._cases.add(trial.case.id)
+            observer.trial_finished(trial)
+            on_trial(trial)
+
+        def record(trial: Trial) -> None:
+            for sink in self._sinks:
+                sink(trial)
+            self._totals.add(trial)
+            if trial.status == "error":
+                self._errors.add(key_of(trial))
+            elif self._errors:
+                self._errors.discard(key_of(trial))
+            hand_on(trial)
+
+        if finished and self._resumed:
+            with self._resumed.path.open("rb") as file:
+                for job in finished:
+                    trial = self._resumed.load(job_key(job), file)
+                    refuse_changes(trial, job.system, job.case, self.trace)
+                    self._taken_up += 1
+                    hand_on(trial)
+        if self._cluster:
+            await self._cluster.execute(fresh, self._record, record)
+        else:
+            concurrency = self.plan.options.concurrency
+            await execute(fresh, self._services, self._record, record, concurrency)
+        self._refuse_if_misconfigured()
+
+    def _split(self, jobs: Sequence[Job]) -> tuple[Sequence[Job], Sequence[Job]]:
+        if not self._resumed:
+            return (), jobs
+        done = self._resumed.offsets
+        return [j for j in jobs if job_key(j) in done], [j for j in jobs if job_key(j) not in done]
+
+    def _refuse_if_misconfigured(self) -> None:
+        if self._services.stopped and self._services.stopped.exit_code == UsageError.exit_code:
+            raise UsageError(self._services.stopped.fault.message)
+
+    async def rescore(self, trial: Trial, system: System, case: Case) -> Trial:
+        rescored = await rescore_trial(trial, Job(system, case, trial.repeat), self._services)
+        self._count([call for call in rescored.all_calls() if call.purpose == "judge"])
+        self._refuse_if_misconfigured()
+        return rescored
+
+    async def ask(
+        self,
+        model_name: str,
+        request: Request,
+        purpose: Literal["judge", "proposer"] = "proposer",
+        repeat: int = 0,
+    ) -> Reply:
+        """Make a call outside any trial. It counts in the totals and the budget."""
+        model = resolve_model(model_name, self.plan.project.config)
+        calls: list[Call] = []
+        try:
+            converse = self._services.caller.converse
+            return await converse(model, request, repeat=repeat, calls=calls, purpose=purpose)
+        except RunStopped as stop:
+            self._services.stopped = self._services.stopped or stop
+            self._refuse_if_misconfigured()
+            raise
+        finally:
+            self._count(calls)
+
+    def before_each_call(self, hook: Callable[[], None]) -> None:
+        """The hook may refuse a model call by raising `CallError`."""
+        self._services.caller.before_call = hook
+
+    def check_model(self, model_name: str) -> None:
+        """Refuse, before any money is spent, a model that `ask` could not call."""
+        self._services.caller.check(resolve_model(model_name, self.plan.project.config))
+
+    def _count(self, calls: list[Call]) -> None:
+        for call in calls:
+            self._totals.add_call(call)
+
+
+@asynccontextmanager
+async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterator[ActiveRun]:
+    """Check all that could stop the run, then open its trace."""
+    options, project = plan.options, plan.project
+    record = Run(
+        new_run_id(),
+        0,
+        kind,
+        _commit(project.root),
+        len(plan.all_cases),
+        plan.shard,
+        plan.selection,
+    )
+    async with AsyncExitStack() as exits:
+        resumed = None
+        if options.resume:
+            if not options.resume.is_file():
+                problem = "no such trace. --resume takes the file of one run."
+                raise UsageError(problem, shown(options.resume))
+            file = exits.enter_context(locked(options.resume))
+            resumed = resume_trace(options.resume, plan, record, observer)
+            if resumed.run:  # only a plain run plans all at once, and so may not plan less now
+                record = resumed.run if kind == "run" else replace(resumed.run, planned=0)
+        services, cluster = await _prepare(plan, observer, resumed, exits)
+        path = resumed.path if resumed else _new_trace(plan, observer)
+        if not resumed:
+            file = exits.enter_context(locked(path)) if path else observer.stdout()
+        recorder = Recorder(file, path, kind, has_errors=bool(resumed and resumed.errors))
+        sinks: list[Callable[[Trial], None]] = [recorder.write]
+        if project.config.exporters:
+            from evalgate.trials.exporters import open_exporters
+
+            sinks.append(
+                exits.enter_context(open_exporters(project.config.exporters, observer.note))
+            )
+        run = ActiveRun(
+            plan, record, services, shown(path) if path else "-", sinks, resumed, cluster
+        )
+        with _ending(run, recorder, observer):
+            yield run
+
+
+async def _prepare(
+    plan: Plan, observer: Observer, resumed: Resumed | None, exits: AsyncExitStack
+) -> tuple[Services, "Cluster | None"]:
+    cap = plan.options.max_budget_usd
+    budget = None if cap is None else LocalBudget(cap)
+    replies = saved_replies(plan, observer, resumed)
+    services = await exits.enter_async_context(open_services(plan, observer, budget, replies))
+    if plan.options.cluster is not None:
+        from evalgate.runner.cluster import open_cluster
+
+        cluster = open_cluster(plan, services, budget, replies)
+        return services, await exits.enter_async_context(cluster)
+    await services.prepare(plan.systems)
+    check_judges(plan, services.caller)
+    return services, None
+
+
+@contextmanager
+def _ending(run: ActiveRun, recorder: Recorder, observer: Observer) -> Iterator[None]:
+    """Leave the trace whole or visibly short, and say how to go on."""
+    try:
+        yield
+        if run.stopped:
+            recorder.break_off(run.planned)
+        else:
+            recorder.end(run.planned, observer.note)
+    except OSError as error:
+        if error.errno not in _NO_SPACE:
+            raise
+        advice = "" if run.trace == "-" else f" {run.resume_advice}"
+        problem = f"{error.strerror}, so the run stopped. Free some space.{advice}"
+        raise InconclusiveError(problem, error.filename or run.trace) from None
+    except asyncio.CancelledError:
+        with suppress(OSError):
+            recorder.break_off(run.planned)
+            if run.trace != "-":
+                observer.note(run.resume_advice)
+        raise
+
+
+def _new_trace(plan: Plan, observer: Observer) -> Path | None:
+    if plan.options.trace == "-":
+        return None
+    if plan.options.trace:
+        claim_trace(Path(plan.options.trace), plan.project, observer.note)
+        return Path(plan.options.trace)
+    suffix = "-shard{}of{}".format(*plan.shard) if plan.shard else ""
+    try:
+        return create_trace(plan.project, plan.workflow.name, suffix)
+    except OSError as error:
+        problem = f"a trace cannot be made here: {error.strerror}."
+        fix = "Name another place with --trace-jsonl."
+        raise UsageError(f"{problem} {fix}", shown(plan.project.traces_dir)) from None
+
+
+def _commit(root: Path) -> str | None:
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        return None
+    with suppress(OSError):
+        found = subprocess.run(
+            ["git", "rev-parse", "HEAD"], cwd=root, capture_output=True, text=True
+        )
+        return found.stdout.strip() if found.returncode == 0 else None
+    return None

@@ -1,0 +1,136 @@
+"""One worker's part of a run: the one executor, with the client's budget and saved replies."""
+
+import asyncio
+import pickle
+import traceback
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from typing import Any
+
+from evalgate.base.errors import EvalgateError
+from evalgate.base.redaction import redact
+from evalgate.models import Caller, Replies, RunStopped
+from evalgate.runner.cluster.mailbox import POLL_SECONDS, Mailbox, Message
+from evalgate.runner.cluster.orders import Briefing, Share
+from evalgate.runner.executor import execute
+from evalgate.runner.observer import Observer
+from evalgate.runner.preparation import pace
+from evalgate.runner.services import Services
+from evalgate.runner.system import Job
+from evalgate.trials import Call, Fault, Trial
+from evalgate.trials.writer import trial_line
+
+_UNHEARD_SECONDS = 3 * POLL_SECONDS
+_UNHEARD = RunStopped(Fault("provider", "the client is not collecting trials"))
+
+
+class Shift(Observer):
+    """All that it sends is redacted here, as only this machine knows its secrets."""
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
+        self._loop = asyncio.new_event_loop()
+        self._shares: asyncio.Queue[Share] = asyncio.Queue()
+        self._services: Services | None = None
+        self._task: asyncio.Task[Any] | None = None
+
+    def run(self, briefing: bytes) -> None:
+        try:
+            with closing(self._loop):
+                self._task = self._loop.create_task(self._serve(pickle.loads(briefing)))
+                self._loop.run_until_complete(self._task)
+        except asyncio.CancelledError:
+            pass
+        except EvalgateError as error:
+            self._mailbox.tell("refused", redact(str(error)))
+        except Exception:
+            self._mailbox.tell("refused", redact(traceback.format_exc()))
+        finally:
+            self._mailbox.tell("closed")
+
+    def take_order(self, message: Message) -> None:
+        with suppress(RuntimeError):  # this shift has ended
+            self._loop.call_soon_threadsafe(self._obey, message)
+
+    def _obey(self, message: Message) -> None:
+        match message:
+            case "share", share:
+                self._shares.put_nowait(share)
+            case "stop", stop if self._services:
+                self._services.stopped = stop
+            case ("close",) if self._task:
+                self._task.cancel()
+
+    def note(self, text: str) -> None:
+        self._mailbox.tell("note", redact(text))
+
+    async def _serve(self, briefing: Briefing) -> None:
+        project = briefing.own_project()
+        systems = {number: recipe.build(project) for number, recipe in briefing.recipes.items()}
+        replay = briefing.replies == "replay"
+        caller = Caller(
+            replies=None if briefing.replies == "none" else _ClientsReplies(self._mailbox, replay),
+            budget=_ClientsBudget(self._mailbox) if briefing.budgeted else None,
+            concurrency=briefing.concurrency,
+            note=self.note,
+        )
+        pace(caller, systems.values(), briefing.calls_per_minute)
+        answers = [project.root / name for name in briefing.answers]
+        async with Services(caller, self, project.config, project.root, answers) as services:
+            self._services = services
+            await services.prepare(systems.values())
+            for name in briefing.judges:
+                caller.check(systems[0].judge_model(name))
+            while True:
+                self._mailbox.tell("idle")
+                share = await self._shares.get()
+                systems |= {number: each.build(project) for number, each in share.recipes.items()}
+                jobs = [Job(systems[number], case, repeat) for number, case, repeat in share.jobs]
+                await execute(jobs, services, share.run, self._hand_in, briefing.concurrency)
+                if services.stopped is _UNHEARD:
+                    services.stopped = None
+
+    def _hand_in(self, trial: Trial) -> None:
+        services = self._services
+        assert services
+        if (stop := services.stopped) and stop is not _UNHEARD:
+            fault = Fault(stop.fault.kind, redact(stop.fault.message))
+            self._mailbox.tell("stopped", RunStopped(fault, stop.exit_code))
+        elif self._mailbox.silence > _UNHEARD_SECONDS:  # pay for nothing that no one would keep
+            services.stopped = _UNHEARD
+        self._mailbox.tell("trial", trial_line(trial))
+
+
+class _ClientsBudget:
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
+
+    async def reserve(self, usd: float) -> float:
+        asked = self._mailbox.ask("reserve", usd)
+        try:
+            granted: float | RunStopped = await asyncio.shield(asyncio.wrap_future(asked))
+        except asyncio.CancelledError:
+            asked.add_done_callback(self._give_back)
+            raise
+        if isinstance(granted, RunStopped):
+            raise granted
+        return granted
+
+    async def settle(self, reserved: float, spent: float) -> None:
+        self._mailbox.tell("settle", reserved, spent)
+
+    def _give_back(self, asked: Future[Any]) -> None:
+        if not asked.cancelled() and not isinstance(asked.result(), RunStopped):
+            self._mailbox.tell("settle", asked.result(), 0.0)
+
+
+class _ClientsReplies(Replies):
+    """The client hands out each reply, so that no two workers take the same one."""
+
+    def __init__(self, mailbox: Mailbox, replay: bool) -> None:
+        super().__init__((), replay=replay)
+        self._mailbox = mailbox
+
+    def take(self, key: str, repeat: int, endpoint: str) -> Call | None:
+        call: Call | None = self._mailbox.ask("take", (key, repeat, endpoint)).result()
+        return call

@@ -1,0 +1,5 @@
+"""Retrieval over a folder of documents."""
+
+from evalgate.runner.rag.retriever import Retriever
+
+__all__ = ["Retriever"]

@@ -1,0 +1,63 @@
+"""Which systems a run takes: variants x models."""
+
+from dataclasses import replace
+
+from evalgate.base.errors import UsageError, suggest
+from evalgate.project.generated import Generated
+from evalgate.project.workflows import LoadedWorkflow
+from evalgate.runner.options import RunOptions
+from evalgate.runner.system import System, build_system, keeps_own_model
+from evalgate.spec import DEFAULT_VARIANT, Variant, Workflow, parse
+
+
+def build_systems(loaded: LoadedWorkflow, options: RunOptions) -> list[System]:
+    workflow, project = loaded.workflow, loaded.project
+    variants = {DEFAULT_VARIANT: Variant()} | workflow.variants
+    names = list(dict.fromkeys(options.variants)) or [DEFAULT_VARIANT]
+    if names == ["all"] and "all" not in variants:
+        names = list(variants)
+    models = list(dict.fromkeys(options.models))
+    asked = parse(Variant, {"effort": options.effort, "thinking": options.thinking}, "an option")
+    systems = []
+    for name in names:
+        if name not in variants:
+            problem = f'there is no variant "{name}". {suggest(name, variants)}'
+            raise UsageError(problem, workflow.place)
+        for model in models or [""]:
+            changes = {"model": model, "effort": asked.effort, "thinking": asked.thinking}
+            variant = variants[name].model_copy(update={k: v for k, v in changes.items() if v})
+            # One other model is a change to the variant, to be tested against its snapshot.
+            label = f"{name}@{model}" if len(models) > 1 else name
+            prompts = loaded.prompts(variant)
+            systems.append(
+                build_system(
+                    workflow,
+                    label,
+                    variant,
+                    prompts,
+                    project.root,
+                    project.config,
+                    loaded.functions,
+                )
+            )
+    return systems
+
+
+def kept_models(workflow: Workflow, options: RunOptions) -> list[str]:
+    kept = [
+        step.id for step in workflow.steps if options.models and keeps_own_model(step, workflow)
+    ]
+    return [f"Steps that name their own model keep it: {', '.join(kept)}."] if kept else []
+
+
+def with_generated(loaded: LoadedWorkflow, generated: Generated) -> LoadedWorkflow:
+    steps = tuple(
+        step.model_copy(
+            update={
+                "constraints": (*step.constraints, *generated.guidance.get(step.id, ())),
+                "checks": (*step.checks, *generated.checks.get(step.id, ())),
+            }
+        )
+        for step in loaded.workflow.steps
+    )
+    return replace(loaded, workflow=loaded.workflow.model_copy(update={"steps": steps}))

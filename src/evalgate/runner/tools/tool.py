@@ -1,0 +1,35 @@
+"""What every tool is, and the two ways in which one fails."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evalgate.base.errors import InconclusiveError
+from evalgate.base.redaction import redact
+from evalgate.trials import ToolSpec
+
+MAX_RESULT = 50_000  # characters
+
+
+class ToolboxError(InconclusiveError):
+    """A tool could not answer, so the trial says nothing about the model."""
+
+
+class ToolFailure(Exception):
+    """A call went wrong in a way that the model is told of, and may put right."""
+
+
+class Tool(NamedTuple):
+    spec: ToolSpec
+    run: Callable[[dict[str, Any], Path | None], Awaitable[str]]  # arguments, workspace
+    origin: str = ""  # tells apart two tools of one name
+
+
+def for_model(result: str) -> str:
+    """Mask secrets, then keep both ends of a long result: a log's verdict comes last."""
+    text = redact(result).encode(errors="replace").decode()
+    if len(text) <= MAX_RESULT:
+        return text
+    half = MAX_RESULT // 2
+    gap = f"[{len(text) - MAX_RESULT:,} characters left out here. Ask for less at a time.]"
+    return f"{text[:half]}\n{gap}\n{text[-half:]}"

@@ -1,1 +1,0 @@
-"""From options to finished trials: what every command that runs a workflow shares."""

@@ -1,5 +1,0 @@
-"""Runs trials on the workers of a Dask cluster. Needs the `cluster` extra."""
-
-from evalgate.runs.cluster.client import Cluster, open_cluster
-
-__all__ = ["Cluster", "open_cluster"]
