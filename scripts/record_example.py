@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from evalgate.base.files.text import replacing
+from evalgate.base.files.text import atomic_write
 from evalgate.trials.reader import read_trials
 from evalgate.trials.writer import TraceWriter
 
@@ -36,7 +36,7 @@ def evalgate(project: Path, *arguments: str) -> None:
 def save(traces: Path) -> None:
     """Keep one trial for each reply that was used."""
     trials = {trial.sample: trial for trial in read_trials([traces])}
-    with replacing(RECORDING) as file:
+    with atomic_write(RECORDING) as file:
         writer = TraceWriter(file)
         for trial in trials.values():
             for call in trial.all_calls():

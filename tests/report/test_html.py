@@ -9,7 +9,7 @@ import pytest
 from html_pages import HOSTILE, Page, page_of, page_with_everywhere, write_suite
 from trial_factory import make_trial
 
-from evalgate.report.html import cases, roster
+from evalgate.report.html import case_list, cases
 from evalgate.report.model import Report, Section
 from evalgate.trials import Run, StepRecord
 
@@ -169,7 +169,7 @@ def test_repeats_are_in_order_and_a_late_failure_is_never_cut():
 
 
 def test_a_page_that_is_cut_keeps_the_failures_and_says_what_went(monkeypatch):
-    monkeypatch.setattr(roster, "MOST_CASES", 20)
+    monkeypatch.setattr(case_list, "MOST_CASES", 20)
     monkeypatch.setattr(cases, "DETAIL_BYTES", 30_000)
     long = "start " + "x" * 100_000 + " end"
     statuses = ["passed"] * 27 + ["error", "failed", "failed"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from evalgate.analyze.spend import AT_THE_END, Spend, total
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.trials import Call, Request, StepRecord, Trial
 
 _SHORTEST_CACHED = 1024  # tokens; providers cache no shorter prefix, and some need a longer one
@@ -146,7 +146,7 @@ def _savings(step: StepProfile) -> list[tuple[str, float, float | None, float]]:
     """Return each piece of advice with the tokens and cost at stake, and the share it saves."""
     found: list[tuple[str, float, float | None, float]] = []
     if step.retried:
-        text = f"Retries put right {step.repaired:,} of {counted(step.retried, 'failure')}. "
+        text = f"Retries put right {step.repaired:,} of {pluralize(step.retried, 'failure')}. "
         if step.retried >= _ENOUGH_RETRIES and 4 * step.repaired < step.retried:
             text += "Set `max_retries: 0` and fix the prompt instead."
         else:

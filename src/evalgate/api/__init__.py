@@ -5,8 +5,8 @@ from evalgate.api.verbs import compare, diff, gate, run, snapshot
 from evalgate.base.errors import EvalgateError, InconclusiveError, UsageError
 from evalgate.checks import Result, Subject
 from evalgate.report.model import Report
-from evalgate.runner.context import Adapter, Context, StepResult
 from evalgate.spec import Case
+from evalgate.worker.types import Adapter, Context, StepResult
 
 __all__ = [
     "Adapter",

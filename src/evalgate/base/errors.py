@@ -30,6 +30,12 @@ def first_error(error: BaseException) -> BaseException:
     return error
 
 
+def describe_error(error: BaseException) -> str:
+    """Return an exception's type and message."""
+    error = first_error(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
 def missing_extra(purpose: str, extra: str) -> UsageError:
     return UsageError(
         f"{purpose} needs the {extra} extra. Add it with pip install 'PATH[{extra}]' for a "

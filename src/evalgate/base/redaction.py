@@ -4,6 +4,7 @@ import json
 import os
 import re
 import threading
+from collections.abc import Mapping
 
 MASK = "[redacted]"
 # In the name of a header or a variable that a user passes on, any of these suggests a secret.
@@ -21,6 +22,13 @@ def register_secret(value: str) -> None:
     if value not in _registered:
         _registered.add(value)
         _read.clear()
+
+
+def register_variables(variables: Mapping[str, str]) -> None:
+    """Mask the secrets among variables that are not in this process's environment."""
+    for name, value in variables.items():
+        if _SECRET_NAME.search(name):
+            register_secret(value)
 
 
 def known_secrets() -> list[str]:

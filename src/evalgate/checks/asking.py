@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from evalgate.base.values import as_text, digest, shorten
-from evalgate.checks.finding import CannotTell, quoted
+from evalgate.checks.finding import CheckError, quoted
 from evalgate.checks.subject import Ask
 from evalgate.models import CallError
 from evalgate.trials import Message, Reply, Request
@@ -43,7 +43,7 @@ async def ask_for_verdict(
     key: str,
     read: Callable[[Any], T],
 ) -> tuple[T, str]:
-    """Return `read` of the verdict's `key`, and the reason. One retry, then CannotTell."""
+    """Return `read` of the verdict's `key`, and the reason. One retry, then CheckError."""
     prompt, max_tokens = f"{material}\n\n{instruction}", _MAX_TOKENS
     for _ in range(2):
         try:
@@ -52,7 +52,7 @@ async def ask_for_verdict(
             if error.status == "error":
                 raise
             # A prompt too long for the judge is no failure of the system under test.
-            raise CannotTell(f"the judge could not answer: {error.fault.message}") from None
+            raise CheckError(f"the judge could not answer: {error.fault.message}") from None
         try:
             verdict = _verdict(reply, key, material)
             reasons = (verdict.get(name) for name in ("reason", "explanation", "reasoning"))
@@ -61,7 +61,7 @@ async def ask_for_verdict(
             problem = str(error)
         prompt += f"\n\nYour last reply {problem}. Reply with the JSON object alone."
         max_tokens = _MAX_TOKENS_AFTER_CUT if reply.stop_reason == "max_tokens" else max_tokens
-    raise CannotTell(f"asked twice, the judge's reply {problem}: {quoted(reply.text)}")
+    raise CheckError(f"asked twice, the judge's reply {problem}: {quoted(reply.text)}")
 
 
 def _verdict(reply: Reply, key: str, material: str) -> dict[str, Any]:
@@ -104,5 +104,5 @@ async def together(questions: Iterable[Awaitable[T]]) -> list[T]:
     outcomes = await asyncio.gather(*questions, return_exceptions=True)
     failures = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
     if failures:  # a failed call may have to stop the run, so it comes first
-        raise min(failures, key=lambda failure: isinstance(failure, CannotTell))
+        raise min(failures, key=lambda failure: isinstance(failure, CheckError))
     return [outcome for outcome in outcomes if not isinstance(outcome, BaseException)]

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from evalgate.base.errors import suggest
 from evalgate.base.values import as_value, at_path
-from evalgate.checks.finding import CannotTell, Finding
+from evalgate.checks.finding import CheckError, Finding
 from evalgate.checks.subject import Ask, Subject
 from evalgate.spec import Spec
 
@@ -35,13 +35,13 @@ class CheckType(Spec):
         return None
 
 
-class Immediate(CheckType):
+class SyncCheck(CheckType):
     def examine(self, output: Any, subject: Subject) -> Finding:
-        """`output` is the subject's, or its `field`. May raise Unfit or CannotTell."""
+        """`output` is the subject's, or its `field`. May raise OutputMismatch or CheckError."""
         raise NotImplementedError
 
 
-class Awaited(CheckType):
+class AsyncCheck(CheckType):
     async def examine(self, output: Any, subject: Subject, ask: Ask) -> Finding:
         raise NotImplementedError
 
@@ -78,11 +78,11 @@ class Comparing(CheckType):
         name = "expected" if self.column is None else self.column
         value = subject.expected if self.column is None else variable(subject, self.column)
         if value is None or (isinstance(value, str) and not value.strip()):
-            raise CannotTell(f'the case\'s "{name}" is empty. Fill it in.')
+            raise CheckError(f'the case\'s "{name}" is empty. Fill it in.')
         try:
             return self.read(value)
         except ValueError as error:
-            raise CannotTell(f'the case\'s "{name}": {error}') from None
+            raise CheckError(f'the case\'s "{name}": {error}') from None
 
 
 def variable(subject: Subject, column: str) -> Any:
@@ -93,7 +93,7 @@ def variable(subject: Subject, column: str) -> Any:
     known = {"input": subject.input, "expected": subject.expected, **subject.variables}
     if (name := column_name(column)) in known:
         return known[name]
-    raise CannotTell(f'the case has no column "{column}". {suggest(column, subject.variables)}')
+    raise CheckError(f'the case has no column "{column}". {suggest(column, subject.variables)}')
 
 
 def same_field(expected: Any, path: str) -> Any:

@@ -7,9 +7,16 @@ from typing import Any
 from pydantic import Field
 
 from evalgate.base.files.text import MEGABYTE
-from evalgate.base.values import as_value, counted
-from evalgate.checks.base import Amount, Comparing, Immediate
-from evalgate.checks.finding import CannotTell, Finding, Unfit, contrasted, listed, quoted
+from evalgate.base.values import as_value, pluralize
+from evalgate.checks.base import Amount, Comparing, SyncCheck
+from evalgate.checks.finding import (
+    CheckError,
+    Finding,
+    OutputMismatch,
+    contrasted,
+    quoted,
+    quoted_list,
+)
 from evalgate.checks.subject import Subject
 from evalgate.checks.text import plain
 from evalgate.spec.base import Names
@@ -17,7 +24,7 @@ from evalgate.spec.base import Names
 FILE_LIMIT_MB = 16
 
 
-class Conduct(Immediate):
+class Conduct(SyncCheck):
     reads_output = False
     output_only = False
 
@@ -29,7 +36,7 @@ class Latency(Conduct):
 
     def examine(self, output: Any, subject: Subject) -> Finding:
         if (seconds := subject.seconds) is None:
-            raise CannotTell("the time is unknown, as the output was made elsewhere.")
+            raise CheckError("the time is unknown, as the output was made elsewhere.")
         wanted = f"at most {self.max_seconds:g} s"
         return Finding(seconds <= self.max_seconds, wanted, f"{seconds:.4g} s")
 
@@ -42,7 +49,7 @@ class Cost(Conduct):
     def examine(self, output: Any, subject: Subject) -> Finding:
         if subject.usage is None or (cost := subject.usage.cost_usd) is None:
             fix = "Give the model a price in evalgate.yaml, or return usage from the step."
-            raise CannotTell(f"the cost is unknown. {fix}")
+            raise CheckError(f"the cost is unknown. {fix}")
         holds = round(cost, 12) <= self.max_usd
         return Finding(holds, f"at most ${self.max_usd:g}", f"${cost:.4g}")
 
@@ -54,8 +61,8 @@ class MaxTurns(Conduct):
 
     def examine(self, output: Any, subject: Subject) -> Finding:
         if (turns := subject.turns) is None:
-            raise CannotTell("the number of turns is unknown. Return messages from the step.")
-        return Finding(turns <= self.max, f"at most {counted(self.max, 'turn')}", str(turns))
+            raise CheckError("the number of turns is unknown. Return messages from the step.")
+        return Finding(turns <= self.max, f"at most {pluralize(self.max, 'turn')}", str(turns))
 
 
 def _require_inside(name: str) -> None:
@@ -88,7 +95,7 @@ class Files(Comparing, Conduct):
 
     def examine(self, output: Any, subject: Subject) -> Finding:
         if (folder := subject.workspace) is None:
-            raise CannotTell("there is no folder to look in. Run a case that has `files`.")
+            raise CheckError("there is no folder to look in. Run a case that has `files`.")
         only_absences = self.absent and self.value is None and self.column is None
         files = {} if only_absences else self.wanted(subject)
         for name in self.absent:
@@ -99,13 +106,13 @@ class Files(Comparing, Conduct):
             if wanted != got:
                 wanted, got = contrasted(wanted, got)
                 return Finding(False, f"{wanted} in {name}", got)
-        return Finding(True, f"this state of {listed([*files, *self.absent])}", "it")
+        return Finding(True, f"this state of {quoted_list([*files, *self.absent])}", "it")
 
 
 def _content(folder: Path, name: str) -> str:
     path = (folder / name).resolve()
     if not path.is_relative_to(folder.resolve()) or not path.is_file():
-        raise Unfit(f'expected the file "{name}", got none in the case\'s folder')
+        raise OutputMismatch(f'expected the file "{name}", got none in the case\'s folder')
     if path.stat().st_size > FILE_LIMIT_MB * MEGABYTE:
-        raise Unfit(f'expected text in "{name}", got over {FILE_LIMIT_MB} MB')
+        raise OutputMismatch(f'expected text in "{name}", got over {FILE_LIMIT_MB} MB')
     return path.read_text(encoding="utf-8-sig", errors="replace")

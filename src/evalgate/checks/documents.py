@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalgate.base.values import counted, shorten
-from evalgate.checks.base import Immediate
+from evalgate.base.values import pluralize, shorten
+from evalgate.checks.base import SyncCheck
 from evalgate.checks.finding import Finding, quoted
 from evalgate.checks.json_values import NOT_JSON, whole_json
 from evalgate.checks.subject import Subject
@@ -58,7 +58,7 @@ def _marks(numbers: set[int]) -> str:
     return shorten(", ".join(f"[{number}]" for number in sorted(numbers)))
 
 
-class Format(Immediate):
+class Format(SyncCheck):
     """The output is JSON, Markdown or one URL."""
 
     format: Literal["json", "markdown", "url"]
@@ -74,7 +74,7 @@ class Format(Immediate):
         return Finding(bool(_MARKDOWN.search(text)), "Markdown", quoted(output))
 
 
-class Citations(Immediate):
+class Citations(SyncCheck):
     """The output cites as [n], and each n is a retrieved passage or in its list of references."""
 
     output_only = False
@@ -84,7 +84,7 @@ class Citations(Immediate):
     def examine(self, output: Any, subject: Subject) -> Finding:
         cited, known = _cited_and_listed(_prose(output))
         if len(cited) < self.min:
-            wanted = f"at least {counted(self.min, 'citation')} such as [1]"
+            wanted = f"at least {pluralize(self.min, 'citation')} such as [1]"
             return Finding(False, wanted, _marks(cited) or "none")
         if subject.sources:  # a list of references cannot add to what was retrieved
             retrieved = set(range(1, len(subject.sources) + 1))
@@ -94,7 +94,7 @@ class Citations(Immediate):
         return Finding(True, "citations", _marks(cited))
 
 
-class DocumentRule(Immediate):
+class DocumentRule(SyncCheck):
     """One of three named rules on a Markdown document."""
 
     check: Literal["all_sections_present", "reference_consistency", "no_empty_sections"]

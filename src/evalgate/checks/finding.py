@@ -19,11 +19,11 @@ class Finding(NamedTuple):
     metrics: Mapping[str, float] | None = None
 
 
-class Unfit(Exception):
+class OutputMismatch(Exception):
     """The output lacks what the check looks at. It fails, negated or not."""
 
 
-class CannotTell(Exception):
+class CheckError(Exception):
     """The fault is not the output's. The score is an error."""
 
 
@@ -34,7 +34,7 @@ def quoted(value: Any, width: int = 60) -> str:
     return f'"{shorten(value, width)}"' if isinstance(value, str) else shorten(value, width)
 
 
-def listed(values: Iterable[Any]) -> str:
+def quoted_list(values: Iterable[Any]) -> str:
     return shorten(", ".join(quoted(value, 40) for value in values), 200)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import Field, PrivateAttr
 
 from evalgate.base.values import shorten
-from evalgate.checks.base import Immediate
-from evalgate.checks.finding import CannotTell, Finding, Unfit, quoted
+from evalgate.checks.base import SyncCheck
+from evalgate.checks.finding import CheckError, Finding, OutputMismatch, quoted
 from evalgate.checks.patterns import compiled
 from evalgate.checks.subject import Subject
 
@@ -65,7 +65,7 @@ def _validator(schema: Any) -> Any:
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", 'Field name "schema"')  # pydantic has an old method so named
 
-    class JsonSchema(Immediate):
+    class JsonSchema(SyncCheck):
         """The output fits a JSON Schema, given in place or as a file of the project."""
 
         parses = True
@@ -89,15 +89,15 @@ with warnings.catch_warnings():
             # By the standard, "required" and "items" hold of any text, an apology included.
             schema = self._validator.schema
             if isinstance(output, str) and "type" not in schema and schema.keys() & _OF_CONTAINERS:
-                raise Unfit(f"expected JSON that fits the schema, got {quoted(output)}")
+                raise OutputMismatch(f"expected JSON that fits the schema, got {quoted(output)}")
             try:
                 error = best_match(self._validator.iter_errors(output))
             except Unresolvable as missing:
-                raise CannotTell(_not_in_schema(missing.ref)) from None
+                raise CheckError(_not_in_schema(missing.ref)) from None
             if error is None:
                 return Finding(True, "JSON that fits the schema", quoted(output))
             if isinstance(output, str) and error.validator == "type":
-                raise Unfit(f"expected JSON that fits the schema, got {quoted(output)}")
+                raise OutputMismatch(f"expected JSON that fits the schema, got {quoted(output)}")
             where = f" at {error.json_path.removeprefix('$.')}" if error.absolute_path else ""
             problem = error.message.replace(repr(error.instance), quoted(error.instance, 40))
             return Finding(False, said=f"does not fit the schema{where}: {shorten(problem, 200)}")

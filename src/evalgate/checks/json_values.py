@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 
 import msgspec
 
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.checks.finding import quoted
 
 _FENCE = re.compile(r"^[ \t]*```[ \t]*(\w*)[ \t]*\r?$", re.MULTILINE)
@@ -79,7 +79,7 @@ class Leeway:
         where = f" at {at}" if at else ""
         if isinstance(wanted, list | tuple) and isinstance(got, list | tuple):
             if len(wanted) != len(got):
-                return counted(len(wanted), "item") + where, str(len(got))
+                return pluralize(len(wanted), "item") + where, str(len(got))
             for index, pair in enumerate(zip(wanted, got, strict=True)):
                 # A path with no index reaches into every item.
                 below = _below(ignore, str(index)) | {p for p in ignore if p and _is_key(p[0])}

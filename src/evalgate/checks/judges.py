@@ -8,8 +8,8 @@ from pydantic import model_validator
 
 from evalgate.base.values import as_text
 from evalgate.checks.asking import Unreadable, ask_for_verdict, tagged, together
-from evalgate.checks.base import DEFAULT_THRESHOLD, Awaited, Comparing, Share, variable
-from evalgate.checks.finding import CannotTell, Finding, Unfit, quoted
+from evalgate.checks.base import DEFAULT_THRESHOLD, AsyncCheck, Comparing, Share, variable
+from evalgate.checks.finding import CheckError, Finding, OutputMismatch, quoted
 from evalgate.checks.json_values import is_number, parsed
 from evalgate.checks.subject import Ask, Subject
 from evalgate.spec.base import Names
@@ -32,7 +32,7 @@ def _share(score: Any) -> float:
     return float(number)
 
 
-class Judge(Awaited):
+class Judge(AsyncCheck):
     task: ClassVar[str]
 
     model: str | None = None
@@ -63,7 +63,7 @@ class Judge(Awaited):
     async def examine(self, output: Any, subject: Subject, ask: Ask) -> Finding:
         parts = {**_question(subject), **self.evidence(subject), "answer": output}
         if not as_text(output).strip():
-            raise Unfit("expected an answer to judge, got none")
+            raise OutputMismatch("expected an answer to judge, got none")
         material, instruction = tagged(parts), f"{self.task}\n{_FORM}"
         verdicts = await together(
             ask_for_verdict(
@@ -132,7 +132,7 @@ class Relevance(Judge):
 
     def evidence(self, subject: Subject) -> dict[str, Any]:
         if "question" not in _question(subject):
-            raise CannotTell("the case has no input for the answer to be relevant to. Add one.")
+            raise CheckError("the case has no input for the answer to be relevant to. Add one.")
         return {}
 
 
@@ -176,5 +176,5 @@ class Groundedness(Judge):
             given = {**subject.upstream, **others, "input": subject.input}
             sources = [f"{name}:\n{as_text(text)}" for name, text in given.items() if as_text(text)]
         if not "".join(sources).strip():
-            raise CannotTell('there are no sources to judge by. Give the check a "source".')
+            raise CheckError('there are no sources to judge by. Give the check a "source".')
         return {"sources": "\n\n".join(filter(None, sources))}

@@ -7,8 +7,8 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from evalgate.base.values import as_text, shorten, to_json
-from evalgate.checks.base import Amount, Comparing, Immediate
-from evalgate.checks.finding import Finding, Unfit, quoted
+from evalgate.checks.base import Amount, Comparing, SyncCheck
+from evalgate.checks.finding import Finding, OutputMismatch, quoted
 from evalgate.checks.json_values import decimal, is_number
 from evalgate.checks.subject import Subject
 
@@ -54,7 +54,7 @@ def _shown(value: Decimal, number: re.Match[str]) -> str:
     return read if re.fullmatch(r"-?[0-9]*\.?[0-9]+", written) else f"{read} ({quoted(written)})"
 
 
-class Number(Comparing, Immediate):
+class Number(Comparing, SyncCheck):
     """The last number in the output is the value."""
 
     tolerance: Amount = 0.0
@@ -75,15 +75,17 @@ class Number(Comparing, Immediate):
         if is_number(output):
             got, shown = decimal(output), str(output)
         elif not (found := _numbers(as_text(output))):
-            raise Unfit(f"expected {wanted}, got no number in {quoted(output)}")
+            raise OutputMismatch(f"expected {wanted}, got no number in {quoted(output)}")
         elif (got := _value(found[-1])) is None:
-            raise Unfit(f"expected {wanted}, got {quoted(found[-1][0])}, which is not one number")
+            raise OutputMismatch(
+                f"expected {wanted}, got {quoted(found[-1][0])}, which is not one number"
+            )
         else:
             shown = _shown(got, found[-1])
         return Finding(got == number or abs(got - number) <= decimal(self.tolerance), wanted, shown)
 
 
-class _Bounded(Immediate):
+class _Bounded(SyncCheck):
     min: float | None = None
     max: float | None = None
 
@@ -114,7 +116,7 @@ class Range(_Bounded):
 
     def examine(self, output: Any, subject: Subject) -> Finding:
         if not is_number(output):
-            raise Unfit(f"expected a number ({self.bounds}), got {quoted(output)}")
+            raise OutputMismatch(f"expected a number ({self.bounds}), got {quoted(output)}")
         return Finding(self.within(output), self.bounds, quoted(output))
 
 
@@ -123,6 +125,6 @@ class Length(_Bounded):
 
     def examine(self, output: Any, subject: Subject) -> Finding:
         if output is None:
-            raise Unfit(f"expected {self.bounds} characters, got null")
+            raise OutputMismatch(f"expected {self.bounds} characters, got null")
         size = len(output if isinstance(output, str) else to_json(output).decode())
         return Finding(self.within(size), f"{self.bounds} characters", f"{size:,}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from evalgate.checks.asking import Unreadable, ask_for_verdict, tagged, together
-from evalgate.checks.finding import CannotTell, quoted
+from evalgate.checks.finding import CheckError, quoted
 from evalgate.checks.subject import Ask
 
 Choice = Literal["first", "second", "tie"]
@@ -60,7 +60,7 @@ async def compare_pair(
             )
             for a, b in ((first, second), (second, first))
         )
-    except CannotTell as error:
+    except CheckError as error:
         return PairVerdict(None, str(error))
     picks = _AS_GIVEN[given], _SWAPPED[swapped]
     if picks[0] == picks[1]:

@@ -8,8 +8,8 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from evalgate.base.values import as_text, shorten
-from evalgate.checks.base import Comparing, Immediate
-from evalgate.checks.finding import CannotTell, Finding, Unfit, quoted
+from evalgate.checks.base import Comparing, SyncCheck
+from evalgate.checks.finding import CheckError, Finding, OutputMismatch, quoted
 from evalgate.checks.subject import Subject
 
 LIMIT_SECONDS = 1.0
@@ -48,13 +48,13 @@ class Pattern:
         except TimeoutError:
             # A pattern that ran away once will again, and every trial waits while it does.
             self._limit = max(self._limit / 4, LIMIT_SECONDS / 50)
-            raise CannotTell(f"{self.shown} took too long. Remove its nested repeats.") from None
+            raise CheckError(f"{self.shown} took too long. Remove its nested repeats.") from None
 
 
 compiled = lru_cache(maxsize=512)(Pattern)
 
 
-class Regex(Comparing, Immediate):
+class Regex(Comparing, SyncCheck):
     """The pattern is found in the output, or in every item of a list."""
 
     pattern: str | None = Field(None, min_length=1)
@@ -83,10 +83,10 @@ class Regex(Comparing, Immediate):
         pattern: Pattern = compiled(self.pattern) if self.pattern else self.wanted(subject)
         wanted = f"a match for {pattern.shown}"
         if output is None:
-            raise Unfit(f"expected text to search for {pattern.shown}, got null")
+            raise OutputMismatch(f"expected text to search for {pattern.shown}, got null")
         items = output if isinstance(output, list) else [output]
         misses = [item for item in items if not pattern.finds(as_text(item))]
         if 0 < len(misses) < len(items):  # neither all of them match, nor none
             matching = f"{len(items) - len(misses)} of {len(items)} items match {pattern.shown}"
-            raise Unfit(f"{matching}; {quoted(misses[0])} does not")
+            raise OutputMismatch(f"{matching}; {quoted(misses[0])} does not")
         return Finding(bool(items) and not misses, wanted, quoted(output))

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -12,28 +12,20 @@ from typing import Any
 from pydantic import Field, PrivateAttr
 from pydantic.json_schema import SkipJsonSchema
 
-from evalgate.base.errors import suggest
+from evalgate.base.errors import describe_error, suggest
+from evalgate.base.threads import call_off_loop
 from evalgate.base.values import shorten
-from evalgate.checks.base import DEFAULT_THRESHOLD, Awaited, Share
-from evalgate.checks.finding import CannotTell, Finding, quoted
+from evalgate.checks.base import DEFAULT_THRESHOLD, AsyncCheck, Share
+from evalgate.checks.finding import CheckError, Finding, quoted
 from evalgate.checks.subject import Ask, Subject
-from evalgate.worker.usercode import call, describe, load_object
+from evalgate.worker.types import Result
+from evalgate.worker.usercode import load_object
 
 _KEYS = ("pass", "passed", "score", "reason", "message", "detail", "metrics")
 _NO_VERDICT = "Return a bool, a score from 0 to 1, or a Result."
 
 
-@dataclass(frozen=True)
-class Result:
-    """What an evaluator may return. With only a score, the check's threshold decides."""
-
-    passed: bool | None = None
-    score: float | None = None
-    reason: str = ""
-    metrics: Mapping[str, float] = field(default_factory=dict)
-
-
-class Python(Awaited):
+class Python(AsyncCheck):
     """The user's function, called with the Subject, says so."""
 
     output_only = False
@@ -65,11 +57,13 @@ class Python(Awaited):
     async def examine(self, output: Any, subject: Subject, ask: Ask) -> Finding:
         try:
             async with asyncio.timeout(self.timeout) as limit:
-                returned = await call(self._function, replace(subject, output=output))
+                returned = await call_off_loop(self._function, replace(subject, output=output))
         except (Exception, SystemExit) as error:
             if limit.expired():
-                raise CannotTell(f"the evaluator took over {self.timeout:g} s.") from None
-            raise CannotTell(f"the evaluator raised {shorten(describe(error), 300)}") from None
+                raise CheckError(f"the evaluator took over {self.timeout:g} s.") from None
+            raise CheckError(
+                f"the evaluator raised {shorten(describe_error(error), 300)}"
+            ) from None
         return self._finding(_result(returned))
 
     def _finding(self, result: Result) -> Finding:
@@ -78,11 +72,11 @@ class Python(Awaited):
         if passed is None and score is None:
             if metrics:
                 raise OnlyMetrics(metrics)
-            raise CannotTell(f"the evaluator gave no verdict. {_NO_VERDICT}")
+            raise CheckError(f"the evaluator gave no verdict. {_NO_VERDICT}")
         if passed is not None and not isinstance(passed, bool):
-            raise CannotTell(f'the evaluator\'s "pass" is {quoted(passed)}. Return a bool.')
+            raise CheckError(f'the evaluator\'s "pass" is {quoted(passed)}. Return a bool.')
         if score is not None and not (isinstance(score, int | float) and 0 <= score <= 1):
-            raise CannotTell(f"the evaluator's score is {quoted(score)}. Keep it from 0 to 1.")
+            raise CheckError(f"the evaluator's score is {quoted(score)}. Keep it from 0 to 1.")
         said = shorten(result.reason, 1000)
         if passed is None and score is not None:
             wanted = f"a score of {self.threshold:g} or more"
@@ -91,7 +85,7 @@ class Python(Awaited):
         return Finding(bool(passed), wanted, quoted(passed), score, said, metrics)
 
 
-class OnlyMetrics(CannotTell):
+class OnlyMetrics(CheckError):
     """Measurements with no verdict: all that a tracked check needs, too little for a gate."""
 
     def __init__(self, metrics: Mapping[str, float]) -> None:
@@ -113,13 +107,13 @@ def _result(returned: Any) -> Result:
     if isinstance(returned, Real):
         return Result(score=float(returned))
     if not isinstance(returned, Mapping):
-        raise CannotTell(f"the evaluator returned {quoted(returned)}. {_NO_VERDICT}")
+        raise CheckError(f"the evaluator returned {quoted(returned)}. {_NO_VERDICT}")
     others = {key: value for key, value in returned.items() if key not in _KEYS}
     for key, value in others.items():
         # A misspelt "pass" must not become a metric.
         if isinstance(_plain(value), bool) or not isinstance(_plain(value), Real):
             advice = suggest(str(key), _KEYS)
-            raise CannotTell(f'the evaluator returned the unknown key "{key}". {advice}')
+            raise CheckError(f'the evaluator returned the unknown key "{key}". {advice}')
     return Result(
         returned.get("pass", returned.get("passed")),
         returned.get("score"),
@@ -130,8 +124,8 @@ def _result(returned: Any) -> Result:
 
 def _metrics(given: Any) -> dict[str, float]:
     if not isinstance(given, Mapping):
-        raise CannotTell(f"the evaluator's metrics are {quoted(given)}. Return a dict of numbers.")
+        raise CheckError(f"the evaluator's metrics are {quoted(given)}. Return a dict of numbers.")
     for name, value in given.items():
         if not isinstance(_plain(value), Real) or not math.isfinite(value):
-            raise CannotTell(f'the evaluator\'s metric "{name}" is {quoted(value)}, not a number.')
+            raise CheckError(f'the evaluator\'s metric "{name}" is {quoted(value)}, not a number.')
     return {str(name): float(value) for name, value in given.items()}

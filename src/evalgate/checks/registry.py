@@ -1,13 +1,13 @@
 """Every type of check, by the name that users write."""
 
 from evalgate.checks import conduct, documents, judges, numbers, similarity, structure, text
-from evalgate.checks.base import Awaited, Immediate
+from evalgate.checks.base import AsyncCheck, SyncCheck
 from evalgate.checks.json_schema import JsonSchema
 from evalgate.checks.patterns import Regex
 from evalgate.checks.python import Python
 from evalgate.checks.trajectory import ForbiddenTools, ToolCalls
 
-CHECK_TYPES: dict[str, type[Immediate | Awaited]] = {
+CHECK_TYPES: dict[str, type[SyncCheck | AsyncCheck]] = {
     "equals": text.Equals,
     "contains": text.Contains,
     "contains_any": text.ContainsAny,

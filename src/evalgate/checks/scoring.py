@@ -6,24 +6,24 @@ from typing import Any
 
 from evalgate.base.values import at_path
 from evalgate.checks.asking import together
-from evalgate.checks.base import Immediate, same_field
-from evalgate.checks.checker import Checker
-from evalgate.checks.finding import CannotTell, Finding, Unfit, quoted
+from evalgate.checks.base import SyncCheck, same_field
+from evalgate.checks.finding import CheckError, Finding, OutputMismatch, quoted
 from evalgate.checks.json_values import parsed
+from evalgate.checks.prepared_check import PreparedCheck
 from evalgate.checks.python import OnlyMetrics
 from evalgate.checks.subject import Ask, Subject
 from evalgate.trials import Score
 
 
 async def run_checks(
-    checkers: Sequence[Checker],
-    subject_for: Callable[[Checker], Subject],
+    checkers: Sequence[PreparedCheck],
+    subject_for: Callable[[PreparedCheck], Subject],
     ask: Ask,
     *,
     judges: bool = True,
 ) -> list[Score]:
     """Score with each checker. Judges are asked only if every required rule check passed."""
-    scores: dict[Checker, Score] = {}
+    scores: dict[PreparedCheck, Score] = {}
     measured: set[str] = set()
     waiting = []
     for checker in checkers:
@@ -42,11 +42,11 @@ async def run_checks(
     return [scores[checker] for checker in checkers]
 
 
-def skipped_scores(checkers: Sequence[Checker], reason: str) -> list[Score]:
+def skipped_scores(checkers: Sequence[PreparedCheck], reason: str) -> list[Score]:
     return [_score(checker, 0.0, False, reason, skipped=True) for checker in checkers]
 
 
-async def _apply(checker: Checker, subject: Subject, ask: Ask, measured: set[str]) -> Score:
+async def _apply(checker: PreparedCheck, subject: Subject, ask: Ask, measured: set[str]) -> Score:
     options, path = checker.options, checker.check.field
     try:
         if path is None:
@@ -56,7 +56,7 @@ async def _apply(checker: Checker, subject: Subject, ask: Ask, measured: set[str
             if checker.needs_expected:
                 subject = replace(subject, expected=same_field(subject.expected, path))
         try:
-            if isinstance(options, Immediate):
+            if isinstance(options, SyncCheck):
                 finding = options.examine(output, subject)
             else:
                 finding = await options.examine(output, subject, ask)
@@ -67,9 +67,9 @@ async def _apply(checker: Checker, subject: Subject, ask: Ask, measured: set[str
             return _score(checker, 1.0, True)
         if finding.metrics:
             _record(finding.metrics, subject, measured)
-    except Unfit as unfit:
-        return _failure(checker, 0.0, str(unfit))
-    except CannotTell as error:
+    except OutputMismatch as mismatch:
+        return _failure(checker, 0.0, str(mismatch))
+    except CheckError as error:
         return _score(checker, None, False, str(error))
     except RecursionError:
         return _score(checker, None, False, "the output or the check is nested too deeply.")
@@ -80,17 +80,17 @@ def _field(output: Any, path: str) -> Any:
     try:
         return at_path(parsed(output), path)
     except LookupError:
-        raise Unfit(f"expected JSON with this field, got {quoted(output)}") from None
+        raise OutputMismatch(f"expected JSON with this field, got {quoted(output)}") from None
 
 
 def _record(metrics: Mapping[str, float], subject: Subject, measured: set[str]) -> None:
     if twice := measured & metrics.keys():
-        raise CannotTell(f'two evaluators give the metric "{min(twice)}". Rename one.')
+        raise CheckError(f'two evaluators give the metric "{min(twice)}". Rename one.')
     measured.update(metrics)
     subject.metrics.update(metrics)
 
 
-def _verdict(checker: Checker, finding: Finding) -> Score:
+def _verdict(checker: PreparedCheck, finding: Finding) -> Score:
     negate = checker.check.negate
     score = float(finding.holds if finding.score is None else finding.score)
     score = 1.0 - score if negate else score
@@ -102,7 +102,7 @@ def _verdict(checker: Checker, finding: Finding) -> Score:
     return _failure(checker, score, f"{verb} {finding.wanted}, got {finding.got}")
 
 
-def _failure(checker: Checker, value: float, reason: str) -> Score:
+def _failure(checker: PreparedCheck, value: float, reason: str) -> Score:
     check = checker.check
     score = _score(checker, value, False, f"{check.field}: {reason}" if check.field else reason)
     if check.message:
@@ -111,7 +111,12 @@ def _failure(checker: Checker, value: float, reason: str) -> Score:
 
 
 def _score(
-    checker: Checker, value: float | None, passed: bool, reason: str = "", *, skipped: bool = False
+    checker: PreparedCheck,
+    value: float | None,
+    passed: bool,
+    reason: str = "",
+    *,
+    skipped: bool = False,
 ) -> Score:
     check = checker.check
     return Score(

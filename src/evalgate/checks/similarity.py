@@ -7,8 +7,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from evalgate.checks.base import DEFAULT_THRESHOLD, Comparing, Immediate, Share
-from evalgate.checks.finding import CannotTell, Finding, quoted
+from evalgate.checks.base import DEFAULT_THRESHOLD, Comparing, Share, SyncCheck
+from evalgate.checks.finding import CheckError, Finding, quoted
 from evalgate.checks.subject import Subject
 from evalgate.checks.text import plain
 
@@ -18,7 +18,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963])+")
 
 
-class _Graded(Comparing, Immediate):
+class _Graded(Comparing, SyncCheck):
     threshold: Share = DEFAULT_THRESHOLD
 
     def graded(self, score: float, measure: str, wanted: Any, output: Any) -> Finding:
@@ -37,7 +37,7 @@ class EditDistance(_Graded):
 
         wanted, got = plain(self.wanted(subject)).strip(), plain(output).strip()
         if len(wanted) * len(got) > MAX_PAIRS:
-            raise CannotTell("the texts are too long for an edit distance. Use rouge.")
+            raise CheckError("the texts are too long for an edit distance. Use rouge.")
         score = Levenshtein.normalized_similarity(wanted, got)
         return self.graded(score, "a similarity", wanted, got)
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from evalgate.base.values import at_path, counted
-from evalgate.checks.base import Amount, Comparing, Immediate
-from evalgate.checks.finding import Finding, Unfit, listed, quoted
+from evalgate.base.values import at_path, pluralize
+from evalgate.checks.base import Amount, Comparing, SyncCheck
+from evalgate.checks.finding import Finding, OutputMismatch, quoted, quoted_list
 from evalgate.checks.json_values import Leeway, is_number, parsed, paths
 from evalgate.checks.subject import Subject
 from evalgate.spec.base import Names
@@ -24,7 +24,7 @@ _PYTHON_TYPES: dict[JsonType, Any] = {
 
 def _object(output: Any) -> Mapping[str, Any]:
     if not isinstance(output, Mapping):
-        raise Unfit(f"expected a JSON object, got {quoted(output)}")
+        raise OutputMismatch(f"expected a JSON object, got {quoted(output)}")
     return output
 
 
@@ -39,7 +39,7 @@ def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-class JsonMatch(Comparing, Immediate):
+class JsonMatch(Comparing, SyncCheck):
     """The output is the same JSON value, whatever the order of its keys."""
 
     parses = True
@@ -63,14 +63,14 @@ class JsonMatch(Comparing, Immediate):
     def examine(self, output: Any, subject: Subject) -> Finding:
         wanted = self.wanted(subject)
         if isinstance(output, str) and isinstance(wanted, dict | list):
-            raise Unfit(f"expected JSON, got {quoted(output)}")
+            raise OutputMismatch(f"expected JSON, got {quoted(output)}")
         if isinstance(output, str) and output == self.value:  # a field that holds "4" as text
             wanted = output
         difference = self.leeway.difference(wanted, output)
         return Finding(not difference, *(difference or (quoted(wanted), quoted(output))))
 
 
-class RequiredFields(Immediate):
+class RequiredFields(SyncCheck):
     """The output is an object in which no listed field is absent, null or blank."""
 
     parses = True
@@ -80,10 +80,12 @@ class RequiredFields(Immediate):
     def examine(self, output: Any, subject: Subject) -> Finding:
         found = _object(output)
         missing = [name for name in self.fields if _is_blank(_at(found, name))]
-        return Finding(not missing, f"a value for {listed(missing or self.fields)}", quoted(output))
+        return Finding(
+            not missing, f"a value for {quoted_list(missing or self.fields)}", quoted(output)
+        )
 
 
-class FieldTypes(Immediate):
+class FieldTypes(SyncCheck):
     """Each field has its type, and each array a number of items within the bounds."""
 
     parses = True
@@ -97,21 +99,21 @@ class FieldTypes(Immediate):
         for name, kind in self.fields.items():
             value = _at(found, name)
             if value is None:
-                raise Unfit(f'expected "{name}" of type {kind}, got nothing there')
+                raise OutputMismatch(f'expected "{name}" of type {kind}, got nothing there')
             if not (
                 is_number(value) if kind == "number" else isinstance(value, _PYTHON_TYPES[kind])
             ):
                 return Finding(False, f'"{name}" of type {kind}', quoted(value))
             if kind == "array" and len(value) < self.min_items:
-                wanted = f'at least {counted(self.min_items, "item")} in "{name}"'
+                wanted = f'at least {pluralize(self.min_items, "item")} in "{name}"'
                 return Finding(False, wanted, str(len(value)))
             if kind == "array" and self.max_items is not None and len(value) > self.max_items:
-                wanted = f'at most {counted(self.max_items, "item")} in "{name}"'
+                wanted = f'at most {pluralize(self.max_items, "item")} in "{name}"'
                 return Finding(False, wanted, str(len(value)))
-        return Finding(True, f"these types for {listed(self.fields)}", quoted(output))
+        return Finding(True, f"these types for {quoted_list(self.fields)}", quoted(output))
 
 
-class NotEmpty(Immediate):
+class NotEmpty(SyncCheck):
     """The output is not null, blank text, [] or {}."""
 
     parses = True

@@ -6,8 +6,8 @@ from unicodedata import normalize
 from pydantic import Field
 
 from evalgate.base.values import as_text, as_value
-from evalgate.checks.base import Comparing, Immediate
-from evalgate.checks.finding import Finding, Unfit, contrasted, listed, quoted
+from evalgate.checks.base import Comparing, SyncCheck
+from evalgate.checks.finding import Finding, OutputMismatch, contrasted, quoted, quoted_list
 from evalgate.checks.json_values import Leeway, is_number, parsed
 from evalgate.checks.subject import Subject
 
@@ -18,7 +18,7 @@ def plain(value: Any, ignore_case: bool = False) -> str:
     return text.casefold() if ignore_case else text
 
 
-class Equals(Comparing, Immediate):
+class Equals(Comparing, SyncCheck):
     """The output is the value, but for outer spaces, letter case and a final full stop."""
 
     exact: bool = False
@@ -38,7 +38,7 @@ class Equals(Comparing, Immediate):
         return text if self.exact else text.removesuffix(".").removesuffix("。") or text
 
 
-class _Searching(Comparing, Immediate):
+class _Searching(Comparing, SyncCheck):
     ignore_case: bool = False
 
     def read(self, value: Any) -> Any:
@@ -96,7 +96,9 @@ class ContainsAny(_SearchingSeveral):
 
     def examine(self, output: Any, subject: Subject) -> Finding:
         found = self.found(output, items := self.wanted(subject))
-        wanted = f"text containing {listed(found)}" if found else f"any of {listed(items)}"
+        wanted = (
+            f"text containing {quoted_list(found)}" if found else f"any of {quoted_list(items)}"
+        )
         return Finding(bool(found), wanted, quoted(output))
 
 
@@ -106,19 +108,21 @@ class ContainsAll(_SearchingSeveral):
     def examine(self, output: Any, subject: Subject) -> Finding:
         found = self.found(output, items := self.wanted(subject))
         missing = [item for item in items if item not in found]
-        return Finding(not missing, f"text containing {listed(missing or items)}", quoted(output))
+        return Finding(
+            not missing, f"text containing {quoted_list(missing or items)}", quoted(output)
+        )
 
 
-class Enum(Immediate):
+class Enum(SyncCheck):
     """The output is one of the values."""
 
     values: tuple[Any, ...] = Field(min_length=1)
     ignore_case: bool = False
 
     def examine(self, output: Any, subject: Subject) -> Finding:
-        wanted = f"one of {listed(self.values)}"
+        wanted = f"one of {quoted_list(self.values)}"
         if output is None and None not in self.values:
-            raise Unfit(f"expected {wanted}, got null")
+            raise OutputMismatch(f"expected {wanted}, got null")
         text = plain(output, self.ignore_case).strip()
         holds = any(v is not None and text == plain(v, self.ignore_case) for v in self.values)
         if not holds:

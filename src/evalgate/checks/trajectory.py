@@ -13,7 +13,7 @@ from evalgate.base.errors import suggest
 from evalgate.base.values import as_value, shorten
 from evalgate.checks.base import Amount, Comparing
 from evalgate.checks.conduct import Conduct
-from evalgate.checks.finding import CannotTell, Finding, quoted
+from evalgate.checks.finding import CheckError, Finding, quoted
 from evalgate.checks.json_values import Leeway, paths
 from evalgate.checks.subject import Subject
 from evalgate.spec.base import Names
@@ -86,7 +86,7 @@ class ToolCalls(Comparing, Conduct):
     def examine(self, output: Any, subject: Subject) -> Finding:
         wanted, calls = self.wanted(subject), _calls(subject)
         if not wanted and self.value is None and self.match in ("in_order", "subset"):
-            raise CannotTell(f"the case expects no calls, so match: {self.match} cannot fail.")
+            raise CheckError(f"the case expects no calls, so match: {self.match} cannot fail.")
         described = f"the calls {_names(wanted)}{_MANNERS[self.match]}", _names(calls)
         named = [
             [i for i, call in enumerate(calls) if _is_called(w.name, call.name)] for w in wanted
@@ -142,7 +142,7 @@ def _first_unassigned(candidates: list[list[int]]) -> int | None:
 
 def _calls(subject: Subject) -> Sequence[ToolCall]:
     if not subject.reports_tools:
-        raise CannotTell("the step did not report its tool calls. Return them, even if none.")
+        raise CheckError("the step did not report its tool calls. Return them, even if none.")
     return subject.tool_calls
 
 

@@ -21,6 +21,7 @@ from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError
 from evalgate.base.redaction import redact
+from evalgate.base.threads import call_off_loop
 from evalgate.base.values import shorten
 from evalgate.cli import shell
 from evalgate.cli.main import build
@@ -32,7 +33,6 @@ from evalgate.report.model import Report
 from evalgate.runner.observer import Observer
 from evalgate.spec import Step
 from evalgate.trials import Call, StepRecord, Trial
-from evalgate.worker import usercode
 
 if TYPE_CHECKING:
     from evalgate.runner.system import Job
@@ -111,13 +111,13 @@ class Attachment(Observer):
     async def approve(self, step: Step, text: str) -> bool:
         async with self._asking:
             self.send(Approval(step.name or step.id, redact(text)))
-            return bool(await usercode.call(self._answers.get))
+            return bool(await call_off_loop(self._answers.get))
 
     def _step(self, job: "Job", step_id: str) -> StepProgress:
         steps = self._progress.steps
         if step_id not in steps:
-            for stage in job.system.stages:
-                steps.setdefault(stage.step.id, StepProgress())
+            for prepared in job.system.prepared_steps:
+                steps.setdefault(prepared.step.id, StepProgress())
         return steps[step_id]
 
     def _count(self, calls: list[Call], step: StepProgress | None = None) -> None:

@@ -31,7 +31,7 @@ def export(
 ) -> None:
     """Send saved trials to an OpenTelemetry collector or to Langfuse."""
     from evalgate.base.errors import UsageError
-    from evalgate.base.values import counted
+    from evalgate.base.values import pluralize
     from evalgate.report.safe_text import for_terminal
     from evalgate.spec.exporters import Exporter
     from evalgate.trials.exporters import export_trials
@@ -51,4 +51,4 @@ def export(
         exporters = [exporter.model_copy(update={"include_text": True}) for exporter in exporters]
     if not (sent := export_trials(exporters, read_trials(traces, note=note))):
         raise UsageError("there are no trials to send. Name another trace.")
-    note(f"Sent {counted(sent, 'trial')} to {', '.join(one.type for one in exporters)}.")
+    note(f"Sent {pluralize(sent, 'trial')} to {', '.join(one.type for one in exporters)}.")

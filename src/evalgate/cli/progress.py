@@ -4,12 +4,12 @@ import asyncio
 import sys
 from typing import TYPE_CHECKING, BinaryIO, Self
 
+from evalgate.base.threads import call_off_loop
 from evalgate.cli.streams import stdout_for_trials
 from evalgate.report.safe_text import for_terminal
 from evalgate.runner.observer import Observer
 from evalgate.spec import Step
 from evalgate.trials import StepRecord, Trial
-from evalgate.worker import usercode
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -39,7 +39,7 @@ class TerminalObserver(Observer):
             self._bar.update(self._bar.task_ids[0], total=total)
 
     def step_started(self, job: "Job", step_id: str) -> None:
-        if self._shows_steps and len(job.system.stages) > 1:
+        if self._shows_steps and len(job.system.prepared_steps) > 1:
             self.note(f"  {'running':8}{step_id}")
 
     def step_finished(self, job: "Job", record: StepRecord) -> None:
@@ -68,7 +68,7 @@ class TerminalObserver(Observer):
                 self._bar.stop()
             question = f'\n{text}\n\nApprove step "{step.name or step.id}"? [y/N] '
             print(for_terminal(question), end="", file=sys.stderr, flush=True)
-            answer: str = await usercode.call(sys.stdin.readline)
+            answer: str = await call_off_loop(sys.stdin.readline)
             if self._bar:
                 self._bar.start()
             return answer.strip().lower() in ("y", "yes")

@@ -46,7 +46,7 @@ def to_cases(
     where: ProjectOptions,
 ) -> None:
     """Turn failed or chosen trials into new cases, as JSON Lines on stdout or in a file."""
-    from evalgate.base.values import counted
+    from evalgate.base.values import pluralize
     from evalgate.project.cases.from_trials import (
         TrialChoice,
         append_cases,
@@ -69,9 +69,9 @@ def to_cases(
         append_cases(file, found.rows)
     elif found.rows:
         emit(as_json_lines(found.rows))
-    summary = counted(len(found.rows), "new case") + (f" in {file}" if file else "")
+    summary = pluralize(len(found.rows), "new case") + (f" in {file}" if file else "")
     note(summary + (f"; {found.already_there:,} already there." if found.already_there else "."))
     if unanswered := sum(row.keys().isdisjoint(("expected", "turns")) for row in found.rows):
         note(f"{unanswered:,} with no expected answer: add one, or a check that needs none.")
     if found.without_input:
-        note(f"Left out {counted(found.without_input, 'trial')} with no recorded input.")
+        note(f"Left out {pluralize(found.without_input, 'trial')} with no recorded input.")

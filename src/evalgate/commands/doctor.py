@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from typing import Literal
 
 from evalgate.base.errors import EvalgateError, UsageError
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.commands.run.report import check_rules
 from evalgate.models import Caller, CallError, Model, describe_model, resolve_model, retirement
 from evalgate.models.support import require_settings
@@ -30,7 +30,7 @@ Level = Literal["ok", "warning", "problem"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnostic:
     level: Level
     subject: str
     message: str
@@ -46,7 +46,7 @@ async def examine(project: Project, *, offline: bool) -> Report:
     )
     return Report(
         "doctor",
-        f"{counted(problems, 'problem')}, {counted(warnings, 'warning')}",
+        f"{pluralize(problems, 'problem')}, {pluralize(warnings, 'warning')}",
         sections=[Section(rows=[[f.level, f.subject, f.message] for f in findings])],
         outcomes=[
             Outcome("doctor", f.subject, "failed" if f.level == "problem" else "passed", f.message)
@@ -60,11 +60,11 @@ async def examine(project: Project, *, offline: bool) -> Report:
 class _Visit:
     def __init__(self, project: Project, offline: bool) -> None:
         self.project, self.offline = project, offline
-        self.findings: dict[Finding, None] = {}
+        self.findings: dict[Diagnostic, None] = {}
         self.models: dict[str, Model] = {}
 
     def say(self, level: Level, subject: str, message: str) -> None:
-        self.findings[Finding(level, subject, message)] = None
+        self.findings[Diagnostic(level, subject, message)] = None
 
     @contextmanager
     def checking(self, subject: str, level: Level = "problem") -> Iterator[None]:
@@ -100,7 +100,7 @@ class _Visit:
                     toolbox.server(name)
                     if not self.offline:
                         tools = await toolbox.connection(name).tools()
-                        self.say("ok", f"mcp:{name}", counted(len(tools), "tool"))
+                        self.say("ok", f"mcp:{name}", pluralize(len(tools), "tool"))
         if not files:
             self.say(self.no_workflows, "workflows", "there are none. Start with `evalgate init`.")
             with self.checking("model"):
@@ -141,14 +141,14 @@ class _Visit:
                 if cases:
                     make_plan(self.project, replace(loaded, cases=cases), options).require_checks()
         if not any(f.level == "problem" for f in list(self.findings)[before:]):
-            sizes = f"{counted(len(workflow.steps), 'step')}, {counted(len(cases), 'case')}"
+            sizes = f"{pluralize(len(workflow.steps), 'step')}, {pluralize(len(cases), 'case')}"
             self.say("ok", name, sizes + (", replayed from a recording" * bool(workflow.recording)))
 
     async def system(self, name: str, system: System, cases: list[Case], toolbox: Toolbox) -> None:
         judged = {m for case in cases or [Case()] for c in system.checkers(case) for m in c.models}
         live = [system.judge_model(judge) for judge in judged]
-        for stage in system.stages:
-            step = stage.step
+        for prepared in system.prepared_steps:
+            step = prepared.step
             with self.checking(name, self.access):
                 check_variables(step)
             with self.checking(name, self.access):
@@ -156,9 +156,9 @@ class _Visit:
                     Retriever(self.project.root, toolbox).check(step.retrieve.index, step.place)
             with self.checking(name):
                 tools = [] if self.offline else await toolbox.specs(step)
-                if stage.model:
-                    live.append(stage.model)
-                    require_settings(stage.model, request_for(step, tools))
+                if prepared.model:
+                    live.append(prepared.model)
+                    require_settings(prepared.model, request_for(step, tools))
         if not system.workflow.recording:
             self.models |= {model.name: model for model in live}
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import shown
-from evalgate.base.values import counted
+from evalgate.base.files.text import display_path
+from evalgate.base.values import pluralize
 from evalgate.commands.diff.sections import (
     joined,
     rule_outcomes,
@@ -64,7 +64,7 @@ def gate_traces(
     else:
         report = joined(reports)
     report.notes += selection.chosen
-    report.traces = [shown(path) for path in selection.files]
+    report.traces = [display_path(path) for path in selection.files]
     report.read_trials = selection.trials
     return report
 
@@ -73,7 +73,9 @@ def gate_results(project: Project, results: Path, rule_files: Sequence[Path] = (
     found = named_rules(project, rule_files or [Path(DEFAULT_RULES)])
     tally = Tally(read_results(results))
     if not tally.trials:
-        return unsettled("gate", f"{shown(results)} holds no results", ["Evaluate some first."])
+        return unsettled(
+            "gate", f"{display_path(results)} holds no results", ["Evaluate some first."]
+        )
     return gate_report(tally, found)
 
 
@@ -91,7 +93,7 @@ def gate_report(tally: Tally, found: RuleSet, comparison: Comparison | None = No
     verdicts = [result.verdict for result in results]
     verdict = worst([*verdicts, "inconclusive"] if doubts else verdicts)
     title = title_of(tally.workflow, tally.variant)
-    held = f"{verdicts.count('pass')} of {counted(len(results), 'rule')} held"
+    held = f"{verdicts.count('pass')} of {pluralize(len(results), 'rule')} held"
     report = Report("gate", f"{title}: {held}; {describe(tally)}", verdict, tally.workflow)
     report.sections = rule_sections(results)
     if verdict != "pass":
@@ -138,7 +140,7 @@ def _refuse_unchecked(rule: Rule, tally: Tally) -> None:
     blind = [c for c, wanted in chosen if wanted and c.unchecked and (on_passes or not c.checks)]
     if blind:
         raise UsageError(
-            f'{counted(len(blind), "case")}, such as "{blind[0].id}", had no required check, so '
+            f'{pluralize(len(blind), "case")}, such as "{blind[0].id}", had no required check, so '
             f'"{rule.label}" would say nothing about them. Add a check to the workflow, then run '
             "it again or rescore the trace with `evalgate advanced eval`.",
             rule.place,

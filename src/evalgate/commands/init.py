@@ -2,7 +2,7 @@
 
 import json
 
-from evalgate.base.files.text import read_text, shown, write_text
+from evalgate.base.files.text import display_path, read_text, write_text
 from evalgate.commands.schema import workflow_schema
 from evalgate.project.folder import CONFIG_NAMES, Project
 from evalgate.report.model import Report, Section
@@ -41,7 +41,9 @@ def init_project(project: Project) -> Report:
     written = [name for name in files if name not in kept]
     for name in written:
         write_text(project.root / name, files[name])
-    rows = [["kept" if name in kept else "wrote", shown(project.root / name)] for name in files]
+    rows = [
+        ["kept" if name in kept else "wrote", display_path(project.root / name)] for name in files
+    ]
     return Report(
         "init",
         "The example workflow is ready. It replays a recording, so it needs no key.",

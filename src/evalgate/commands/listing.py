@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import read_text, shown
-from evalgate.base.values import counted, shorten
+from evalgate.base.files.text import display_path, read_text
+from evalgate.base.values import pluralize, shorten
 from evalgate.project.folder import Project
 from evalgate.project.workflows import load_roles, load_workflow
 from evalgate.report.model import Report, Section
@@ -31,7 +31,7 @@ def list_workflows(project: Project) -> Report:
     ]
     return Report(
         "list",
-        counted(len(entries), "workflow"),
+        pluralize(len(entries), "workflow"),
         sections=[Section(columns=["name", "steps", "from", "does"], rows=rows)],
         data={"workflows": entries},
     )
@@ -59,11 +59,11 @@ def list_roles(project: Project) -> Report:
     ]
     return Report(
         "list",
-        counted(len(entries), "role"),
+        pluralize(len(entries), "role"),
         sections=[Section(columns=["name", "from", "starts"], rows=rows)],
         data={"roles": entries},
     )
 
 
 def _source(project: Project, path: Path) -> str:
-    return "built-in" if project.is_builtin(path) else shown(path)
+    return "built-in" if project.is_builtin(path) else display_path(path)

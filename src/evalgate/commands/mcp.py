@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from evalgate.base.errors import EvalgateError, UsageError, suggest
-from evalgate.base.values import counted, shorten
+from evalgate.base.values import pluralize, shorten
 from evalgate.project.config import load_config
 from evalgate.project.config_edit import set_key
 from evalgate.project.folder import Project
@@ -30,7 +30,7 @@ def list_servers(project: Project) -> Report:
         for s in servers
     ]
     table = Section(columns=["name", "transport", "address", "roles"], rows=rows)
-    headline = counted(len(servers), "MCP server")
+    headline = pluralize(len(servers), "MCP server")
     return Report("mcp", headline, sections=[table], data={"servers": servers})
 
 

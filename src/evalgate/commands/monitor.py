@@ -6,9 +6,9 @@ from typing import Any
 
 from evalgate.analyze.spend import Spend, calls_by_step, total
 from evalgate.analyze.trends import Health, Point, Quality, RunTimes, Series
-from evalgate.base.values import counted, shorten
+from evalgate.base.values import pluralize, shorten
 from evalgate.commands.analyze.next_commands import command
-from evalgate.commands.analyze.scope import Reading, Scope
+from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
 from evalgate.report import figures
 from evalgate.report.figures import moment, percent, sparkline, table
@@ -21,7 +21,7 @@ _TREND = "A trend has one mark for each run, or for an even share of the runs, o
 
 
 def monitor_status(project: Project, scope: Scope) -> Report:
-    reading, times, whole = Reading(project, scope), RunTimes(), Health()
+    reading, times, whole = ScopeReader(project, scope), RunTimes(), Health()
     systems: defaultdict[tuple[str, str], Health] = defaultdict(Health)
     for trial in reading:
         time = times.of(trial)
@@ -34,7 +34,7 @@ def monitor_status(project: Project, scope: Scope) -> Report:
     counts = f"{statuses['passed']:,} passed, {statuses['failed']:,} failed, "
     overview = [
         ["success", f"{figures.bar(statuses['passed'], trials, 20)} {rate}"],
-        ["trials", counts + counted(statuses["error"], "error")],
+        ["trials", counts + pluralize(statuses["error"], "error")],
         ["latency", f"p50 {p50}, p95 {p95}" if whole.seconds else "unknown"],
         ["spent", figures.spent(whole.spend)],
     ]
@@ -51,7 +51,7 @@ def monitor_status(project: Project, scope: Scope) -> Report:
     ]
     columns = ["workflow", ">trials", ">pass", ">p50", ">p95", ">cost", "trend"]
     notes = [_TREND, *_spend_notes(whole.spend, whole.reused)]
-    report = _report("status", f"{rate} of {counted(trials, 'trial')} passed", reading, notes)
+    report = _report("status", f"{rate} of {pluralize(trials, 'trial')} passed", reading, notes)
     report.sections = [Section(rows=overview), table("", columns, rows)]
     report.data |= _health_data(whole)
     report.data["systems"] = [
@@ -77,7 +77,7 @@ def _health_data(health: Health) -> dict[str, Any]:
 
 
 def monitor_cost(project: Project, scope: Scope) -> Report:
-    reading = Reading(project, scope, candidates=True)
+    reading = ScopeReader(project, scope, candidates=True)
     cells: defaultdict[tuple[str, str, str, str, float], Spend] = defaultdict(Spend)
     reused = 0
     for trial in reading:
@@ -132,7 +132,7 @@ def _cost_table(kind: str, sums: Mapping[str, Spend], *, by_cost: bool) -> Secti
 
 
 def monitor_quality(project: Project, scope: Scope) -> Report:
-    reading, times = Reading(project, scope), RunTimes()
+    reading, times = ScopeReader(project, scope), RunTimes()
     systems: dict[tuple[str, str], dict[str, Quality]] = defaultdict(lambda: defaultdict(Quality))
     unscored = 0
     for trial in reading:
@@ -142,10 +142,10 @@ def monitor_quality(project: Project, scope: Scope) -> Report:
     checks = [quality for system in systems.values() for quality in system.values()]
     notes = [f"{_TREND} Spread counts the scores in five bands from 0 to 1."] if checks else []
     if unscored:
-        notes.append(f"No check scored {counted(unscored, 'trial')}.")
+        notes.append(f"No check scored {pluralize(unscored, 'trial')}.")
     if untold := sum(quality.untold for quality in checks):
-        notes.append(f"Left out {counted(untold, 'score')} that a check could not give.")
-    headline = f"{counted(len(checks), 'check')} over {counted(reading.count, 'trial')}"
+        notes.append(f"Left out {pluralize(untold, 'score')} that a check could not give.")
+    headline = f"{pluralize(len(checks), 'check')} over {pluralize(reading.count, 'trial')}"
     report = _report("quality", headline, reading, notes)
     columns = ["check", ">scores", ">mean", ">pass", "spread", "trend", "first, last"]
     report.data |= {"trials": reading.count, "unscored": unscored, "checks": []}
@@ -193,7 +193,7 @@ def _quality_data(quality: Quality) -> dict[str, Any]:
     }
 
 
-def _report(kind: str, said: str, reading: Reading, notes: list[str]) -> Report:
+def _report(kind: str, said: str, reading: ScopeReader, notes: list[str]) -> Report:
     first, last = moment(reading.first), moment(reading.last)
     period = first if first == last else f"{first} to {last.removeprefix(first[:11])}"
     return Report(
@@ -207,7 +207,7 @@ def _report(kind: str, said: str, reading: Reading, notes: list[str]) -> Report:
 
 
 def _spend_notes(spend: Spend, reused: int) -> list[str]:
-    free = f"{counted(reused, 'reused reply', 'reused replies')} cost nothing and took no time."
+    free = f"{pluralize(reused, 'reused reply', 'reused replies')} cost nothing and took no time."
     return [*figures.unknown_notes(spend), *[free] * bool(reused)]
 
 

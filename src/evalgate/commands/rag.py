@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.values import counted, shorten
+from evalgate.base.values import pluralize, shorten
 from evalgate.project.config import load_config
 from evalgate.project.config_edit import set_key
 from evalgate.project.folder import BUILTIN, Project
@@ -41,7 +41,7 @@ async def index_documents(
     if chosen:
         set_key(project.root, ["indexes", index], chosen)
         done.notes.append("The choice is saved in evalgate.yaml, under indexes.")
-    amount = f"{counted(done.chunks, 'passage')} from {counted(done.documents, 'document')}"
+    amount = f"{pluralize(done.chunks, 'passage')} from {pluralize(done.documents, 'document')}"
     return Report(
         "index",
         f'the index "{index}" now holds {amount}{_STORES[done.store]}',
@@ -65,6 +65,6 @@ async def search_index(
         with closing(Retriever(project.root, toolbox)) as retriever:
             hits = await retriever.search(index, query, top_k)
     sections = [Section(f"[{rank}] {hit.id}", text=hit.text) for rank, hit in enumerate(hits, 1)]
-    headline = f'{counted(len(hits), "passage")} for "{shorten(query)}"'
+    headline = f'{pluralize(len(hits), "passage")} for "{shorten(query)}"'
     found = [{"id": h.id, "source": h.source, "score": h.score, "text": h.text} for h in hits]
     return Report("search", headline, sections=sections, data={"query": query, "hits": found})

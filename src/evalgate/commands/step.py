@@ -10,7 +10,7 @@ from evalgate.base.values import as_text
 from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.project.folder import Project
 from evalgate.project.workflows import load_workflow
-from evalgate.report.model import Report, Section, Verdict
+from evalgate.report.model import Report, Section
 from evalgate.runner.active import open_run
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
@@ -18,6 +18,7 @@ from evalgate.runner.plan import make_plan
 from evalgate.runner.system import Job
 from evalgate.trials import Trial
 from evalgate.trials.reader import read_trials
+from evalgate.trials.verdict import Verdict
 
 _VERDICTS: dict[str, Verdict] = {"passed": "pass", "failed": "fail", "error": "inconclusive"}
 
@@ -53,7 +54,7 @@ async def run_single_step(
     if len(plan.cases) > 1 or len(plan.systems) > 1:
         raise UsageError("one step runs on one input. Pass -i, --case or --from TRACE.")
     system = plan.systems[0].only_step(step_id, {k: v for k, v in outputs.items() if k in before})
-    for other in sorted(system.stages[0].reads - outputs.keys()):
+    for other in sorted(system.prepared_steps[0].reads - outputs.keys()):
         fix = f"Pass --upstream {other}=TEXT, or --from TRACE."
         raise UsageError(f'step "{step_id}" needs the output of "{other}". {fix}', step.place)
     plan.systems, plan.cases = [system], [plan.cases[0].model_copy(update={"checks": ()})]

@@ -7,8 +7,8 @@ from pathlib import Path
 from evalgate.analyze import CAUSES, diagnose
 from evalgate.analyze.spend import AT_THE_END, Spend
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.values import counted, shorten
-from evalgate.commands.analyze.scope import Reading, Scope
+from evalgate.base.values import pluralize, shorten
+from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
 from evalgate.report import figures
 from evalgate.report.figures import table
@@ -26,7 +26,7 @@ def show_trace(
     project: Project, source: str | Path, *, case: str | None = None, limit: int = 1
 ) -> Report:
     """List a trace's trials, those that did not pass first, and draw the first `limit` of them."""
-    reading = Reading(project, Scope([source]), candidates=True)
+    reading = ScopeReader(project, Scope([source]), candidates=True)
     statuses: Counter[str] = Counter()
     kept: dict[bool, list[Trial]] = {False: [], True: []}
     others: set[str] = set()
@@ -43,7 +43,7 @@ def show_trace(
 
     count = statuses.total()
     said = ", ".join(f"{number:,} {status}" for status, number in sorted(statuses.items()))
-    report = Report("trace", f"{counted(count, 'trial')}: {said}", traces=reading.files)
+    report = Report("trace", f"{pluralize(count, 'trial')}: {said}", traces=reading.files)
     report.notes = reading.notes
     report.read_trials = lambda: (t for t in reading.again() if case in (None, t.case.id))
     if count > 1:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import MEGABYTE, read_text
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.project.folder import CONFIG_NAMES, Project
 from evalgate.project.revision import Revision, at_revision
 from evalgate.report.model import Report, Section
@@ -67,13 +67,13 @@ def _side(project: Project, name: str | None) -> Iterator[Side]:
 def diff_versions(project: Project, old: str | None = None, new: str | None = None) -> Report:
     with open_sides(project, old, new) as (before, after):
         changes = list(_changes(before.project, after.project))
-    what = counted(len(changes), "file") if changes else "no prompt, workflow or rule"
+    what = pluralize(len(changes), "file") if changes else "no prompt, workflow or rule"
     report = Report("version-diff", f"{what} changed from {before.name} to {after.name}")
     report.sections = [Section(rows=[[c.change, c.path, _size(c)] for c in changes])]
     for change in (change for change in changes if change.diff):
         lines = change.diff.split("\n")
         if (more := len(lines) - MOST_LINES_SHOWN) > 0:
-            lines[MOST_LINES_SHOWN:] = [f"({counted(more, 'more line')}; --json has them all)"]
+            lines[MOST_LINES_SHOWN:] = [f"({pluralize(more, 'more line')}; --json has them all)"]
         report.sections.append(Section(change.path, text="\n".join(lines), syntax="diff"))
     report.data = {"old": before.name, "new": after.name, "files": changes}
     return report

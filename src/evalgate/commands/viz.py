@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.project.folder import Project
 from evalgate.project.workflows import load_workflow
 from evalgate.report.model import Report
@@ -17,7 +17,7 @@ def draw_workflow(project: Project, name: str, form: Format = "text") -> Report:
     steps = [{"id": s.id, "kind": s.kind, "depends_on": s.depends_on} for s in workflow.steps]
     return Report(
         "viz",
-        f"{workflow.name}: {counted(len(workflow.steps), 'step')}",
+        f"{workflow.name}: {pluralize(len(workflow.steps), 'step')}",
         workflow=workflow.name,
         answer=_mermaid(workflow) if form == "mermaid" else _text(workflow),
         data={"steps": steps},

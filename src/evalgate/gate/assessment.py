@@ -10,6 +10,7 @@ from evalgate.gate import stats
 from evalgate.gate.pairing import PASS_RATE, Pairing, Results
 from evalgate.gate.stats.samples import Ints, Mask
 from evalgate.spec import PROTECTED
+from evalgate.trials.verdict import Verdict
 
 # Cases may each name checks of their own. Past this many, the rarest count only in the pass rate.
 MAX_CHECKS = 32
@@ -19,13 +20,15 @@ MAX_CHECKS = 32
 class Settings:
     max_drop: float = stats.MAX_DROP
     detect_drop: float = stats.DETECT_DROP
-    lost: float = 0.0  # how far the old pass rate lies below the best remembered one
+    drop_from_best: float = 0.0  # how far the old pass rate lies below the best remembered one
     chosen: Collection[str] | None = None  # the cases to compare; by default all
     always: Collection[str] = ()  # cases that are in a sample by choice
     auto_sample: bool = False
     population: int | None = None  # how many cases a fixed sample was drawn from
     rescored: Collection[str] = ()
-    strict: bool = False  # not even a tracked check may be edited, as a rule may bound it
+    forbid_check_edits: bool = (
+        False  # not even a tracked check may be edited, as a rule may bound it
+    )
     unbounded: Collection[str] = ()  # "tokens" or "cost", where a rule replaces the usual limit
 
 
@@ -38,7 +41,7 @@ class Assessed:
     new: Results
 
     @property
-    def decision(self) -> stats.Decision:
+    def decision(self) -> Verdict:
         return self.worst.decision if self.worst.decision == self.best.decision else "inconclusive"
 
     def changes(self, assessment: stats.Assessment) -> dict[str, stats.Change]:
@@ -80,7 +83,9 @@ def assess_pairs(pairing: Pairing, settings: Settings) -> Assessed:
             always=always,
             auto_sample=settings.auto_sample,
             population=settings.population,
-            best=stats.expected_score(before[0])[0] + settings.lost if settings.lost > 0 else None,
+            best=stats.expected_score(before[0])[0] + settings.drop_from_best
+            if settings.drop_from_best > 0
+            else None,
         )
 
     worst = assess(0.0)

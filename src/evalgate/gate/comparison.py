@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from evalgate.base.values import counted, shorten
+from evalgate.base.values import pluralize, shorten
 from evalgate.gate import stats
 from evalgate.gate.assessment import (
     Assessed,
@@ -22,8 +22,9 @@ from evalgate.gate.readings import samples_of
 from evalgate.gate.stats.labels import confirming_batch
 from evalgate.gate.tally import Key, Tally
 from evalgate.spec import PROTECTED
+from evalgate.trials.verdict import Verdict
 
-__all__ = ["CaseChange", "Comparison", "Settings", "compare", "listed"]
+__all__ = ["CaseChange", "Comparison", "Settings", "compare", "join_names"]
 
 MIN_OVERLAP = 0.8
 # `error`: the case has no usable new result.
@@ -63,7 +64,7 @@ class Comparison:
         return [*self.blind_spots, *self.open_questions]
 
     @property
-    def verdict(self) -> stats.Decision:
+    def verdict(self) -> Verdict:
         return "fail" if self.failures else "inconclusive" if self.doubts else "pass"
 
 
@@ -74,7 +75,7 @@ def compare(old: Tally, new: Tally, settings: Settings | None = None) -> Compari
     pairing = chosen_pairs(whole, settings)
     result = Comparison(pairing, len(whole.shared) / max(len(old.cases), 1), settings.max_drop)
     result.blind_spots += _blind_spots(whole, result.overlap)
-    result.blind_spots += _moved_goalposts(whole) if settings.strict else ()
+    result.blind_spots += _edited_tracked_checks(whole) if settings.forbid_check_edits else ()
     if any(new.cases[row].trials for row in pairing.new_rows):
         result.assessed = assessed = assess_pairs(pairing, settings)
         result.changes = _reported_changes(assessed)
@@ -98,7 +99,7 @@ def compare(old: Tally, new: Tally, settings: Settings | None = None) -> Compari
     return result
 
 
-def listed(names: list[str], most: int = 5) -> str:
+def join_names(names: list[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(shorten(name, 40) for name in names[:most]) + more
 
@@ -108,27 +109,27 @@ def _blind_spots(pairing: Pairing, overlap: float) -> Iterator[str]:
     if edited := pairing.check_names("edited"):
         yield (
             f"These checks were edited, and the snapshot's outputs were not rescored: "
-            f"{listed(edited)}. {_REFRESH}"
+            f"{join_names(edited)}. {_REFRESH}"
         )
     if removed := pairing.check_names("removed"):
         yield (
             f"These checks were removed or are no longer required, so a drop in them would go "
-            f"unseen: {listed(removed)}. {_REFRESH}"
+            f"unseen: {join_names(removed)}. {_REFRESH}"
         )
     gone = [*pairing.removed, *pairing.edited]
     if lost := [case for case in gone if PROTECTED in old.cases[old.rows[case]].tags]:
-        yield f"Protected cases were removed or edited: {listed(lost)}. {_REFRESH}"
+        yield f"Protected cases were removed or edited: {join_names(lost)}. {_REFRESH}"
     if overlap < MIN_OVERLAP:
         yield (
-            f"Only {len(pairing.shared):,} of the snapshot's {counted(len(old.cases), 'case')} "
+            f"Only {len(pairing.shared):,} of the snapshot's {pluralize(len(old.cases), 'case')} "
             f"can be compared, and {MIN_OVERLAP:.0%} are needed. Bring the others back, or take "
             "a new snapshot with --accept."
         )
 
 
-def _moved_goalposts(pairing: Pairing) -> Iterator[str]:
+def _edited_tracked_checks(pairing: Pairing) -> Iterator[str]:
     if dropped := pairing.check_names("dropped"):
-        yield f"Tracked checks were edited or removed: {listed(dropped)}. {_REFRESH}"
+        yield f"Tracked checks were edited or removed: {join_names(dropped)}. {_REFRESH}"
 
 
 def _reported_changes(assessed: Assessed) -> dict[str, stats.Change]:
@@ -181,7 +182,7 @@ def _failures(pairing: Pairing, assessed: Assessed, settings: Settings) -> Itera
             yield f"The {name.replace('pass_rate', 'pass rate')} fell by {limit}, beyond noise."
     if kindest.broken_protected:
         ids = pairing.ids
-        yield f"Protected cases broke: {listed([ids[i] for i in kindest.broken_protected])}."
+        yield f"Protected cases broke: {join_names([ids[i] for i in kindest.broken_protected])}."
     if kindest.below_best and assessed.changes(kindest)[PASS_RATE].decision != "fail":
         yield f"Small drops have added up: the pass rate is {limit} below its best since --accept."
 
@@ -191,19 +192,19 @@ def _open_questions(pairing: Pairing, assessed: Assessed, settings: Settings) ->
     hidden = int(assessed.old.unknown.sum() + assessed.new.unknown.sum()) - errors
     if errors:
         yield (
-            f"The verdict hangs on {counted(errors, 'trial')} that ended in an error "
+            f"The verdict hangs on {pluralize(errors, 'trial')} that ended in an error "
             f"({pairing.new.commonest_error()}). Fix the cause and run them again."
         )
     if hidden:
         yield (
-            f"In {counted(hidden, 'trial')}, a check that only one side has stopped the others "
+            f"In {pluralize(hidden, 'trial')}, a check that only one side has stopped the others "
             "from running. Give a new check `required: false` for now, or take a new snapshot "
             "with --accept."
         )
     if errors or hidden:
         return
     state = assessed.worst
-    more = counted(max(state.repeats_needed, 1), "more repeat")
+    more = pluralize(max(state.repeats_needed, 1), "more repeat")
     remedy = {
         "repeats": f"About {more} of each case would settle it (--trials).",
         "cases": "More cases would settle it: raise --sample, or leave it out.",
@@ -211,7 +212,7 @@ def _open_questions(pairing: Pairing, assessed: Assessed, settings: Settings) ->
     }[state.remedy]
     if state.open_protected:
         ids = pairing.ids
-        unsure = listed([ids[i] for i in state.open_protected])
+        unsure = join_names([ids[i] for i in state.open_protected])
         yield f"Protected cases look broken, on too few repeats to tell: {unsure}. {remedy}"
     else:
         drop = points(settings.detect_drop)

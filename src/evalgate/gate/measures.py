@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.gate.comparison import Comparison
 from evalgate.gate.metric_names import Metric, find_metric, metric_names
 from evalgate.gate.pairing import PASS_RATE, Results
@@ -101,7 +101,7 @@ def _mask(tally: Tally, rows: Ints) -> Mask:
 def _pass_rate(results: Results, pairs: Mask) -> Reading:
     low, high = (float(results.filled(value).means[pairs].mean()) for value in (0.0, 1.0))
     unknown = int(results.unknown[pairs].sum())
-    return Reading(low, low, high, f"{counted(unknown, 'result')} unknown" if unknown else "")
+    return Reading(low, low, high, f"{pluralize(unknown, 'result')} unknown" if unknown else "")
 
 
 def _relate(rule: Rule, old: Reading, new: Reading) -> Reading:
@@ -133,5 +133,5 @@ def _count_cases(rule: Rule, comparison: Comparison, chosen: Mask) -> Reading:
         case.label == ("broke" if broken else "fixed") and not case.suspect for case in cases
     )
     unsure = sum(case.suspect if broken else case.label == "error" for case in cases)
-    gap = f"{counted(unsure, 'case')} with too few results to tell" if unsure else ""
+    gap = f"{pluralize(unsure, 'case')} with too few results to tell" if unsure else ""
     return Reading(sure, sure, sure + unsure, gap)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.gate.metric_names import Metric
 from evalgate.gate.stats.samples import Floats, Ints, Mask, Samples
 from evalgate.gate.tally import Key, Tally
@@ -77,12 +77,12 @@ def read_metric(tally: Tally, metric: Metric, chosen: Mask, unseen: int = 0) -> 
         value,
         value if only_grows else -math.inf,
         value if metric.statistic == "min" else math.inf,
-        f"{metric.name} is unknown for {counted(unknown, 'trial')}",
+        f"{metric.name} is unknown for {pluralize(unknown, 'trial')}",
     )
 
 
 def _count(metric: Metric, cases: int, trials: Ints, errors: Ints, unseen: int) -> Reading:
-    gap = f"{counted(unseen, 'trial')} never ran" if unseen else ""
+    gap = f"{pluralize(unseen, 'trial')} never ran" if unseen else ""
     if metric.name == "cases":
         return Reading(cases, cases, cases + unseen, gap)
     wrong, planned = int(errors.sum()), int(trials.sum()) + unseen
@@ -116,7 +116,7 @@ def _score(
         return Reading.missing(f"no trial has a value for {metric.name}")
     low, high = (_statistic(metric, rows, np.nan_to_num(values, nan=fill)) for fill in (0, 1))
     unknown = int(np.isnan(values).sum()) + unseen
-    gap = f"{counted(unknown, 'result')} unknown" if unknown else ""
+    gap = f"{pluralize(unknown, 'result')} unknown" if unknown else ""
     if not unseen:
         return Reading(low, low, high, gap)
     if metric.statistic == "avg":

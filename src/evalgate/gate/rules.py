@@ -3,17 +3,17 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from evalgate.gate.tally import Tally
 from evalgate.spec import Rule
+from evalgate.trials.verdict import Verdict
 
 if TYPE_CHECKING:
     from evalgate.gate.comparison import Comparison
 
-Verdict = Literal["pass", "fail", "inconclusive"]
 _OPERATORS = {
     ">=": operator.ge,
     "<=": operator.le,

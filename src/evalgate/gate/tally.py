@@ -32,7 +32,7 @@ class CheckInfo(NamedTuple):
     required: bool
 
 
-class Failure(NamedTuple):
+class FailedChecks(NamedTuple):
     """How a trial failed, so that it can be judged again on some of its checks."""
 
     crashed: bool
@@ -86,7 +86,7 @@ class Tally:
         self.cases: list[CaseTally] = []
         self.rows: dict[str, int] = {}  # by case id
         self.columns: defaultdict[Key, Column] = defaultdict(Column)
-        self.failures: list[tuple[int, Failure]] = []  # with the case's row
+        self.failures: list[tuple[int, FailedChecks]] = []  # with the case's row
         self.errors: dict[tuple[str, int, int], str] = {}  # by run, row and repeat: the reason
         self._shared: dict[Any, Any] = {}
         for trial in trials:
@@ -188,7 +188,7 @@ class Tally:
         case.failed += 1
         case.reason = case.reason or sys.intern(shorten(trial.reason, REASON_WIDTH))
         unmet = [score for score in required if not score.passed]
-        failure = Failure(
+        failure = FailedChecks(
             crashed=trial.fault is not None or not unmet,
             failed=frozenset(score.name for score in unmet if not score.skipped),
             skipped=frozenset(score.name for score in unmet if score.skipped),

@@ -15,8 +15,8 @@ import httpx2
 from evalgate.base.values import to_json
 from evalgate.models.anthropic_reply import outcome_of
 from evalgate.models.anthropic_request import Json, body_of
-from evalgate.models.backend import Outcome, limit_headers
-from evalgate.models.faults import Setback, damaged, provider_error, quoted
+from evalgate.models.backend import CallResult, limit_headers
+from evalgate.models.faults import RetryableError, damaged, provider_error, quoted
 from evalgate.models.model import Model
 from evalgate.trials.calls import Request
 
@@ -41,7 +41,7 @@ class Client:
             http_client=anthropic.DefaultAioHttpClient(follow_redirects=False, verify=_tls()),
         )
 
-    async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> Outcome:
+    async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> CallResult:
         body = body_of(model, request, cache_prefix=cache_prefix)
         with translated_errors(model):
             if body["max_tokens"] > _LONGEST_UNSTREAMED:
@@ -116,7 +116,9 @@ def translated_errors(model: Model) -> Iterator[None]:
         while root.__cause__ and not isinstance(root, aiohttp.ClientError):
             root = root.__cause__
         unsent = isinstance(root, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-        raise Setback("unreachable" if unsent else "damaged", quoted(model, str(root))) from None
+        raise RetryableError(
+            "unreachable" if unsent else "damaged", quoted(model, str(root))
+        ) from None
 
 
 def _parsed(model: Model, content: bytes) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from evalgate.models.backend import Outcome, split_reasoning
+from evalgate.models.backend import CallResult, split_reasoning
 from evalgate.models.faults import damaged, provider_error
 from evalgate.models.model import Model
 from evalgate.trials.calls import Reply, ToolCall, Usage
@@ -33,7 +33,7 @@ class _Message(msgspec.Struct):
     usage: _Usage | None = None
 
 
-def outcome_of(model: Model, body: Any) -> Outcome:
+def outcome_of(model: Model, body: Any) -> CallResult:
     if isinstance(body, dict) and body.get("error"):
         raise provider_error(model, 200, body)
     try:
@@ -55,4 +55,4 @@ def outcome_of(model: Model, body: Any) -> Outcome:
     read, written = used.cache_read_input_tokens or 0, used.cache_creation_input_tokens or 0
     prompt = None if used.input_tokens is None else used.input_tokens + read + written
     searches = (used.server_tool_use or {}).get("web_search_requests") or 0
-    return Outcome(reply, Usage(prompt, used.output_tokens, read, written), searches)
+    return CallResult(reply, Usage(prompt, used.output_tokens, read, written), searches)

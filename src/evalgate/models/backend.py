@@ -21,7 +21,7 @@ _OPENED = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
 _CLOSED = re.compile(r"^</think>$\s*", re.MULTILINE)
 
 
-class Outcome(Struct):
+class CallResult(Struct):
     reply: Reply
     usage: Usage  # with a cost only where the server itself stated one
     searches: int = 0
@@ -31,8 +31,8 @@ class Outcome(Struct):
 
 
 class Backend(Protocol):
-    async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> Outcome:
-        """Try once. Raises `Setback` if another try may succeed, and otherwise `CallError`."""
+    async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> CallResult:
+        """Try once. Raises `RetryableError` if another try may succeed, else `CallError`."""
 
     async def close(self) -> None: ...
 

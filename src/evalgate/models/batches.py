@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import msgspec
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import MEGABYTE, read_text, shown, write_text
-from evalgate.base.values import counted, digest, to_json
+from evalgate.base.files.text import MEGABYTE, display_path, read_text, write_text
+from evalgate.base.values import digest, pluralize, to_json
 from evalgate.models.anthropic_api import Client
 from evalgate.models.anthropic_reply import outcome_of
 from evalgate.models.anthropic_request import Json, body_of
-from evalgate.models.backend import Outcome
+from evalgate.models.backend import CallResult
 from evalgate.models.endpoint import Endpoint
-from evalgate.models.faults import CallError, RunStopped, Setback, provider_error
+from evalgate.models.faults import CallError, RetryableError, RunStopped, provider_error
 from evalgate.models.model import Model
 from evalgate.trials.calls import Request
 from evalgate.trials.record import Fault
@@ -65,7 +65,9 @@ class Batches:
         self._submitting = asyncio.Lock()
         self._interrupted = False
 
-    async def send(self, model: Model, request: Request, name: str, cache_prefix: bool) -> Outcome:
+    async def send(
+        self, model: Model, request: Request, name: str, cache_prefix: bool
+    ) -> CallResult:
         """`name` must be the same in every process for the same request and repeat."""
         body = body_of(model, request, cache_prefix=cache_prefix)
         for _ in range(_TRIES):
@@ -79,8 +81,8 @@ class Batches:
             self._used.add(entry)
             try:
                 outcome = _outcome(model, results.pop(entry, {"type": "missing"}))
-            except Setback as setback:
-                problem = str(setback)
+            except RetryableError as failure:
+                problem = str(failure)
             else:
                 outcome.id = digest([batch_id, entry])
                 return outcome
@@ -135,7 +137,7 @@ class Batches:
             self._receipts.append(receipt)
             self._save(receipt)
         self._note(
-            f"Submitted batch {batch_id} with {counted(len(bodies), 'call')}. It may take hours; "
+            f"Submitted batch {batch_id} with {pluralize(len(bodies), 'call')}. It may take hours; "
             "if this run ends first, the same command picks it up."
         )
         bodies.clear()
@@ -144,10 +146,10 @@ class Batches:
     async def _submit_once(self, bodies: dict[str, Json]) -> str:
         try:
             return await self._client.submit_batch(bodies)
-        except Setback as setback:
-            if not setback.may_be_billed:
+        except RetryableError as failure:
+            if not failure.may_be_billed:
                 raise
-            message = f"a batch may have been accepted, so it was not sent again ({setback})."
+            message = f"a batch may have been accepted, so it was not sent again ({failure})."
             raise RunStopped(Fault("provider", f"{message} See the provider's console.")) from None
 
     async def _results(self, batch_id: str) -> Results:
@@ -176,7 +178,7 @@ class Batches:
         write_text(self._path(receipt), to_json(receipt).decode())
 
 
-def _outcome(model: Model, result: Json) -> Outcome:
+def _outcome(model: Model, result: Json) -> CallResult:
     if result.get("type") == "succeeded":
         return outcome_of(model, result.get("message"))
     if result.get("type") == "errored":
@@ -185,7 +187,7 @@ def _outcome(model: Model, result: Json) -> Outcome:
         raise RunStopped(
             Fault("provider", "the batch was cancelled at the provider. Run it again.")
         )
-    raise Setback("server", f"its result was {result.get('type')}")
+    raise RetryableError("server", f"its result was {result.get('type')}")
 
 
 def _read_receipt(path: Path) -> _Receipt:
@@ -193,4 +195,4 @@ def _read_receipt(path: Path) -> _Receipt:
         return msgspec.json.decode(read_text(path), type=_Receipt)
     except msgspec.DecodeError:
         message = "this record of a batch is damaged. Delete it to submit its calls again."
-        raise UsageError(message, shown(path)) from None
+        raise UsageError(message, display_path(path)) from None

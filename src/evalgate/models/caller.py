@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Literal, Self, cast
 from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError
-from evalgate.base.values import counted
-from evalgate.models.backend import Backend, Outcome, open_backend
+from evalgate.base.values import pluralize
+from evalgate.models.backend import Backend, CallResult, open_backend
 from evalgate.models.budget import Budget, LocalBudget
 from evalgate.models.endpoint import Endpoint
-from evalgate.models.faults import CallError, Setback
+from evalgate.models.faults import CallError, RetryableError
 from evalgate.models.model import Model
 from evalgate.models.prices import cost_of, estimate_cost, worst_cost
 from evalgate.models.prompt_cache import PromptCache
@@ -34,7 +34,7 @@ _CEILING = 128
 _CEILING_WITH_BUDGET = 32  # so that few trials are half done when the money runs out
 _CEILING_WITH_BATCHES = 10_000
 _CLI_PROCESSES = 4
-_START, _START_AT_MAKERS = 4, 16
+_START, _START_FIRST_PARTY = 4, 16
 
 
 class Caller:
@@ -130,7 +130,7 @@ class Caller:
             if run_tool:
                 added += [await _tool_result(asked, run_tool) for asked in reply.tool_calls]
             request = replace(request, messages=[*request.messages, *added])
-        message = f"the model was still calling tools after {counted(max_turns, 'turn')}."
+        message = f"the model was still calling tools after {pluralize(max_turns, 'turn')}."
         raise CallError(
             Fault("tool_loop", f"{message} Raise max_turns if it needs more."), "failed"
         )
@@ -160,7 +160,7 @@ class Caller:
             list_cost_usd=self._list_cost(model, outcome),
         )
 
-    def _list_cost(self, model: Model, outcome: Outcome) -> float | None:
+    def _list_cost(self, model: Model, outcome: CallResult) -> float | None:
         usage = outcome.usage
         if not (self._batch_dir or usage.cache_read_tokens or usage.cache_write_tokens):
             return None
@@ -169,7 +169,7 @@ class Caller:
 
     async def _send(
         self, model: Model, request: Request, name: str, purpose: Purpose, cache_prefix: bool
-    ) -> Outcome:
+    ) -> CallResult:
         backend, endpoint = self._backend(model), self._endpoint(model)
         if self._batch_dir:
             batches = self._batches_of(model, self._batch_dir)
@@ -179,13 +179,13 @@ class Caller:
             outcome.seconds = time.monotonic() - started
             return outcome
 
-        async def timed() -> Outcome:
+        async def timed() -> CallResult:
             started = time.monotonic()
             try:
                 async with asyncio.timeout(model.timeout):
                     outcome = await backend.send(model, request, cache_prefix=cache_prefix)
             except TimeoutError:
-                raise Setback("timeout", f"timed out after {model.timeout:g} s") from None
+                raise RetryableError("timeout", f"timed out after {model.timeout:g} s") from None
             outcome.seconds = time.monotonic() - started
             return outcome
 
@@ -194,8 +194,8 @@ class Caller:
         return await endpoint.call(model, attempt, urgent=urgent)
 
     async def _paying(
-        self, model: Model, request: Request, send: Callable[[], Awaitable[Outcome]]
-    ) -> Outcome:
+        self, model: Model, request: Request, send: Callable[[], Awaitable[CallResult]]
+    ) -> CallResult:
         """Price one try. Under a budget, a try of unknown cost counts as its worst case."""
         batch = self._batch_dir is not None
         spent = reserved = 0.0
@@ -210,8 +210,10 @@ class Caller:
                 usage.cost_usd = cost_of(model, usage, searches=outcome.searches, batch=batch)
             spent = reserved if usage.cost_usd is None else usage.cost_usd
             return outcome
-        except (Setback, CallError) as problem:
-            spent = reserved if isinstance(problem, Setback) and problem.may_be_billed else 0.0
+        except (RetryableError, CallError) as problem:
+            spent = (
+                reserved if isinstance(problem, RetryableError) and problem.may_be_billed else 0.0
+            )
             raise
         finally:
             if self._budget:
@@ -227,7 +229,7 @@ class Caller:
 
     def _endpoint(self, model: Model) -> Endpoint:
         if model.endpoint not in self._endpoints:
-            start, ceiling = _START_AT_MAKERS if model.at_makers else _START, _CEILING
+            start, ceiling = _START_FIRST_PARTY if model.is_first_party else _START, _CEILING
             if model.backend == "claude-cli":
                 start = ceiling = _CLI_PROCESSES
             if self._concurrency:

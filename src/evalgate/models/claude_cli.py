@@ -10,8 +10,15 @@ from evalgate.base.processes import narrow_environment, run_process
 from evalgate.base.values import as_value, to_json
 from evalgate.models.anthropic_reply import outcome_of
 from evalgate.models.anthropic_request import Json, body_of
-from evalgate.models.backend import Outcome
-from evalgate.models.faults import CallError, RunStopped, Setback, damaged, provider_error, quoted
+from evalgate.models.backend import CallResult
+from evalgate.models.faults import (
+    CallError,
+    RetryableError,
+    RunStopped,
+    damaged,
+    provider_error,
+    quoted,
+)
 from evalgate.models.model import Model
 from evalgate.trials.calls import Request
 from evalgate.trials.record import Fault
@@ -44,15 +51,15 @@ class Client:
         self._program = str(Path(shutil.which("claude") or "claude").absolute())
         names = [*_NETWORK, *map(str.lower, _NETWORK), *_LOGIN]
         self._environment = narrow_environment(n for n in names if n in os.environ) | _SWITCHES
-        if not model.at_makers:
+        if not model.is_first_party:
             self._environment["ANTHROPIC_BASE_URL"] = model.base_url
         # With no key at all, the CLI would send the user's login to a server that a file named.
-        if model.api_key or not (model.key_env or model.at_makers):
+        if model.api_key or not (model.key_env or model.is_first_party):
             is_token = model.key_env == "ANTHROPIC_AUTH_TOKEN"
             name = "ANTHROPIC_AUTH_TOKEN" if is_token else "ANTHROPIC_API_KEY"
             self._environment[name] = model.api_key or "none"
 
-    async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> Outcome:
+    async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> CallResult:
         body = body_of(model, request, cache_prefix=False)
         body.pop("cache_control", None)  # the CLI places its own marks
         environment = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(body.pop("max_tokens"))}
@@ -108,7 +115,7 @@ def _plain_prompt(body: Json, request: Request) -> str | None:
     return None
 
 
-def _outcome(model: Model, events: list[Json], result: Json) -> Outcome:
+def _outcome(model: Model, events: list[Json], result: Json) -> CallResult:
     message = _first_message(events)
     if not message["stop_reason"]:
         raise _failure(model, result)
@@ -147,7 +154,7 @@ def _first_message(events: list[Json]) -> dict[str, Any]:
     return {"content": content, "stop_reason": stop_reason}
 
 
-def _failure(model: Model, result: Json) -> CallError | Setback:
+def _failure(model: Model, result: Json) -> CallError | RetryableError:
     said = str(result.get("result") or result.get("errors") or "")
     status = result.get("api_error_status")
     if not model.api_key and (status == 401 or (result.get("is_error") and "/login" in said)):
@@ -156,7 +163,7 @@ def _failure(model: Model, result: Json) -> CallError | Setback:
     if isinstance(status, int):
         return provider_error(model, status, said)
     if result.get("is_error") and not result.get("modelUsage"):
-        return Setback("unreachable", quoted(model, said))
+        return RetryableError("unreachable", quoted(model, said))
     return damaged(model, said)
 
 

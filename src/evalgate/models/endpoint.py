@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from evalgate.models.backend import Outcome
-from evalgate.models.faults import CallError, RunStopped, Setback
+from evalgate.models.backend import CallResult
+from evalgate.models.faults import CallError, RetryableError, RunStopped
 from evalgate.models.limiter import Limiter
 from evalgate.models.model import Model
 from evalgate.trials.record import Fault
@@ -52,7 +52,7 @@ class Endpoint:
         self, model: Model, attempt: Callable[[], Awaitable[T]], *, urgent: bool = False
     ) -> T:
         """Make `attempt` until it succeeds or the retries run out. Raises `CallError`."""
-        setbacks: Counter[str] = Counter()
+        failures: Counter[str] = Counter()
         successes_before = self._successes
         while True:
             if gap := self._gaps.get(model.id):
@@ -60,17 +60,17 @@ class Endpoint:
                 self._next_starts[model.id] = start + gap
                 await self._sleep(start - time.monotonic())
             self._raise_if_stopped()
-            await self._limiter.acquire(urgent=urgent or bool(setbacks))
+            await self._limiter.acquire(urgent=urgent or bool(failures))
             crowd = self._limiter.in_flight
             try:
                 self._raise_if_stopped()
                 try:
                     result = await attempt()
-                except Setback as setback:
-                    setbacks[setback.cause] += 1
-                    tries = setbacks[setback.cause]
-                    self._give_up_if_due(model, setback, tries, self._successes > successes_before)
-                    wait = self._slow_down(model, setback, tries)
+                except RetryableError as failure:
+                    failures[failure.cause] += 1
+                    tries = failures[failure.cause]
+                    self._give_up_if_due(model, failure, tries, self._successes > successes_before)
+                    wait = self._slow_down(model, failure, tries)
                 else:
                     self._succeeded(model, result, crowd)
                     return result
@@ -93,40 +93,42 @@ class Endpoint:
         if self._stop:
             raise RunStopped(self._stop.fault, self._stop.exit_code)
 
-    def _give_up_if_due(self, model: Model, setback: Setback, tries: int, alive: bool) -> None:
-        kind = setback.cause if setback.cause in ("rate_limit", "timeout") else "provider"
-        if (asked := setback.retry_after or 0) > LONGEST_WAIT:
-            message = f"{model.address} asks for a wait of {asked:,.0f} s ({setback}). Try later."
+    def _give_up_if_due(
+        self, model: Model, failure: RetryableError, tries: int, alive: bool
+    ) -> None:
+        kind = failure.cause if failure.cause in ("rate_limit", "timeout") else "provider"
+        if (asked := failure.retry_after or 0) > LONGEST_WAIT:
+            message = f"{model.address} asks for a wait of {asked:,.0f} s ({failure}). Try later."
             raise RunStopped(Fault(kind, message))
-        unreachable = setback.cause == "unreachable"
+        unreachable = failure.cause == "unreachable"
         never_reached = unreachable and not self._successes
-        if tries < (_TRIES_IF_NEVER_REACHED if never_reached else _TRIES[setback.cause]):
+        if tries < (_TRIES_IF_NEVER_REACHED if never_reached else _TRIES[failure.cause]):
             return
         if unreachable and not alive:
-            message = f"cannot reach {model.address} ({setback}). Check that the server is up."
+            message = f"cannot reach {model.address} ({failure}). Check that the server is up."
             raise RunStopped(Fault(kind, message))
         self._lost_calls += 1
         if self._lost_calls >= (_MOST_TIMED_OUT_CALLS if kind == "timeout" else _MOST_LOST_CALLS):
-            message = f"{model.address} failed {self._lost_calls} calls in a row ({setback})."
+            message = f"{model.address} failed {self._lost_calls} calls in a row ({failure})."
             raise RunStopped(Fault(kind, f"{message} Try later."))
-        raise CallError(Fault(kind, f'"{model.name}" gave no reply in {tries} tries ({setback})'))
+        raise CallError(Fault(kind, f'"{model.name}" gave no reply in {tries} tries ({failure})'))
 
-    def _slow_down(self, model: Model, setback: Setback, tries: int) -> float:
+    def _slow_down(self, model: Model, failure: RetryableError, tries: int) -> float:
         """Tell the limiter, and return how long this call should wait."""
-        asked = setback.retry_after
-        if setback.cause == "timeout":
+        asked = failure.retry_after
+        if failure.cause == "timeout":
             self._limiter.timed_out()
-        elif setback.cause == "rate_limit":
+        elif failure.cause == "rate_limit":
             self._limiter.refused()
             if self._limiter.in_flight == 1:
-                return self._pause(model, setback)
+                return self._pause(model, failure)
         jittered = FIRST_WAIT * 2.0 ** min(tries - 1, 5) * random.uniform(0.75, 1)
         return jittered if asked is None else asked
 
-    def _pause(self, model: Model, setback: Setback) -> float:
-        seconds = max(setback.retry_after or 0, FIRST_WAIT * 2.0 ** len(self._pauses))
+    def _pause(self, model: Model, failure: RetryableError) -> float:
+        seconds = max(failure.retry_after or 0, FIRST_WAIT * 2.0 ** len(self._pauses))
         if len(self._pauses) >= _MOST_PAUSES or sum(self._pauses) + seconds > LONGEST_WAIT:
-            message = f"{model.address} keeps refusing calls for its rate limit ({setback})."
+            message = f"{model.address} keeps refusing calls for its rate limit ({failure})."
             raise RunStopped(Fault("rate_limit", f"{message} Try later."))
         self._pauses.append(seconds)
         self._limiter.pause(seconds)
@@ -138,16 +140,16 @@ class Endpoint:
         self._successes += 1
         self._lost_calls = 0
         self._pauses.clear()
-        if isinstance(result, Outcome):
+        if isinstance(result, CallResult):
             self._limiter.stated_gap = _stated_gap(result, self._limiter.window)
-            if not model.at_makers and self._was_queued(model, result, crowd):
+            if not model.is_first_party and self._was_queued(model, result, crowd):
                 self._limiter.queued()
                 return
-            if not model.at_makers and _near_timeout(model, result):
+            if not model.is_first_party and _near_timeout(model, result):
                 return
         self._limiter.succeeded()
 
-    def _was_queued(self, model: Model, outcome: Outcome, crowd: int) -> bool:
+    def _was_queued(self, model: Model, outcome: CallResult, crowd: int) -> bool:
         """Small servers refuse nothing: their calls just take longer, until they time out."""
         usage = outcome.usage
         written = usage.output_tokens or len(outcome.reply.text) // 4
@@ -162,11 +164,11 @@ class Endpoint:
         return crowd > 1
 
 
-def _near_timeout(model: Model, outcome: Outcome) -> bool:
+def _near_timeout(model: Model, outcome: CallResult) -> bool:
     return outcome.seconds > model.timeout / 4
 
 
-def _stated_gap(outcome: Outcome, window: int) -> float:
+def _stated_gap(outcome: CallResult, window: int) -> float:
     """Once a stated allowance would not cover another round, go no faster than it refills."""
     if not outcome.limits:
         return 0.0

@@ -35,7 +35,7 @@ class RunStopped(CallError):
 Cause = Literal["rate_limit", "server", "unreachable", "timeout", "damaged"]
 
 
-class Setback(Exception):
+class RetryableError(Exception):
     """One try failed, and another may succeed."""
 
     def __init__(self, cause: Cause, message: str, retry_after: float | None = None) -> None:
@@ -69,7 +69,7 @@ _TOO_LONG = re.compile(
 
 def provider_error(
     model: Model, status: int, body: Any, headers: Mapping[str, str] | None = None
-) -> CallError | Setback:
+) -> CallError | RetryableError:
     """Interpret an error. One that came inside an HTTP 200 is known by its type or code."""
     body, headers = as_value(body), headers or {}
     error = body.get("error", body) if isinstance(body, dict) else body
@@ -95,14 +95,16 @@ def provider_error(
         message = f'the prompt is too long for "{model.name}" ({said})'
         return CallError(Fault("truncation", message), "failed")
     if status == 429:
-        return Setback("rate_limit", said, _retry_after(headers))
+        return RetryableError("rate_limit", said, _retry_after(headers))
     if (status in (408, 409) or status >= 500) and headers.get("x-should-retry") != "false":
-        return Setback("server", said, _retry_after(headers))
+        return RetryableError("server", said, _retry_after(headers))
     return CallError(Fault("provider", f'"{model.name}" rejected the request ({said})'))
 
 
-def damaged(model: Model, body: Any) -> Setback:
-    return Setback("damaged", f"the reply was cut short or unreadable: {quoted(model, body)}")
+def damaged(model: Model, body: Any) -> RetryableError:
+    return RetryableError(
+        "damaged", f"the reply was cut short or unreadable: {quoted(model, body)}"
+    )
 
 
 def quoted(model: Model, words: Any) -> str:

@@ -7,7 +7,7 @@ from datetime import date, datetime
 from typing import cast
 
 from evalgate.models.backend import open_backend
-from evalgate.models.faults import CallError, Setback
+from evalgate.models.faults import CallError, RetryableError
 from evalgate.models.model import Model
 from evalgate.models.support import require_access
 from evalgate.trials.record import Fault
@@ -17,7 +17,7 @@ _TIMEOUT = 15
 
 @dataclass(frozen=True)
 class Lifecycle:
-    stage: str  # active, deprecated or retired
+    prepared: str  # active, deprecated or retired
     retires: date | None = None
 
 
@@ -43,16 +43,16 @@ async def describe_model(model: Model) -> Lifecycle | None:
     try:
         with translated_errors(model):
             found = await asyncio.wait_for(client.sdk.models.retrieve(model.id), _TIMEOUT)
-    except (Setback, TimeoutError) as setback:
-        message = f"{model.address} did not answer ({str(setback) or 'timed out'})."
+    except (RetryableError, TimeoutError) as failure:
+        message = f"{model.address} did not answer ({str(failure) or 'timed out'})."
         raise CallError(Fault("provider", message)) from None
     except CallError as error:
         # Other servers seldom have this route, so their 404 says nothing about the model.
-        if error.fault.kind == "provider" and not model.at_makers:
+        if error.fault.kind == "provider" and not model.is_first_party:
             return None
         raise
     finally:
         await client.close()
-    stage, retires = getattr(found, "lifecycle", None), getattr(found, "retires_at", None)
+    prepared, retires = getattr(found, "lifecycle", None), getattr(found, "retires_at", None)
     day = retires.date() if isinstance(retires, datetime) else None
-    return Lifecycle(stage, day) if stage else None
+    return Lifecycle(prepared, day) if prepared else None

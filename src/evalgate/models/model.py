@@ -42,7 +42,7 @@ class Model:
         return digest([self.backend, self.base_url])
 
     @property
-    def at_makers(self) -> bool:
+    def is_first_party(self) -> bool:
         """Whether the server is Anthropic's or OpenAI's own."""
         return self.base_url in _MAKERS_URLS.values()
 
@@ -87,9 +87,11 @@ def resolve_model(name: str, config: Config, place: str = "") -> Model:
     unchosen = "backend" not in named.model_fields_set and not (named.base_url or named.api_key_env)
     if unchosen and not os.environ.get(key_env or "", "").strip() and shutil.which("claude"):
         backend = "claude-cli"
-    at_makers = url == _MAKERS_URLS[maker]
-    keyless = backend == "claude-cli" or (not at_makers and (backend == "openai" or not key_env))
-    usual_field = "max_completion_tokens" if at_makers else "max_tokens"
+    is_first_party = url == _MAKERS_URLS[maker]
+    keyless = backend == "claude-cli" or (
+        not is_first_party and (backend == "openai" or not key_env)
+    )
+    usual_field = "max_completion_tokens" if is_first_party else "max_tokens"
     return Model(
         name=name,
         backend=backend,

@@ -9,8 +9,8 @@ import aiohttp
 import msgspec
 
 from evalgate.base.values import as_text, as_value, to_json
-from evalgate.models.backend import Outcome, limit_headers, split_reasoning, system_text
-from evalgate.models.faults import Setback, damaged, provider_error, quoted
+from evalgate.models.backend import CallResult, limit_headers, split_reasoning, system_text
+from evalgate.models.faults import RetryableError, damaged, provider_error, quoted
 from evalgate.models.model import Model
 from evalgate.trials.calls import Message, Reply, Request, ToolCall, Usage
 
@@ -80,13 +80,13 @@ class Client:
             timeout=aiohttp.ClientTimeout(sock_connect=10),
         )
 
-    async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> Outcome:
+    async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> CallResult:
         body = to_json(_body(model, request))
         try:
             async with self._session.post(self._url, data=body, allow_redirects=False) as response:
                 text = (await response.read()).decode(errors="replace")
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, ValueError) as error:
-            raise Setback("unreachable", quoted(model, str(error))) from None
+            raise RetryableError("unreachable", quoted(model, str(error))) from None
         except aiohttp.ClientError as error:
             raise damaged(model, str(error)) from None
         if response.status != 200:
@@ -139,7 +139,7 @@ def _turn(message: Message) -> dict[str, Any]:
     return turn
 
 
-def _outcome(model: Model, text: str, turn: int) -> Outcome:
+def _outcome(model: Model, text: str, turn: int) -> CallResult:
     try:
         completion = msgspec.convert(json.loads(text), _Completion)
     except (ValueError, RecursionError, msgspec.ValidationError):
@@ -159,7 +159,7 @@ def _outcome(model: Model, text: str, turn: int) -> Outcome:
         details.cache_write_tokens or 0,
         float(used.cost) if isinstance(used.cost, int | float) else None,
     )
-    return Outcome(_reply(choice, turn), usage)
+    return CallResult(_reply(choice, turn), usage)
 
 
 def _reply(choice: _Choice, turn: int) -> Reply:

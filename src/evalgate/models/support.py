@@ -50,7 +50,7 @@ def _settings_problem(model: Model, request: Request) -> str | None:
         if request.thinking is not None:
             return 'has no "thinking" setting. Use "effort", or the server\'s own switch in params.'
         return None
-    if model.at_makers and (sampling := sorted(_SAMPLING & request.params.keys())):
+    if model.is_first_party and (sampling := sorted(_SAMPLING & request.params.keys())):
         return f'takes no "{sampling[0]}". Remove it from params.'
     if isinstance(request.thinking, int) and not (
         _LEAST_THINKING <= request.thinking < model.max_tokens(request)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.base.files.yaml import read_yaml
 from evalgate.project.eddgate import translate_config
 from evalgate.project.folder import CONFIG_NAMES
@@ -12,7 +12,7 @@ from evalgate.spec import Config, parse
 def load_config(root: Path) -> Config:
     ours, theirs = (root / name for name in CONFIG_NAMES)
     if ours.exists():
-        return parse(Config, read_yaml(ours) or {}, shown(ours))
+        return parse(Config, read_yaml(ours) or {}, display_path(ours))
     if theirs.exists():
-        return parse(Config, translate_config(read_yaml(theirs) or {}), shown(theirs))
+        return parse(Config, translate_config(read_yaml(theirs) or {}), display_path(theirs))
     return Config()

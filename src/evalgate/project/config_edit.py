@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import read_text, shown, write_text
+from evalgate.base.files.text import display_path, read_text, write_text
 from evalgate.base.files.yaml import parse_yaml
 from evalgate.project.config import load_config
 from evalgate.project.folder import CONFIG_NAMES
@@ -23,7 +23,7 @@ from evalgate.spec.base import snake_case
 def set_key(root: Path, keys: Sequence[str], value: Any) -> None:
     """Set a key such as ["tools", "timeout"]; None removes it. An invalid result is not written."""
     path = root / CONFIG_NAMES[0]
-    file = shown(path)
+    file = display_path(path)
     # Our file hides eddgate's, so a new one starts with what that one set.
     text = read_text(path) if path.exists() else _block(_settings_of(load_config(root)))
     before = parse_yaml(text, file) or {}

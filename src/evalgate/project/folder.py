@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 
 if TYPE_CHECKING:
     from evalgate.spec import Config
@@ -76,7 +76,7 @@ class Project:
         if given.suffix in YAML or len(given.parts) > 1:
             found = next((p for p in (given, self.root / given) if p.is_file()), None)
             if found is None:
-                raise UsageError("no such workflow file. Check the path.", shown(given))
+                raise UsageError("no such workflow file. Check the path.", display_path(given))
             return found.resolve()
         for path in (
             folder / f"{given}{end}" for folder in self._own_workflow_dirs for end in YAML

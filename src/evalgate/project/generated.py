@@ -8,9 +8,9 @@ from unicodedata import normalize
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.located import Located
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.base.files.yaml import read_yaml
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.project.eddgate import translate_workflow
 from evalgate.project.folder import YAML, Project
 from evalgate.spec import Check, Workflow, parse
@@ -38,15 +38,17 @@ def load_generated(project: Project, workflow: Workflow) -> Generated:
         if data is None:  # all of it was commented out
             continue
         if not isinstance(data, Located):
-            raise UsageError("a generated rule is a mapping. Fix it or delete it.", shown(path))
+            raise UsageError(
+                "a generated rule is a mapping. Fix it or delete it.", display_path(path)
+            )
         rule = _from_eddgate(data, path, workflow) if "type" in data else parse(GeneratedRule, data)
         if isinstance(rule, str):
-            generated.notes.append(f"Not applied: {shown(path)} {rule}.")
+            generated.notes.append(f"Not applied: {display_path(path)} {rule}.")
         elif rule and rule.enabled and rule.workflow == workflow.name:
-            generated.notes.append(_apply(rule, shown(path), workflow, generated))
+            generated.notes.append(_apply(rule, display_path(path), workflow, generated))
         elif rule and rule.enabled and _letters(rule.workflow) == _letters(workflow.name):
             said = f'is for "{rule.workflow}", and this is "{workflow.name}"'
-            generated.notes.append(f"Not applied: {shown(path)} {said}.")
+            generated.notes.append(f"Not applied: {display_path(path)} {said}.")
     return generated
 
 
@@ -75,7 +77,7 @@ def _apply(rule: GeneratedRule, file: str, workflow: Workflow, generated: Genera
         added.append("guidance")
     if rule.checks:
         generated.checks.setdefault(step.id, []).extend(rule.checks)
-        added.append(counted(len(rule.checks), "check"))
+        added.append(pluralize(len(rule.checks), "check"))
     if rule.calls_per_minute and step.kind == "model":
         pace = generated.calls_per_minute.get(step.id, rule.calls_per_minute)
         generated.calls_per_minute[step.id] = min(pace, rule.calls_per_minute)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalgate.base.errors import EvalgateError, UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.project.folder import Project
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def at_revision(project: Project, name: str) -> Iterator[Revision]:
         try:
             yield Revision(name, commit, Project(root, workflows, prompts), top, copy, has_parent)
         except EvalgateError as error:
-            error.args = (str(error).replace(f"{shown(copy)}/", f"{name}:"),)
+            error.args = (str(error).replace(f"{display_path(copy)}/", f"{name}:"),)
             raise
 
 
@@ -62,7 +62,7 @@ def _repository(root: Path) -> "Repo":
         return git.Repo(root, search_parent_directories=True)
     except git.InvalidGitRepositoryError:
         problem = "this is not in a git repository, so it has no revisions. Run from a clone."
-        raise UsageError(problem, shown(root)) from None
+        raise UsageError(problem, display_path(root)) from None
 
 
 def _commit(repo: "Repo", name: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.files.located import place_of
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.base.files.yaml import read_yaml
 from evalgate.project.folder import YAML, Project
 from evalgate.project.workflows import LoadedWorkflow, declared_name, load_workflow
@@ -30,12 +30,12 @@ class RuleSet:
 def read_rules(path: Path) -> list[Rule]:
     data = read_yaml(path)
     written = {"rules": data} if isinstance(data, list) else {} if data is None else data
-    rules = parse(RuleFile, written, shown(path)).rules
+    rules = parse(RuleFile, written, display_path(path)).rules
     if not rules:
         raise UsageError(
             "there are no rules here, so nothing would be checked. "
             'Add one, such as `rules: [{metric: pass_rate, condition: ">= 0.8"}]`.',
-            place_of(data) or shown(path),
+            place_of(data) or display_path(path),
         )
     return list(rules)
 

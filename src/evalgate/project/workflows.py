@@ -9,7 +9,7 @@ from typing import Any
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.files.located import Located
-from evalgate.base.files.text import read_text, shown
+from evalgate.base.files.text import display_path, read_text
 from evalgate.base.files.yaml import parse_yaml, read_yaml
 from evalgate.project.eddgate import translate_workflow
 from evalgate.project.folder import Project
@@ -38,7 +38,7 @@ class LoadedWorkflow:
         source: Any = str(other.absolute()) if other else self.workflow.cases
         if source is None:
             problem = "the workflow has no cases. Add `cases: FILE`, or pass --cases or -i."
-            raise UsageError(problem, shown(self.path))
+            raise UsageError(problem, display_path(self.path))
         if isinstance(source, str) and source.endswith(".py"):
             source = self._cases_of_module(source)
         if columns:
@@ -53,7 +53,7 @@ class LoadedWorkflow:
         root, place = self.project.root, self.workflow.place
         path = self.find_file(file, place).resolve()
         if not path.is_relative_to(root):
-            raise UsageError(f"{shown(path)} lies outside the project. Pass --root.", place)
+            raise UsageError(f"{display_path(path)} lies outside the project. Pass --root.", place)
         module = load_module(path.relative_to(root).as_posix(), root, place)
         return [value for value in vars(module).values() if isinstance(value, Case)]
 
@@ -95,7 +95,9 @@ def load_workflow(project: Project, name_or_path: str) -> LoadedWorkflow:
     path = project.find_workflow(name_or_path)
     data = read_yaml(path)
     if not isinstance(data, Located):
-        raise UsageError("a workflow is a mapping, such as `steps: [{id: answer}]`.", shown(path))
+        raise UsageError(
+            "a workflow is a mapping, such as `steps: [{id: answer}]`.", display_path(path)
+        )
     data = translate_workflow(data, project.config.step_type_models)
     data.setdefault("name", path.stem)
     workflow = parse(Workflow, data)
@@ -115,7 +117,9 @@ def declared_name(path: Path) -> str:
 
 
 def load_roles(project: Project) -> dict[str, Role]:
-    roles = (parse(Role, read_yaml(path), shown(path)) for path in project.role_files().values())
+    roles = (
+        parse(Role, read_yaml(path), display_path(path)) for path in project.role_files().values()
+    )
     return {role.id: role for role in roles}
 
 

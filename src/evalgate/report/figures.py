@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from evalgate.analyze.spend import Spend
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.report.model import Section
 from evalgate.report.wording import dollars, duration
 
@@ -42,13 +42,13 @@ def cost(spend: Spend) -> str:
 
 def spent(spend: Spend) -> str:
     price = cost(spend).replace("≥", "at least ").replace("unknown", "cost unknown")
-    return f"{counted(spend.calls, 'call')}, {tokens(spend)} tokens, {price}"
+    return f"{pluralize(spend.calls, 'call')}, {tokens(spend)} tokens, {price}"
 
 
 def unknown_notes(spend: Spend) -> list[str]:
     gaps = {"cost": spend.unpriced, "token count": spend.uncounted}
     return [
-        f"The {what} of {counted(calls, 'call')} is unknown, and is in no sum."
+        f"The {what} of {pluralize(calls, 'call')} is unknown, and is in no sum."
         for what, calls in gaps.items()
         if calls
     ]

@@ -12,9 +12,9 @@ from evalgate.base.redaction import redact
 from evalgate.base.values import to_json
 from evalgate.trials import Trial
 from evalgate.trials.totals import Totals
+from evalgate.trials.verdict import Verdict
 
 FORMAT = 1
-Verdict = Literal["pass", "fail", "inconclusive"]
 TrialSource = Callable[[], Iterable[Trial]]
 EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 

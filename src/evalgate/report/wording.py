@@ -1,6 +1,6 @@
 """How figures are spelt in every report."""
 
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.trials.totals import Totals
 
 
@@ -17,12 +17,15 @@ def duration(seconds: float) -> str:
 
 
 def totals_line(totals: Totals) -> str:
-    parts = [counted(totals.cases, "case")]
+    parts = [pluralize(totals.cases, "case")]
     if totals.trials != totals.cases:
-        parts.append(counted(totals.trials, "trial"))
+        parts.append(pluralize(totals.trials, "trial"))
     if totals.calls:
         cost = totals.usage.cost_usd
-        parts += [counted(totals.calls, "call"), "cost unknown" if cost is None else dollars(cost)]
+        parts += [
+            pluralize(totals.calls, "call"),
+            "cost unknown" if cost is None else dollars(cost),
+        ]
     if totals.reused:
-        parts.append(f"{counted(totals.reused, 'reply', 'replies')} reused")
+        parts.append(f"{pluralize(totals.reused, 'reply', 'replies')} reused")
     return ", ".join([*parts, duration(totals.seconds)])

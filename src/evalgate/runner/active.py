@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec.structs import replace
 
 from evalgate.base.errors import InconclusiveError, UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.models import RunStopped, resolve_model
 from evalgate.models.budget import LocalBudget
 from evalgate.runner.executor import execute
@@ -206,7 +206,7 @@ async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterat
         if options.resume:
             if not options.resume.is_file():
                 problem = "no such trace. --resume takes the file of one run."
-                raise UsageError(problem, shown(options.resume))
+                raise UsageError(problem, display_path(options.resume))
             file = exits.enter_context(locked(options.resume))
             resumed = resume_trace(options.resume, plan, record, observer)
             if resumed.run:  # only a plain run plans all at once, and so may not plan less now
@@ -224,7 +224,7 @@ async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterat
                 exits.enter_context(open_exporters(project.config.exporters, observer.note))
             )
         run = ActiveRun(
-            plan, record, services, shown(path) if path else "-", sinks, resumed, cluster
+            plan, record, services, display_path(path) if path else "-", sinks, resumed, cluster
         )
         with _ending(run, recorder, observer):
             yield run
@@ -282,7 +282,7 @@ def _new_trace(plan: Plan, observer: Observer) -> Path | None:
     except OSError as error:
         problem = f"a trace cannot be made here: {error.strerror}."
         fix = "Name another place with --trace-jsonl."
-        raise UsageError(f"{problem} {fix}", shown(plan.project.traces_dir)) from None
+        raise UsageError(f"{problem} {fix}", display_path(plan.project.traces_dir)) from None
 
 
 def _commit(root: Path) -> str | None:

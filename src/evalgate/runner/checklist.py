@@ -7,37 +7,42 @@ from pathlib import Path
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import digest
-from evalgate.checks import Checker, build_checkers
-from evalgate.runner.stage import Stage
+from evalgate.checks import PreparedCheck, build_checkers
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.spec import Case, Config, Turn, Workflow
 
 
 @dataclass(frozen=True)
 class TurnChecks:
-    on_steps: dict[str, list[Checker]]
-    at_end: list[Checker]
+    on_steps: dict[str, list[PreparedCheck]]
+    at_end: list[PreparedCheck]
 
 
 @dataclass(frozen=True)
 class CaseChecks:
     turns: list[TurnChecks]  # one, unless the case is a conversation
-    left_out: list[Checker]  # they need an `expected` that the case lacks
+    left_out: list[PreparedCheck]  # they need an `expected` that the case lacks
 
     @cached_property
-    def everything(self) -> list[Checker]:
+    def everything(self) -> list[PreparedCheck]:
         groups = (group for turn in self.turns for group in (*turn.on_steps.values(), turn.at_end))
         return [checker for group in groups for checker in group]
 
 
 class Checklist:
     def __init__(
-        self, workflow: Workflow, stages: Sequence[Stage], root: Path, judge: str, config: Config
+        self,
+        workflow: Workflow,
+        prepared_steps: Sequence[PreparedStep],
+        root: Path,
+        judge: str,
+        config: Config,
     ) -> None:
         self._build = partial(
             build_checkers, root=root, judge_model=judge, named_models=config.models
         )
-        self._on_steps = {stage.step.id: stage.checkers for stage in stages}
-        taken = [checker.name for stage in stages for checker in stage.checkers]
+        self._on_steps = {prepared.step.id: prepared.checkers for prepared in prepared_steps}
+        taken = [checker.name for prepared in prepared_steps for checker in prepared.checkers]
         self._at_end = self._build(workflow.checks, taken=taken)
         self._all = [*(c for group in self._on_steps.values() for c in group), *self._at_end]
         self.digest = digest([(checker.name, checker.digest) for checker in self._all])
@@ -57,15 +62,15 @@ class Checklist:
             return self._conversation(case.turns, own)
         return self._single(case.expected is not None, own)
 
-    def _single(self, has_expected: bool, own: list[Checker]) -> CaseChecks:
-        def usable(checkers: list[Checker]) -> list[Checker]:
+    def _single(self, has_expected: bool, own: list[PreparedCheck]) -> CaseChecks:
+        def usable(checkers: list[PreparedCheck]) -> list[PreparedCheck]:
             return [c for c in checkers if has_expected or not c.needs_expected]
 
         on_steps = {step: usable(checkers) for step, checkers in self._on_steps.items()}
         left_out = [c for c in (*self._all, *own) if c.needs_expected and not has_expected]
         return CaseChecks([TurnChecks(on_steps, usable([*self._at_end, *own]))], left_out)
 
-    def _conversation(self, turns: Sequence[Turn], own: list[Checker]) -> CaseChecks:
+    def _conversation(self, turns: Sequence[Turn], own: list[PreparedCheck]) -> CaseChecks:
         """Checks against `expected` score each turn that has one. The rest score the last."""
         whole = [*self._at_end, *own]
         against_expected = [checker for checker in whole if checker.needs_expected]
@@ -73,7 +78,9 @@ class Checklist:
         for number, turn in enumerate(turns, 1):
             known = turn.expected is not None
 
-            def named(checks: list[Checker], step: str = "", number: int = number) -> list[Checker]:
+            def named(
+                checks: list[PreparedCheck], step: str = "", number: int = number
+            ) -> list[PreparedCheck]:
                 prefix = f"turn{number}.{step}{'.' if step else ''}"
                 specs = [checker.check for checker in checks]
                 return self._build(specs, prefix=prefix)

@@ -27,11 +27,11 @@ async def execute(
     """Run the jobs in order of starting. Once `services.stopped` is set, no more start."""
     systems = list(dict.fromkeys(job.system for job in jobs))
     await services.prepare(systems)
-    stages = [stage for system in systems for stage in system.stages]
-    for model in (stage.model for stage in stages if stage.model):
+    prepared_steps = [prepared for system in systems for prepared in system.prepared_steps]
+    for model in (prepared.model for prepared in prepared_steps if prepared.model):
         services.caller.warm_up(model)
     at_once = services.caller.max_in_flight
-    runs_own_code = any(stage.step.kind in OWN_CODE_KINDS for stage in stages)
+    runs_own_code = any(prepared.step.kind in OWN_CODE_KINDS for prepared in prepared_steps)
     if runs_own_code and not concurrency and not services.batched:
         at_once = min(at_once, OWN_CODE_AT_ONCE)
     waiting = enumerate(jobs, 1)

@@ -5,35 +5,37 @@ from collections.abc import Mapping, Sequence
 from time import perf_counter
 
 from evalgate.base.template import RenderError
-from evalgate.checks import Checker, run_checks, skipped_scores
+from evalgate.checks import PreparedCheck, run_checks, skipped_scores
 from evalgate.models import CallError
-from evalgate.runner.stage import Stage
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import performer
 from evalgate.spec.check import OnFail
 from evalgate.trials import Attempt, Fault, Score, StepRecord
 
 
-async def run_steps(state: TrialState, checks: Mapping[str, list[Checker]]) -> None:
-    stages = state.job.system.stages
+async def run_steps(state: TrialState, checks: Mapping[str, list[PreparedCheck]]) -> None:
+    prepared_steps = state.job.system.prepared_steps
     if state.job.system.is_chain:
-        for stage in stages:
-            await run_step(state, stage, checks[stage.step.id])
+        for prepared in prepared_steps:
+            await run_step(state, prepared, checks[prepared.step.id])
         return
     tasks: dict[str, asyncio.Task[None]] = {}
 
-    async def when_ready(stage: Stage) -> None:
-        for earlier in stage.step.depends_on:
+    async def when_ready(prepared: PreparedStep) -> None:
+        for earlier in prepared.step.depends_on:
             await tasks[earlier]
-        await run_step(state, stage, checks[stage.step.id])
+        await run_step(state, prepared, checks[prepared.step.id])
 
     async with asyncio.TaskGroup() as group:
-        for stage in stages:
-            tasks[stage.step.id] = group.create_task(when_ready(stage))
+        for prepared in prepared_steps:
+            tasks[prepared.step.id] = group.create_task(when_ready(prepared))
 
 
-async def run_step(state: TrialState, stage: Stage, checkers: list[Checker]) -> None:
-    step, began = stage.step, perf_counter()
+async def run_step(
+    state: TrialState, prepared: PreparedStep, checkers: list[PreparedCheck]
+) -> None:
+    step, began = prepared.step, perf_counter()
     record = StepRecord(step.id, "skipped", kind=step.kind, role=step.role or "", turn=state.turn)
     # A reused reply takes no time now, but keeps its place and length on the timeline.
     chain = state.job.system.is_chain
@@ -42,23 +44,23 @@ async def run_step(state: TrialState, stage: Stage, checkers: list[Checker]) -> 
     state.records.append(record)
     if not state.halted:
         state.observer.step_started(state.job, step.id)
-        await _try_until_settled(state, stage, checkers, record)
+        await _try_until_settled(state, prepared, checkers, record)
         record.seconds = round(max(perf_counter() - began, record.working_seconds), 4)
         state.halted |= record.status in ("failed", "error")
     state.observer.step_finished(state.job, record)
 
 
 async def _try_until_settled(
-    state: TrialState, stage: Stage, checkers: list[Checker], record: StepRecord
+    state: TrialState, prepared: PreparedStep, checkers: list[PreparedCheck], record: StepRecord
 ) -> None:
-    step = stage.step
+    step = prepared.step
     repairs: list[tuple[object, str]] = []
     while True:
         attempt = Attempt()
         record.attempts.append(attempt)
         answered = False
         try:
-            await _perform(state, stage, attempt, repairs)
+            await _perform(state, prepared, attempt, repairs)
             answered = True
             attempt.scores = await score_step(state, record, checkers)
         except (StepFault, CallError) as error:
@@ -70,7 +72,7 @@ async def _try_until_settled(
         if state.error and any(s.required and s.score is None for s in attempt.scores):
             record.status = "error"
             return
-        action, reason = _response(stage, attempt, checkers, len(repairs))
+        action, reason = _response(prepared, attempt, checkers, len(repairs))
         if action == "retry":
             repairs.append((attempt.output, reason))
             continue
@@ -83,15 +85,20 @@ async def _try_until_settled(
 
 
 async def _perform(
-    state: TrialState, stage: Stage, attempt: Attempt, repairs: Sequence[tuple[object, str]]
+    state: TrialState,
+    prepared: PreparedStep,
+    attempt: Attempt,
+    repairs: Sequence[tuple[object, str]],
 ) -> None:
     try:
-        await performer(stage.step.kind)(state, stage, attempt, repairs)
+        await performer(prepared.step.kind)(state, prepared, attempt, repairs)
     except RenderError as error:
         raise StepFault("crash", str(error)) from None
 
 
-async def score_step(state: TrialState, record: StepRecord, checkers: list[Checker]) -> list[Score]:
+async def score_step(
+    state: TrialState, record: StepRecord, checkers: list[PreparedCheck]
+) -> list[Score]:
     """Score a step's last attempt."""
     if not checkers:
         return []
@@ -105,7 +112,7 @@ async def score_step(state: TrialState, record: StepRecord, checkers: list[Check
     return scores
 
 
-def note_unscored(state: TrialState, scores: list[Score], checkers: list[Checker]) -> None:
+def note_unscored(state: TrialState, scores: list[Score], checkers: list[PreparedCheck]) -> None:
     """A required check that could not tell makes the trial an error."""
     for score, checker in zip(scores, checkers, strict=True):
         if score.score is None and score.required and not state.error:
@@ -113,7 +120,7 @@ def note_unscored(state: TrialState, scores: list[Score], checkers: list[Checker
             state.error = Fault(kind, f"{score.name}: {score.reason}")
 
 
-def not_reached(checkers: list[Checker], step: str) -> list[Score]:
+def not_reached(checkers: list[PreparedCheck], step: str) -> list[Score]:
     scores = skipped_scores(checkers, "not checked, as there was no output")
     for score in scores:
         score.step = step
@@ -121,10 +128,10 @@ def not_reached(checkers: list[Checker], step: str) -> list[Score]:
 
 
 def _response(
-    stage: Stage, attempt: Attempt, checkers: list[Checker], repairs_made: int
+    prepared: PreparedStep, attempt: Attempt, checkers: list[PreparedCheck], repairs_made: int
 ) -> tuple[OnFail | None, str]:
     """Decide what an attempt's failures do, and what a repair is told."""
-    step = stage.step
+    step = prepared.step
     actions: set[OnFail] = set()
     reasons = []
     if attempt.fault:

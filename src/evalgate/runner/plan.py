@@ -7,9 +7,9 @@ from pathlib import Path
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.values import digest
-from evalgate.checks import Checker, Subject
+from evalgate.checks import PreparedCheck, Subject
 from evalgate.checks.base import variable
-from evalgate.checks.finding import CannotTell
+from evalgate.checks.finding import CheckError
 from evalgate.project.folder import Project
 from evalgate.project.generated import load_generated
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
@@ -93,7 +93,7 @@ class Plan:
                 raise UsageError(f'nothing checks case "{case.id}". {fix}', where)
 
 
-def _are_shared(checkers: list[Checker], case: Case) -> bool:
+def _are_shared(checkers: list[PreparedCheck], case: Case) -> bool:
     """A case with checks of its own may do without the workflow's."""
     own = (*case.checks, *(check for turn in case.turns for check in turn.checks))
     return not any(checker.check in own for checker in checkers)
@@ -148,7 +148,7 @@ def _choose(plan: Plan) -> None:
 
 def check_cases(system: System, cases: list[Case]) -> None:
     """Refuse a case that the workflow's templates or steps cannot take."""
-    templates = [template for stage in system.stages for template in stage.templates]
+    templates = [template for prepared in system.prepared_steps for template in prepared.templates]
     needed = {
         n: t for t in templates for n in sorted(t.required - {"steps", "history", *system.data})
     }
@@ -164,7 +164,7 @@ def check_cases(system: System, cases: list[Case]) -> None:
                 ]
                 problem = f'the prompt uses "{name}", which case "{case.id}" does not have.'
                 raise UsageError(f"{problem} {suggest(name, known)}", template.place)
-        if not system.stages and not all(turn.recorded for turn in case.turns or (case,)):
+        if not system.prepared_steps and not all(turn.recorded for turn in case.turns or (case,)):
             problem = f'the workflow has no steps, and case "{case.id}" has no recorded output.'
             raise UsageError(f"{problem} Add `steps: [{{id: answer}}]`.", system.workflow.place)
         for checker in system.checkers(case):
@@ -172,8 +172,8 @@ def check_cases(system: System, cases: list[Case]) -> None:
                 _require_column(checker, checker.column, case)
 
 
-def _require_column(checker: Checker, column: str, case: Case) -> None:
+def _require_column(checker: PreparedCheck, column: str, case: Case) -> None:
     try:
         variable(Subject(None, case.input, case.expected, case.variables), column)
-    except CannotTell as error:
+    except CheckError as error:
         raise UsageError(f'case "{case.id}": {error}', checker.check.place) from None

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import ignored_folder, shown
+from evalgate.base.files.text import display_path, ignored_folder
 from evalgate.models import Caller, Replies
 from evalgate.models.budget import Budget
 from evalgate.runner.observer import Observer
@@ -35,9 +35,9 @@ def open_services(
 
 
 def pace(caller: Caller, systems: Iterable[System], calls_per_minute: Mapping[str, float]) -> None:
-    for stage in (stage for system in systems for stage in system.stages):
-        if stage.model and stage.step.id in calls_per_minute:
-            caller.pace(stage.model, calls_per_minute[stage.step.id])
+    for prepared in (prepared for system in systems for prepared in system.prepared_steps):
+        if prepared.model and prepared.step.id in calls_per_minute:
+            caller.pace(prepared.model, calls_per_minute[prepared.step.id])
 
 
 def saved_replies(plan: Plan, observer: Observer, resumed: Resumed | None = None) -> Replies | None:
@@ -87,13 +87,13 @@ def resume_trace(path: Path, plan: Plan, record: Run, observer: Observer) -> Res
         was = trial.run
         if (trial.workflow, was.kind) != (plan.workflow.name, record.kind):
             problem = f'this is a {was.kind} of "{trial.workflow}". Resume it with its own command.'
-            raise UsageError(problem, shown(path))
+            raise UsageError(problem, display_path(path))
         same_cases = (was.selection, was.shard) == (record.selection, record.shard)
         if not same_cases or (trial.variant not in systems and was.kind != "improve"):
             problem = "the run had other cases or variants. Give the same options, or use --reuse."
-            raise UsageError(problem, shown(path))
+            raise UsageError(problem, display_path(path))
         if trial.variant in systems and trial.case.id in cases:
-            refuse_changes(trial, systems[trial.variant], cases[trial.case.id], shown(path))
+            refuse_changes(trial, systems[trial.variant], cases[trial.case.id], display_path(path))
 
     return reopen_trace(path, accept, observer.note)
 

@@ -5,9 +5,8 @@ import unicodedata
 
 from evalgate.base.values import as_text, as_value, shorten
 from evalgate.checks import Subject
-from evalgate.checks.python import Result
-from evalgate.runner.context import StepResult
 from evalgate.trials import Source
+from evalgate.worker.types import Result, StepResult
 
 # What changes when text is copied from a page: line breaks, emphasis, and the shape of quotes.
 _LAYOUT = re.compile(r"(?<=[^\W\d])-\s*(?=[^\W\d])|[\s*_`\"'‘’“”]")

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from evalgate.base.files.text import replacing
+from evalgate.base.files.text import atomic_write
 from evalgate.trials import RunKind, Trial
 from evalgate.trials.reader import read_trials
 from evalgate.trials.writer import TraceWriter
@@ -58,7 +58,7 @@ class Recorder:
 
 
 def _rewrite(path: Path, planned: int) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         writer = TraceWriter(file)
         for trial in read_trials([path]):
             writer.write(_planning(trial, planned))

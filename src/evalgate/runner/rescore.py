@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from evalgate.checks import Checker
+from evalgate.checks import PreparedCheck
 from evalgate.models import CallError
 from evalgate.runner.checklist import TurnChecks
 from evalgate.runner.graph import score_step
 from evalgate.runner.services import Services
 from evalgate.runner.state import TrialState
 from evalgate.runner.system import Job, System
-from evalgate.runner.trial import given_step, play
+from evalgate.runner.trial import build_trial, given_step
 from evalgate.spec import Case, Turn
 from evalgate.trials import Attempt, Fault, StepRecord, Trial
 
@@ -38,7 +38,7 @@ async def rescore_trial(saved: Trial, job: Job, services: Services) -> Trial:
                     await _rescore_step(state, record, checks.on_steps.get(record.id, []))
 
     state = TrialState(job, services, metrics=dict(saved.metrics))
-    trial = await play(state, saved.run, recall)
+    trial = await build_trial(state, saved.run, recall)
     if _crashed(saved) and trial.status != "error":
         trial.status, trial.fault = "failed", saved.fault
     # The old checks blocked steps that today's would have let run, or a step is new.
@@ -58,7 +58,7 @@ def _crashed(saved: Trial) -> bool:
 
 def _steps_of(saved: Trial, system: System) -> list[StepRecord]:
     """An answer made elsewhere stands for the answer of today's last step."""
-    ours = {stage.step.id for stage in system.stages}
+    ours = {prepared.step.id for prepared in system.prepared_steps}
     steps = saved.steps or [given_step(saved.output, "")]
     foreign = saved.run.kind == "imported" or len(ours) < 2 or not saved.steps
     if not foreign or any(step.id in ours for step in steps):
@@ -97,7 +97,9 @@ def _unscored(attempt: Attempt) -> Attempt:
     return replace(attempt, scores=[], calls=calls, fault=fault)
 
 
-async def _rescore_step(state: TrialState, record: StepRecord, checkers: list[Checker]) -> None:
+async def _rescore_step(
+    state: TrialState, record: StepRecord, checkers: list[PreparedCheck]
+) -> None:
     attempt = record.attempts[-1]
     try:
         attempt.scores = await score_step(state, record, checkers)

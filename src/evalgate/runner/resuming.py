@@ -10,7 +10,7 @@ from typing import BinaryIO
 import msgspec
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.runner.trace_file import Key, key_of
 from evalgate.trials import Run, Trial
 from evalgate.trials.lines import UNREADABLE
@@ -43,7 +43,9 @@ def reopen_trace(
     resumed = Resumed(path)
     for trial in read_trials([path], note=note):
         if resumed.run and trial.run.id != resumed.run.id:
-            raise UsageError("this trace holds several runs. Use --reuse instead.", shown(path))
+            raise UsageError(
+                "this trace holds several runs. Use --reuse instead.", display_path(path)
+            )
         accept(trial)
         if resumed.run is None or trial.run.planned > resumed.run.planned:
             resumed.run = trial.run

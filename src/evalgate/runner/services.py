@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from evalgate.base.errors import UsageError
+from evalgate.base.errors import UsageError, describe_error
 from evalgate.base.processes import narrow_environment
+from evalgate.base.threads import call_off_loop
 from evalgate.models import Caller, RunStopped
 from evalgate.runner.observer import Observer
-from evalgate.runner.stage import Stage
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.system import System
 from evalgate.spec import Config, Step
 from evalgate.trials import Request, ToolSpec
-from evalgate.worker import usercode
 
 if TYPE_CHECKING:
     import httpx2
@@ -41,10 +41,10 @@ class Services:
         self._config, self._root, self._answers = config, root, answers
         self._exits = AsyncExitStack()
         self._toolbox: Toolbox | None = None
-        self._prepared: set[Stage] = set()
+        self._prepared: set[PreparedStep] = set()
         self.stopped: RunStopped | None = None  # once set, no more trials start
-        self.tools: dict[Stage, list[ToolSpec]] = {}
-        self.functions: dict[Stage, Callable[..., Any]] = {}
+        self.tools: dict[PreparedStep, list[ToolSpec]] = {}
+        self.functions: dict[PreparedStep, Callable[..., Any]] = {}
 
     async def __aenter__(self) -> Self:
         await self._exits.enter_async_context(self.caller)
@@ -81,13 +81,13 @@ class Services:
 
     async def prepare(self, systems: Iterable[System]) -> None:
         """Find whatever would stop these systems, before any of them spends money."""
-        for stage in (stage for system in systems for stage in system.stages):
-            if stage not in self._prepared:
-                await self.prepare_stage(stage)
+        for prepared in (prepared for system in systems for prepared in system.prepared_steps):
+            if prepared not in self._prepared:
+                await self.prepare_step(prepared)
 
-    async def prepare_stage(self, stage: Stage) -> None:
-        self._prepared.add(stage)
-        step = stage.step
+    async def prepare_step(self, prepared: PreparedStep) -> None:
+        self._prepared.add(prepared)
+        step = prepared.step
         if (step.tools or step.retrieve) and self._toolbox is None:
             from evalgate.runner.tools import Toolbox
 
@@ -95,14 +95,14 @@ class Services:
             self._toolbox = await self._exits.enter_async_context(toolbox)
         if step.tools:
             self.toolbox.check(step)
-            self.tools[stage] = await self.toolbox.specs(step)
-        if stage.model:
-            self.caller.check(stage.model, request_for(step, self.tools.get(stage, [])))
+            self.tools[prepared] = await self.toolbox.specs(step)
+        if prepared.model:
+            self.caller.check(prepared.model, request_for(step, self.tools.get(prepared, [])))
         if step.retrieve:
             self.retriever.check(step.retrieve.index, step.place)
         check_variables(step)
-        if stage.function:
-            self.functions[stage] = await self._started(stage.function, step.place)
+        if prepared.function:
+            self.functions[prepared] = await self._started(prepared.function, step.place)
 
     async def _started(self, function: Callable[..., Any], place: str) -> Callable[..., Any]:
         if not inspect.isclass(function):
@@ -110,9 +110,9 @@ class Services:
         try:
             adapter: Any = function()
             if hasattr(adapter, "setup"):
-                await usercode.call(adapter.setup)
+                await call_off_loop(adapter.setup)
         except (Exception, SystemExit) as error:
-            problem = f"{function.__name__} could not be set up: {usercode.describe(error)}"
+            problem = f"{function.__name__} could not be set up: {describe_error(error)}"
             raise UsageError(problem, place) from None
         if hasattr(adapter, "teardown"):
             self._exits.push_async_callback(self._tear_down, adapter)
@@ -121,9 +121,9 @@ class Services:
 
     async def _tear_down(self, adapter: Any) -> None:
         try:
-            await usercode.call(adapter.teardown)
+            await call_off_loop(adapter.teardown)
         except (Exception, SystemExit) as error:  # the trials are finished, and stand
-            self.observer.note(f"{type(adapter).__name__}.teardown: {usercode.describe(error)}")
+            self.observer.note(f"{type(adapter).__name__}.teardown: {describe_error(error)}")
 
 
 def request_for(step: Step, tools: list[ToolSpec], system_prompt: str = "") -> Request:

@@ -10,7 +10,7 @@ from evalgate.base.values import as_text, as_value
 from evalgate.checks import Ask, Subject
 from evalgate.models import Caller, CallError, RunStopped
 from evalgate.runner.observer import Observer
-from evalgate.runner.stage import Stage
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.system import Job
 from evalgate.trials import Call, Fault, Message, Reply, Request, Status, StepRecord, no_usage
 
@@ -65,19 +65,21 @@ class TrialState:
         ours = {"steps": steps, "history": self.earlier_turns, **given}
         return {**self.job.system.data, **self.job.case.shown_variables, **ours}
 
-    def prompt(self, stage: Stage) -> str:
+    def prompt(self, prepared: PreparedStep) -> str:
         """Return the step's prompt: by default the input, then the outputs that it depends on."""
-        if stage.template:
-            return stage.template.render(self.template_values())
+        if prepared.template:
+            return prepared.template.render(self.template_values())
         given = as_text(self.job.case.shown_variables if self.input is None else self.input)
-        earlier = (f"## Output of {s}\n\n{as_text(self.outputs[s])}" for s in stage.step.depends_on)
+        earlier = (
+            f"## Output of {s}\n\n{as_text(self.outputs[s])}" for s in prepared.step.depends_on
+        )
         return "\n\n".join([given, *earlier])
 
-    def incoming(self, stage: Stage) -> Any:
+    def incoming(self, prepared: PreparedStep) -> Any:
         """Return what reaches a step that only passes it on."""
-        if len(stage.step.depends_on) == 1 and not stage.template:
-            return self.outputs[stage.step.depends_on[0]]
-        return self.prompt(stage)
+        if len(prepared.step.depends_on) == 1 and not prepared.template:
+            return self.outputs[prepared.step.depends_on[0]]
+        return self.prompt(prepared)
 
     def asker(self, calls: list[Call]) -> Ask:
         """Return the way for judges to call a model, recording into `calls`."""

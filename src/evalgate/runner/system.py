@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.values import digest
-from evalgate.checks import Checker
+from evalgate.checks import PreparedCheck
 from evalgate.models import Model, resolve_model
 from evalgate.runner.checklist import Checklist
-from evalgate.runner.stage import Stage, build_stage
+from evalgate.runner.prepared_step import PreparedStep, prepare_step
 from evalgate.spec import Case, Config, ModelSettings, Step, Variant, Workflow
 from evalgate.trials import SystemRecord
 
@@ -24,7 +24,7 @@ class System:
     variant: str
     root: Path
     config: Config
-    stages: tuple[Stage, ...]  # each after those that it depends on
+    prepared_steps: tuple[PreparedStep, ...]  # each after those that it depends on
     checklist: Checklist
     judge: str  # the default judge's name
     prompts: Mapping[str, str]  # by role
@@ -37,12 +37,16 @@ class System:
 
     def only_step(self, step_id: str, given: Mapping[str, Any]) -> "System":
         """Return one step with its own checks, and these outputs for the steps before it."""
-        stages = tuple(stage for stage in self.stages if stage.step.id == step_id)
+        prepared_steps = tuple(
+            prepared for prepared in self.prepared_steps if prepared.step.id == step_id
+        )
         workflow = self.workflow.model_copy(update={"checks": (), "output": step_id})
-        checklist = Checklist(workflow, stages, self.root, self.judge, self.config)
-        return replace(self, workflow=workflow, stages=stages, checklist=checklist, given=given)
+        checklist = Checklist(workflow, prepared_steps, self.root, self.judge, self.config)
+        return replace(
+            self, workflow=workflow, prepared_steps=prepared_steps, checklist=checklist, given=given
+        )
 
-    def checkers(self, case: Case) -> list[Checker]:
+    def checkers(self, case: Case) -> list[PreparedCheck]:
         """Return every check that would score this case."""
         return self.checklist.for_case(case).everything
 
@@ -52,7 +56,9 @@ class System:
     @cached_property
     def system_prompts(self) -> dict[str, str]:
         """Return each step's whole system prompt, by step id."""
-        return {stage.step.id: self._system_prompt(stage.step) for stage in self.stages}
+        return {
+            prepared.step.id: self._system_prompt(prepared.step) for prepared in self.prepared_steps
+        }
 
     def _system_prompt(self, step: Step) -> str:
         text = self.prompts[step.role] if step.role else step.system or ""
@@ -64,7 +70,7 @@ class System:
     def is_chain(self) -> bool:
         """Whether the steps run one at a time."""
         return self.workflow.topology != "parallel" or len(self.workflow.levels()) >= len(
-            self.stages
+            self.prepared_steps
         )
 
     @cached_property
@@ -73,17 +79,23 @@ class System:
 
     @cached_property
     def record(self) -> SystemRecord:
-        models = [stage.model for stage in self.stages if stage.model]
-        prompts = digest([self.system_prompts, [stage.step.prompt for stage in self.stages]])
-        steps = [stage.identity for stage in self.stages]
+        models = [prepared.model for prepared in self.prepared_steps if prepared.model]
+        prompts = digest(
+            [self.system_prompts, [prepared.step.prompt for prepared in self.prepared_steps]]
+        )
+        steps = [prepared.identity for prepared in self.prepared_steps]
         return SystemRecord(
             digest=digest([prompts, steps, dict(self.data), self.output_step]),
             prompts=prompts,
             checks=self.checklist.digest,
             backend="+".join(dict.fromkeys(model.backend for model in models)),
             model="+".join(dict.fromkeys(model.id for model in models)),
-            effort=next((stage.step.effort for stage in self.stages if stage.step.effort), None),
-            opaque=not models or any(s.step.kind != "model" or s.step.tools for s in self.stages),
+            effort=next(
+                (prepared.step.effort for prepared in self.prepared_steps if prepared.step.effort),
+                None,
+            ),
+            opaque=not models
+            or any(s.step.kind != "model" or s.step.tools for s in self.prepared_steps),
         )
 
 
@@ -107,8 +119,8 @@ def build_system(
     judge = workflow.judge_model or workflow.model or pinned or config.model
     judge_id = _judge_id(judge, config)
     ordered = [step for level in workflow.levels() for step in level]
-    stages = tuple(
-        build_stage(
+    prepared_steps = tuple(
+        prepare_step(
             _resolved(step, workflow, variant, config),
             root,
             config,
@@ -117,11 +129,11 @@ def build_system(
         )
         for step in ordered
     )
-    for stage in stages:
-        _check_step_references(stage, workflow)
-    checklist = Checklist(workflow, stages, root, judge_id, config)
+    for prepared in prepared_steps:
+        _check_step_references(prepared, workflow)
+    checklist = Checklist(workflow, prepared_steps, root, judge_id, config)
     data = workflow.data | variant.data
-    return System(workflow, name, root, config, stages, checklist, judge, prompts, data)
+    return System(workflow, name, root, config, prepared_steps, checklist, judge, prompts, data)
 
 
 def _judge_id(name: str, config: Config) -> str:
@@ -161,12 +173,12 @@ def _resolved(step: Step, workflow: Workflow, variant: Variant, config: Config) 
     return step.model_copy(update=settings)
 
 
-def _check_step_references(stage: Stage, workflow: Workflow) -> None:
-    step = stage.step
-    if any("expected" in path.split(".")[:1] for each in stage.templates for path in each.paths):
+def _check_step_references(prepared: PreparedStep, workflow: Workflow) -> None:
+    step = prepared.step
+    if any("expected" in path.split(".")[:1] for each in prepared.templates for path in each.paths):
         raise UsageError("steps never see `expected`. Take it out of the prompt.", step.place)
     ids = [each.id for each in workflow.steps]
-    for other in sorted(stage.reads - workflow.ancestors(step.id)):
+    for other in sorted(prepared.reads - workflow.ancestors(step.id)):
         fix = "Add it to depends_on." if other in ids else suggest(other, ids)
         problem = f'step "{step.id}" reads the output of "{other}", which does not come before it.'
         raise UsageError(f"{problem} {fix}", step.place)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import ignored_folder, shown
+from evalgate.base.files.text import display_path, ignored_folder
 from evalgate.project.folder import Project
 from evalgate.runner.system import Job
 from evalgate.trials import Trial
@@ -51,11 +51,11 @@ def claim_trace(path: Path, project: Project, note: Callable[[str], None]) -> No
     if path.is_file() and path.stat().st_size:
         with path.open("rb") as file:
             if not file.readline(64).startswith(b'{"format":'):
-                raise UsageError("this file is not a trace. Name another.", shown(path))
+                raise UsageError("this file is not a trace. Name another.", display_path(path))
         with locked(path):
             kept = create_trace(project, path.stem, "-earlier")
             shutil.move(path, kept)
-        note(f"Moved the earlier {shown(path)} to {shown(kept)}.")
+        note(f"Moved the earlier {display_path(path)} to {display_path(kept)}.")
     if path.parent.resolve() == project.traces_dir:
         ignored_folder(project.traces_dir)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ def locked(path: Path) -> Iterator[BinaryIO]:
     try:
         if path.is_file() and not _lock(file, path):
             problem = "another run is writing this trace. Wait for it, or name another."
-            raise UsageError(problem, shown(path))
+            raise UsageError(problem, display_path(path))
         yield file
     finally:
         with suppress(OSError):  # each line was flushed, so a failure has been reported already

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from evalgate.base.values import as_text
-from evalgate.checks import Checker, Subject, run_checks
+from evalgate.checks import PreparedCheck, Subject, run_checks
 from evalgate.models import CallError
 from evalgate.runner.checklist import TurnChecks
 from evalgate.runner.graph import not_reached, note_unscored, run_steps
@@ -38,9 +38,9 @@ Produce = Callable[[TrialState, Case | Turn, TurnChecks], Awaitable[None]]
 
 async def run_trial(job: Job, services: Services, run: Run) -> Trial:
     if job.case.files is None:
-        return await play(TrialState(job, services), run, _run_turn)
+        return await build_trial(TrialState(job, services), run, _run_turn)
     with _workspace(job.case.files) as workspace:
-        return await play(TrialState(job, services, workspace), run, _run_turn)
+        return await build_trial(TrialState(job, services, workspace), run, _run_turn)
 
 
 def given_step(output: object, step_id: str, turn: int = 0) -> StepRecord:
@@ -57,7 +57,7 @@ def recorded_step(recorded: Recorded, turn: int) -> StepRecord:
 
 
 async def _run_turn(state: TrialState, turn: Case | Turn, checks: TurnChecks) -> None:
-    if state.job.system.stages:
+    if state.job.system.prepared_steps:
         await run_steps(state, checks.on_steps)
     elif turn.recorded:
         record = recorded_step(turn.recorded, state.turn)
@@ -65,7 +65,7 @@ async def _run_turn(state: TrialState, turn: Case | Turn, checks: TurnChecks) ->
         state.outputs[""] = record.output
 
 
-async def play(state: TrialState, run: Run, produce: Produce) -> Trial:
+async def build_trial(state: TrialState, run: Run, produce: Produce) -> Trial:
     system, case, repeat = state.job
     started = time.time()
     state.history = [msgspec.convert(message, Message) for message in case.history]
@@ -107,7 +107,7 @@ async def play(state: TrialState, run: Run, produce: Produce) -> Trial:
     )
 
 
-def _step_scores(state: TrialState, step: str, checkers: list[Checker]) -> list[Score]:
+def _step_scores(state: TrialState, step: str, checkers: list[PreparedCheck]) -> list[Score]:
     for record in state.records:
         if (record.id, record.turn) == (step, state.turn) and record.attempts:
             return record.attempts[-1].scores or not_reached(checkers, step)
@@ -115,11 +115,11 @@ def _step_scores(state: TrialState, step: str, checkers: list[Checker]) -> list[
 
 
 async def _final_scores(
-    state: TrialState, checkers: list[Checker], earlier: list[Score], calls: list[Call]
+    state: TrialState, checkers: list[PreparedCheck], earlier: list[Score], calls: list[Call]
 ) -> list[Score]:
     last = state.job.system.output_step
 
-    def subject_for(checker: Checker) -> Subject:
+    def subject_for(checker: PreparedCheck) -> Subject:
         step = checker.check.step
         whole = not state.job.case.turns or not checker.name.startswith(f"turn{state.turn + 1}.")
         records = [

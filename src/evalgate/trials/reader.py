@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import MEGABYTE, shown
+from evalgate.base.files.text import MEGABYTE, display_path
 from evalgate.base.values import to_json
 from evalgate.trials.lines import UNREADABLE, Lines, NewerFormatError, Note, no_note
 from evalgate.trials.record import FORMAT, Trial
@@ -42,7 +42,7 @@ def read_trials(sources: Iterable[str | Path], *, note: Note = no_note) -> Itera
 def trace_files(source: Path) -> list[Path]:
     """Return the file itself, or the traces anywhere below a folder."""
     if not source.exists():
-        raise UsageError("no such trace or folder. Check the path.", shown(source))
+        raise UsageError("no such trace or folder. Check the path.", display_path(source))
     if not source.is_dir():
         return [source]
     return sorted(
@@ -67,7 +67,7 @@ def find_traces(sources: Iterable[str | Path]) -> list[Trace]:
         if str(source) == "-":
             traces.append(Trace("stdin", None))
         else:
-            traces += [Trace(shown(path), path) for path in trace_files(Path(source))]
+            traces += [Trace(display_path(path), path) for path in trace_files(Path(source))]
     return traces
 
 

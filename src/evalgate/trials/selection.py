@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.trials.lines import Note, no_note
 from evalgate.trials.reader import Trace, find_traces, read_traces
 from evalgate.trials.record import Trial
@@ -88,7 +88,7 @@ class Selection:
         if older:
             line += f", and of the same system, {_described(older)}"
         if passed_over := len(parts) - len(newest) - len(older):
-            line += f"; {counted(passed_over, 'older run')} left out"
+            line += f"; {pluralize(passed_over, 'older run')} left out"
         self.chosen.append(line)
         if wider := _passed_over_wider([*newest, *older], earlier):
             self.gaps.append(
@@ -96,8 +96,8 @@ class Selection:
                 f"in {wider.traces[0].name}. Run all the cases, or name the trace that you mean."
             )
         self.gaps += [
-            f"{name}: the run in {part.traces[0].name} is {counted(part.missing, 'trial')} short. "
-            f"Finish it with --resume {part.traces[0].name}."
+            f"{name}: the run in {part.traces[0].name} is {pluralize(part.missing, 'trial')} "
+            f"short. Finish it with --resume {part.traces[0].name}."
             for part in newest
             if part.missing
         ]
@@ -213,5 +213,5 @@ def _letters(name: str) -> str:
 
 def _described(parts: list[Part]) -> str:
     names = list(dict.fromkeys(trace.name for part in parts for trace in part.traces))
-    where = ", ".join(names) if len(names) <= 2 else counted(len(names), "file")
-    return f"{counted(sum(part.trials for part in parts), 'trial')} in {where}"
+    where = ", ".join(names) if len(names) <= 2 else pluralize(len(names), "file")
+    return f"{pluralize(sum(part.trials for part in parts), 'trial')} in {where}"

@@ -1,24 +1,16 @@
 """Imports and calls users' Python functions."""
 
 import ast
-import asyncio
 import contextlib
 import hashlib
 import importlib
-import inspect
-import queue
 import sys
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextvars import copy_context
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from evalgate.base.errors import UsageError, first_error, suggest
+from evalgate.base.errors import UsageError, describe_error, suggest
 
 # Each root that was imported from, with the modules that were loaded before it.
 _roots: dict[Path, frozenset[str]] = {}
@@ -54,7 +46,7 @@ def load_module(name: str, root: Path, place: str = "") -> ModuleType:
         )
         fix = "Put it in the project's root, or pass --root." if absent else "Fix that first."
         raise UsageError(
-            f'cannot import "{module_name}": {describe(error)}. {fix}', place
+            f'cannot import "{module_name}": {describe_error(error)}. {fix}', place
         ) from None
     finally:
         sys.dont_write_bytecode = wrote_bytecode
@@ -86,11 +78,6 @@ def imported_files(code: ast.AST, path: Path, root: Path) -> Iterator[Path]:
             continue
         for stem in (folder.joinpath(*name.split(".")) for name in names):
             yield from filter(Path.is_file, (Path(f"{stem}.py"), stem / "__init__.py"))
-
-
-def describe(error: BaseException) -> str:
-    error = first_error(error)
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 def _own_modules() -> dict[str, str]:
@@ -137,76 +124,3 @@ def _enter(root: Path) -> None:
     if str(root) not in sys.path:
         sys.path.insert(0, str(root))
     importlib.invalidate_caches()
-
-
-class _Threads:
-    """A pool of daemon threads: unlike in the standard pool, a hung one cannot delay exit."""
-
-    def __init__(self) -> None:
-        self._work: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._idle: list[None] = []
-
-    def submit(self, work: Callable[[], None]) -> None:
-        self._work.put(work)
-        try:
-            self._idle.pop()
-        except IndexError:
-            threading.Thread(target=self._serve, daemon=True).start()
-
-    def _serve(self) -> None:
-        while True:
-            self._work.get()()
-            self._idle.append(None)
-
-
-class _Mailbox:
-    """Results on their way back to one loop. Waking it once for many saves most thread switches."""
-
-    def __init__(self) -> None:
-        self._waiting: deque[Callable[[], None]] = deque()
-        self._is_called = False
-
-    def post(self, loop: asyncio.AbstractEventLoop, delivery: Callable[[], None]) -> None:
-        self._waiting.append(delivery)
-        if not self._is_called:
-            self._is_called = True
-            with contextlib.suppress(RuntimeError):  # the loop closed while the work hung
-                loop.call_soon_threadsafe(self._deliver)
-
-    def _deliver(self) -> None:
-        self._is_called = False
-        while self._waiting:
-            self._waiting.popleft()()
-
-
-_threads = _Threads()
-_mailboxes: WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox] = WeakKeyDictionary()
-
-
-async def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Await a function. One that blocks runs in a thread, so that others go on meanwhile."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*arguments)
-    loop, context = asyncio.get_running_loop(), copy_context()
-    outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-
-    mailbox = _mailboxes.get(loop) or _mailboxes.setdefault(loop, _Mailbox())
-
-    def settle(value: Any, error: BaseException | None) -> None:
-        if not outcome.done():
-            outcome.set_result((value, error))
-
-    def work() -> None:
-        value = failure = None
-        try:
-            value = context.run(function, *arguments)
-        except BaseException as error:
-            failure = error
-        mailbox.post(loop, partial(settle, value, failure))
-
-    # Handed over with the others of this turn of the loop, so that one thread can take them all.
-    loop.call_soon(_threads.submit, work)
-    value, failure = await outcome
-    if failure is not None:
-        raise failure
-    return await value if inspect.isawaitable(value) else value

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import MEGABYTE, read_text, require_file, shown
+from evalgate.base.files.text import MEGABYTE, display_path, read_text, require_file
 from evalgate.base.values import shorten
 
 LIMIT_MB = 64
@@ -25,7 +25,7 @@ def read_pages(path: Path) -> list[str]:
         return _pdf_pages(path)
     text = read_text(path, LIMIT_MB)
     if "\0" in text:
-        raise UsageError("the file is not UTF-8 text. Save it as UTF-8.", shown(path))
+        raise UsageError("the file is not UTF-8 text. Save it as UTF-8.", display_path(path))
     return [text]
 
 
@@ -36,7 +36,7 @@ def _pdf_pages(path: Path) -> list[str]:
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # it logs each flaw that it gets past
     too_long = UsageError(
         f"the PDF is over the limit of {MAX_PAGES:,} pages or {LIMIT_MB} MB of text. Split it.",
-        shown(path),
+        display_path(path),
     )
     pages, size = [], 0
     try:
@@ -51,11 +51,13 @@ def _pdf_pages(path: Path) -> list[str]:
     except (UsageError, OSError):
         raise
     except pypdf.errors.FileNotDecryptedError:
-        raise UsageError("the PDF needs a password. Save a copy without.", shown(path)) from None
+        raise UsageError(
+            "the PDF needs a password. Save a copy without.", display_path(path)
+        ) from None
     except Exception as error:  # a damaged file surfaces as almost any type
         problem = f"the PDF cannot be read ({shorten(str(error))}). Export it again."
-        raise UsageError(problem, shown(path)) from None
+        raise UsageError(problem, display_path(path)) from None
     if not any(pages):
         problem = "the PDF holds no text, so it is probably a scan. Run OCR on it first."
-        raise UsageError(problem, shown(path))
+        raise UsageError(problem, display_path(path))
     return pages

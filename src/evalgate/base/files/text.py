@@ -13,7 +13,7 @@ from evalgate.base.errors import UsageError
 MEGABYTE = 1024 * 1024
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     """Return a path as a message shows it: relative, where it lies below the current folder."""
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
@@ -22,11 +22,13 @@ def shown(path: Path) -> str:
 def require_file(path: Path, limit_mb: int) -> None:
     """Refuse a path that is missing, a folder, or larger than the limit."""
     if not path.exists():
-        raise UsageError("no such file. Check the path.", shown(path))
+        raise UsageError("no such file. Check the path.", display_path(path))
     if path.is_dir():
-        raise UsageError("this is a folder. Name a file.", shown(path))
+        raise UsageError("this is a folder. Name a file.", display_path(path))
     if path.stat().st_size > limit_mb * MEGABYTE:
-        raise UsageError(f"the file is over the limit of {limit_mb} MB. Split it.", shown(path))
+        raise UsageError(
+            f"the file is over the limit of {limit_mb} MB. Split it.", display_path(path)
+        )
 
 
 def read_text(path: Path, limit_mb: int = 64) -> str:
@@ -35,12 +37,12 @@ def read_text(path: Path, limit_mb: int = 64) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        place = f"{shown(path)}:{line}"
+        place = f"{display_path(path)}:{line}"
         raise UsageError("the file is not UTF-8 text. Save it as UTF-8.", place) from None
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only once it is wholly written."""
     if path.exists() and not path.is_file():  # a device or a pipe cannot be swapped
         with path.open("wb") as device:
@@ -58,13 +60,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, shown(path)) from None
+        raise OSError(error.errno, error.strerror, display_path(path)) from None
     finally:
         draft.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(text.encode(errors="replace"))
 
 

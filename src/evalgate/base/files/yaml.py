@@ -10,7 +10,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.located import Located
-from evalgate.base.files.text import read_text, shown
+from evalgate.base.files.text import display_path, read_text
 
 LIMIT_MB = 16
 MAX_DEPTH = 64
@@ -21,7 +21,7 @@ _TAG = "tag:yaml.org,2002:"
 
 
 def read_yaml(path: Path) -> Any:
-    return parse_yaml(read_text(path, LIMIT_MB), shown(path))
+    return parse_yaml(read_text(path, LIMIT_MB), display_path(path))
 
 
 def parse_yaml(text: str, file: str) -> Any:

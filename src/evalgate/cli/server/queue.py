@@ -6,14 +6,13 @@ import threading
 from concurrent.futures import Future
 from pathlib import Path
 
-from evalgate.base.errors import EvalgateError
+from evalgate.base.errors import EvalgateError, describe_error
 from evalgate.base.redaction import redact
 from evalgate.commands.run.command import run_workflow
 from evalgate.project.folder import Project
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
 from evalgate.runner.trace_file import create_trace
-from evalgate.worker.usercode import describe
 
 MARK = "-api-"  # in the names of the traces that the server made
 _REMEMBERED_FAILURES = 10_000
@@ -73,7 +72,9 @@ class RunQueue:
             async with self._slots:
                 await run_workflow(self._project, str(path), options, Observer())
         except Exception as error:
-            self._fail(run_id, str(error) if isinstance(error, EvalgateError) else describe(error))
+            self._fail(
+                run_id, str(error) if isinstance(error, EvalgateError) else describe_error(error)
+            )
 
     def _fail(self, run_id: str, reason: str) -> None:
         self.failures[run_id] = redact(reason)

@@ -13,6 +13,7 @@ from textual.binding import Binding
 from textual.theme import Theme
 
 from evalgate.base.errors import EvalgateError
+from evalgate.base.threads import call_off_loop
 from evalgate.cli.tui.action import Action, FileAction, Values
 from evalgate.cli.tui.browser import Browser
 from evalgate.cli.tui.fields import WORKFLOW
@@ -25,7 +26,6 @@ from evalgate.cli.tui.picker import Picker
 from evalgate.cli.tui.result import Result
 from evalgate.cli.tui.running import Running
 from evalgate.project.folder import Project
-from evalgate.worker import usercode
 
 _THEME = Theme(
     "evalgate",
@@ -68,7 +68,7 @@ class EvalgateApp(App[None]):
 
     async def in_project(self, work: Callable[[Project, Values], Any], values: Values) -> Any:
         """Work in a thread, on the project as it is on disk now."""
-        return await usercode.call(lambda: work(Project(self.root), values))
+        return await call_off_loop(lambda: work(Project(self.root), values))
 
     async def _read_settings(self) -> None:
         def read(project: Project, _: Values) -> None:

@@ -15,7 +15,8 @@ from textual.containers import Horizontal
 from textual.widgets import OptionList
 
 from evalgate.base.errors import EvalgateError
-from evalgate.base.values import counted, shorten
+from evalgate.base.threads import call_off_loop
+from evalgate.base.values import pluralize, shorten
 from evalgate.cli.tui.dashboard import COLOURS, MARKS
 from evalgate.cli.tui.frame import Frame
 from evalgate.cli.tui.menus import TIMELINE
@@ -26,7 +27,6 @@ from evalgate.commands.trace import timeline
 from evalgate.report.model import Report, Section
 from evalgate.report.terminal import renderables
 from evalgate.trials.reader import read_trials
-from evalgate.worker import usercode
 
 LISTED = 1000
 _ROOM_FOR_BARS = 70
@@ -103,7 +103,7 @@ class Browser(Frame[None]):
     @work
     async def _read(self) -> None:
         try:
-            self._cases, count, self._notes = await usercode.call(read_cases, self._trace)
+            self._cases, count, self._notes = await call_off_loop(read_cases, self._trace)
             problem = "" if count else self.say("This trace holds no trials.")
         except (EvalgateError, OSError) as error:
             problem = str(error)
@@ -123,7 +123,7 @@ class Browser(Frame[None]):
     def _draw(self, event: OptionList.OptionHighlighted) -> None:
         case = self._cases[event.option_index]
         said = ", ".join(f"{number:,} {status}" for status, number in sorted(case.statuses.items()))
-        headline = f"{counted(case.statuses.total(), 'trial')}: {said}"
+        headline = f"{pluralize(case.statuses.total(), 'trial')}: {said}"
         report = Report("trace", headline, sections=case.sections, notes=self._notes)
         self._page.show(partial(_fitted, report))
         self.show_command(TIMELINE.command_line({"Trace": self._trace, "Case": case.id}))

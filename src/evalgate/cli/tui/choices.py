@@ -7,7 +7,7 @@ from typing import get_args
 
 from rich.filesize import decimal
 
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.base.files.yaml import read_yaml
 from evalgate.cli.tui.action import Choice, Values
 from evalgate.models.model import ALIASES
@@ -77,7 +77,7 @@ def traces(project: Project, _: Values) -> list[Choice]:
     """The newest comes first."""
     found = trace_files(project.traces_dir) if project.traces_dir.is_dir() else []
     found.sort(key=lambda path: path.stat().st_mtime, reverse=True)
-    return [Choice(shown(path), decimal(path.stat().st_size)) for path in found]
+    return [Choice(display_path(path), decimal(path.stat().st_size)) for path in found]
 
 
 def paths(typed: str) -> list[Choice]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import read_text, shown
+from evalgate.base.files.text import display_path, read_text
 from evalgate.cli.tui.action import Action, Field, FileAction, Values
 from evalgate.models.model import resolve_model
 from evalgate.project.config_edit import set_key
@@ -26,7 +26,7 @@ def viewing(
         return Report("view", path.name, sections=[Section(text=text, syntax="verbatim")])
 
     def equivalent(project: Project, values: Values) -> str:
-        return shlex.join(["cat", shown(find(project, values))])
+        return shlex.join(["cat", display_path(find(project, values))])
 
     return FileAction(title, summary, fields=fields, perform=perform, equivalent=equivalent)
 
@@ -69,15 +69,18 @@ def import_file(project: Project, values: Values) -> Report:
     return Report(
         "import",
         f"Imported {first.name}.",
-        sections=[Section(rows=[["wrote", shown(target)] for target in copies.values()])],
+        sections=[Section(rows=[["wrote", display_path(target)] for target in copies.values()])],
         next="evalgate doctor",
     )
 
 
 def import_command(project: Project, values: Values) -> str:
     copies = _copies(project, values)
-    folders = dict.fromkeys(shown(path.parent) for path in copies.values())
-    commands = [["mkdir", "-p", *folders], *(["cp", shown(a), shown(b)] for a, b in copies.items())]
+    folders = dict.fromkeys(display_path(path.parent) for path in copies.values())
+    commands = [
+        ["mkdir", "-p", *folders],
+        *(["cp", display_path(a), display_path(b)] for a, b in copies.items()),
+    ]
     return " && ".join(map(shlex.join, commands))
 
 
@@ -90,12 +93,14 @@ def _copies(project: Project, values: Values) -> dict[Path, Path]:
     elif source.suffix in YAML:
         copies = _workflow_copies(project, source)
     else:
-        raise UsageError("import a workflow (.yaml) or a prompt (.md).", shown(source))
+        raise UsageError("import a workflow (.yaml) or a prompt (.md).", display_path(source))
     for old, new in list(copies.items()):
         if new.exists() and old != source and old.read_bytes() == new.read_bytes():
             del copies[old]
         elif new.exists():
-            raise UsageError("this file exists already, so nothing was imported.", shown(new))
+            raise UsageError(
+                "this file exists already, so nothing was imported.", display_path(new)
+            )
     return copies
 
 

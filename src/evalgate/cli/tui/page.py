@@ -10,8 +10,8 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from evalgate.base.redaction import redact
+from evalgate.base.threads import call_off_loop
 from evalgate.report.safe_text import printable
-from evalgate.worker import usercode
 
 Parts = Callable[[int], Iterable[RenderableType]]  # given the width
 _WIDEST = 110
@@ -40,7 +40,7 @@ class Page(ScrollView, can_focus=True):
             self.run_worker(self._lay_out, exclusive=True)  # type: ignore[arg-type]
 
     async def _lay_out(self) -> None:
-        self.lines = await usercode.call(_lines, self._parts, self._width)
+        self.lines = await call_off_loop(_lines, self._parts, self._width)
         self.virtual_size = Size(self._width, len(self.lines))
         self.refresh()
 

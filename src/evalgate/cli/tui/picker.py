@@ -12,11 +12,11 @@ from textual.message import Message
 from textual.widgets import Input, OptionList, Static
 
 from evalgate.base.errors import EvalgateError
+from evalgate.base.threads import call_off_loop
 from evalgate.cli.tui import choices
 from evalgate.cli.tui.action import Choice, Field, Values
 from evalgate.cli.tui.frame import Frame, row
 from evalgate.cli.tui.page import plain
-from evalgate.worker import usercode
 
 
 class Line(Input):
@@ -103,7 +103,7 @@ class Picker(Frame[str | None]):
         if field.kind == "path" and (typed or not field.choices):
             typed = _expanded(typed)
             known = {each.value for each in listed}
-            found = await usercode.call(choices.paths, typed)
+            found = await call_off_loop(choices.paths, typed)
             listed += [each for each in found if each.value not in known]
         wanted = typed or (
             self._current if field.choices or not self._current.isprintable() else ""

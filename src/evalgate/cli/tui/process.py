@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 
+from evalgate.base.threads import call_off_loop
 from evalgate.cli.tui.messages import KEPT_LINES, Approval, Ending, Progress
-from evalgate.worker import usercode
 
 GRACE_SECONDS = 3
 _LONGEST_LINE = 2000
@@ -41,7 +41,7 @@ class CommandProcess:
 
     async def ending(self) -> Ending | None:
         """Wait for the report. None means that the process died without one."""
-        ending: Ending | None = await usercode.call(self._listen)
+        ending: Ending | None = await call_off_loop(self._listen)
         return ending
 
     @property
@@ -60,7 +60,7 @@ class CommandProcess:
         self.cancelled = True
         self._process.send_signal(signal.SIGINT)
         try:
-            await asyncio.wait_for(usercode.call(self._process.wait), GRACE_SECONDS)
+            await asyncio.wait_for(call_off_loop(self._process.wait), GRACE_SECONDS)
         except TimeoutError:
             pass
         finally:

@@ -14,7 +14,7 @@ from textual.app import ComposeResult
 from textual.widgets import TextArea
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.cli.tui.frame import Frame
 from evalgate.cli.tui.page import plain
 from evalgate.cli.tui.question import Question
@@ -34,7 +34,7 @@ async def decide(screen: Frame[Any], edit: Edit) -> str | None:
             problem = str(error)
         now = replace(edit, after=text, validated=edit.validated and text == edit.after)
         question = screen.say("This cannot be written: {}" if problem else "Write this to {}?")
-        question = question.format(problem or shown(Path(edit.path or "")))
+        question = question.format(problem or display_path(Path(edit.path or "")))
         answers = (SKIP, MODIFY) if problem else ANSWERS
         asked = Question(heading, partial(_side_by_side, screen, now), question, answers)
         answer = await screen.app.push_screen_wait(asked)

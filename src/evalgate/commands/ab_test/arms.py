@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.files.text import read_text
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow
 from evalgate.runner.options import RunOptions
@@ -81,7 +81,7 @@ def _role(workflow: Workflow, chosen: str | None, files: list[Path]) -> str:
     named = {role for role in roles for path in files if path.name.startswith(f"{role}.")}
     if len(candidates := named or roles) > 1:
         raise UsageError(
-            f"these prompts could be for {counted(len(candidates), 'role')}: "
+            f"these prompts could be for {pluralize(len(candidates), 'role')}: "
             f"{', '.join(sorted(candidates))}. Choose one with --role."
         )
     return min(candidates)

@@ -5,7 +5,7 @@ import tempfile
 from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.commands.ab_test.arms import AbOptions, plan_arms
 from evalgate.commands.ab_test.contrasts import PREFERRED, quality_contrasts, usage_contrasts
 from evalgate.commands.ab_test.preference import PairwiseJudge
@@ -43,7 +43,7 @@ async def run_ab_test(
     if options.dry_run:
         report = dry_run_report(plan, repeats)
         if given.pairwise:
-            calls = counted(2 * repeats * len(plan.cases), "call")
+            calls = pluralize(2 * repeats * len(plan.cases), "call")
             report.notes.append(f"The pairwise judge adds up to {calls}.")
         return report
     # What is tested across: the cases, or the repeats of the only one.

@@ -93,24 +93,24 @@ def _bounds(tally: Tally, keys: list[Key], chosen: Mask) -> Bounds:
 
 
 @dataclass(frozen=True)
-class Decision:
+class Winner:
     winner: str | None  # "a" or "b"
     metric: str  # the one that decided, or came nearest
     alpha: float
     split: bool = False  # the measures name different arms
 
 
-def decide(contrasts: dict[str, Contrast]) -> Decision:
+def decide(contrasts: dict[str, Contrast]) -> Winner:
     """The checks and the pairwise judge may each name a winner, so they share the 5%."""
     checked = SCORE if SCORE in contrasts else PASS_RATE
     deciding = {name: contrasts[name] for name in (checked, PREFERRED) if name in contrasts}
     alpha = ALPHA / len(deciding)
     named = {name: arm for name, found in deciding.items() if (arm := found.winner(alpha))}
     if not named:
-        return Decision(None, min(deciding, key=lambda n: deciding[n].difference.p_value), alpha)
+        return Winner(None, min(deciding, key=lambda n: deciding[n].difference.p_value), alpha)
     metric, winner = next(iter(named.items()))
     passes = contrasts.get(PASS_RATE)
     lead = (passes.b - passes.a) * (1 if winner == "b" else -1) if passes else 0.0
     if lead < -ROUNDING or len(set(named.values())) > 1:
-        return Decision(None, metric, alpha, split=True)
-    return Decision(winner, metric, alpha)
+        return Winner(None, metric, alpha, split=True)
+    return Winner(winner, metric, alpha)

@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass
 from statistics import NormalDist
 from typing import Any
 
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.commands.ab_test.contrasts import (
     PASS_RATE,
     PREFERRED,
     SCORE,
     Contrast,
-    Decision,
+    Winner,
     decide,
 )
 from evalgate.commands.ab_test.preference import Preference
@@ -20,7 +20,8 @@ from evalgate.commands.diff.sections import percent
 from evalgate.commands.run.ranking import add_ranking
 from evalgate.gate.stats.across_cases import ALPHA, POWER
 from evalgate.gate.tally import Tally
-from evalgate.report.model import Report, Section, Verdict
+from evalgate.report.model import Report, Section
+from evalgate.trials.verdict import Verdict
 
 _VERDICTS: dict[str | None, Verdict] = {"a": "fail", "b": "pass", None: "inconclusive"}
 # Each measure's label, and the factor and format of its figures.
@@ -85,7 +86,7 @@ def _figures(measure: Contrast) -> dict[str, Any]:
     return {"a": measure.a, "b": measure.b, "n": measure.n, **asdict(measure.difference)}
 
 
-def _headline(found: Findings, decision: Decision | None) -> str:
+def _headline(found: Findings, decision: Winner | None) -> str:
     a, b = found.tallies
     if not decision:
         return f"{found.workflow}: no winner, as the run is incomplete"
@@ -110,7 +111,7 @@ def _row(name: str, measure: Contrast) -> list[str]:
     return [label, _level(name, measure.a), _level(name, measure.b), change, interval, p_value]
 
 
-def _size_needed(found: Findings, decision: Decision) -> int | None:
+def _size_needed(found: Findings, decision: Winner) -> int | None:
     measure = found.quality[decision.metric]
     needed = measure.difference.size_needed
     settled = measure.difference.p_value <= decision.alpha
@@ -122,13 +123,13 @@ def _size_needed(found: Findings, decision: Decision) -> int | None:
     return max(math.ceil(needed * stricter**2), measure.n + 1)
 
 
-def _explanations(found: Findings, decision: Decision | None, needed: int | None) -> Iterator[str]:
+def _explanations(found: Findings, decision: Winner | None, needed: int | None) -> Iterator[str]:
     for name, tally in found.tallies.items():
         if crashes := sum(failure.crashed for _, failure in tally.failures):
-            share = f"{crashes:,} of {counted(tally.trials, 'trial')}"
+            share = f"{crashes:,} of {pluralize(tally.trials, 'trial')}"
             yield f"{name} crashed, refused or was cut off in {share}."
         if tally.errors:
-            errors = f"{len(tally.errors):,} of {counted(tally.trials, 'trial')}"
+            errors = f"{len(tally.errors):,} of {pluralize(tally.trials, 'trial')}"
             yield f"{name} has no result in {errors}: {tally.commonest_error()}"
     if found.preference:
         yield _preference(found.preference)
@@ -156,27 +157,27 @@ def _preference(found: Preference) -> str:
     text = f"Pairwise: A won {found.a:,}, B won {found.b:,}, and {found.tie:,} tied."
     if found.judged:
         text += (
-            f" Position bias: of {counted(found.judged, 'pair')} judged in both orders, the "
+            f" Position bias: of {pluralize(found.judged, 'pair')} judged in both orders, the "
             f"answer shown first won both times in {found.earlier:,}, and the one shown second "
             f"in {found.later:,}. Those count as ties."
         )
     if found.unknown:
-        text += f" No verdict on {counted(found.unknown, 'pair')}: {found.problem}"
+        text += f" No verdict on {pluralize(found.unknown, 'pair')}: {found.problem}"
     return text
 
 
-def _notes(found: Findings, decision: Decision | None) -> Iterator[str]:
+def _notes(found: Findings, decision: Winner | None) -> Iterator[str]:
     size = max((measure.n for measure in found.quality.values()), default=0)
     if found.single and size:
-        yield f"Welch's test over {counted(size, 'repeat')} an arm. It speaks of this input only."
+        yield f"Welch's test over {pluralize(size, 'repeat')} an arm. It speaks of this input only."
         if PREFERRED in found.quality:
             yield "The judge's choices get a sign test."
     elif size:
-        yield f"Paired over {counted(size, 'case')}. Repeats of a case are averaged."
+        yield f"Paired over {pluralize(size, 'case')}. Repeats of a case are averaged."
     if decision and PREFERRED in found.quality and len(found.quality) > 1:
         yield f"The checks and the judge share the 5%: each needs p <= {decision.alpha}."
     if (whole := max((measure.n for measure in found.usage.values()), default=0)) < size:
-        left_out = counted(size - whole, found.unit)
+        left_out = pluralize(size - whole, found.unit)
         yield f"Tokens, cost and time leave out {left_out} with a crash or an error."
     if "tokens" in found.usage and "cost_usd" not in found.usage:
         yield "Cost is unknown, so it was not compared."

@@ -4,8 +4,8 @@ from typing import Any
 
 from evalgate.analyze.context import Advice, ContextProfile, StepProfile
 from evalgate.analyze.spend import total
-from evalgate.base.values import counted, shorten
-from evalgate.commands.analyze.scope import Reading, Scope
+from evalgate.base.values import pluralize, shorten
+from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
 from evalgate.report import figures
 from evalgate.report.figures import compact, percent, table
@@ -16,7 +16,7 @@ _ADVICE_LISTED = 5
 
 
 def analyze_context(project: Project, scope: Scope) -> Report:
-    reading = Reading(project, scope)
+    reading = ScopeReader(project, scope)
     fresh, recorded = ContextProfile(), ContextProfile(reused=True)
     reused = 0
     for trial in reading:
@@ -28,7 +28,7 @@ def analyze_context(project: Project, scope: Scope) -> Report:
     notes = list(reading.notes)
     profile = fresh if fresh.steps else recorded
     if reused and fresh.steps:
-        notes.append(f"Left out {counted(reused, 'reused reply', 'reused replies')}.")
+        notes.append(f"Left out {pluralize(reused, 'reused reply', 'reused replies')}.")
     elif reused:
         notes.append("Every reply was reused, so nothing was spent. The figures are as recorded.")
     steps, advice = profile.steps, profile.advice()
@@ -38,7 +38,7 @@ def analyze_context(project: Project, scope: Scope) -> Report:
     def name(step: StepProfile | Advice) -> str:
         return shorten(f"{step.workflow}/{step.step}" if len(workflows) > 1 else step.step, 22)
 
-    trials = counted(reading.count, "trial")
+    trials = pluralize(reading.count, "trial")
     rows = [[name(step), *_figures(step, spend.tokens)] for step in steps]
     columns = ["step", ">calls", ">in", ">out", ">largest in", ">cost", "", ">share"]
     waste = [[name(step), *row] for step in steps for row in _waste(step, spend.tokens)]

@@ -8,7 +8,7 @@ from typing import Any
 from evalgate.analyze import CAUSES, Analysis, Cluster
 from evalgate.analyze.clusters import Example
 from evalgate.analyze.confusions import Confusion
-from evalgate.base.values import counted, shorten
+from evalgate.base.values import pluralize, shorten
 from evalgate.commands.analyze.next_commands import (
     command,
     find_workflow,
@@ -16,7 +16,7 @@ from evalgate.commands.analyze.next_commands import (
     reproduce,
     workflow_argument,
 )
-from evalgate.commands.analyze.scope import Reading, Scope
+from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
 from evalgate.report.figures import percent, table
 from evalgate.report.model import Report, Section
@@ -30,7 +30,7 @@ _RULED = {name for name, cause in CAUSES.items() if cause.in_prompt} - {"wrong_a
 
 def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
     """Cluster the failures in saved traces, and explain the `top` largest clusters."""
-    reading = Reading(project, scope)
+    reading = ScopeReader(project, scope)
     analysis = Analysis()
     cases: list[dict[str, Any]] = []
     causes: Counter[str] = Counter()
@@ -93,7 +93,7 @@ def headline(analysis: Analysis) -> str:
     workflows = list(analysis.last_runs)
     name = shorten(workflows[0], 40) if len(workflows) == 1 else f"{len(workflows)} workflows"
     passed, failed, errors = analysis.statuses.values()
-    trials = counted(passed + failed + errors, "trial")
+    trials = pluralize(passed + failed + errors, "trial")
     said = (
         f"{failed:,} of {trials} failed" if failed or errors else f"{passed:,} of {trials} passed"
     )
@@ -101,8 +101,8 @@ def headline(analysis: Analysis) -> str:
         said += f" and {errors:,} ended in an error"
     if not (clusters := analysis.clusters):
         return f"{name}: {said}"
-    count = counted(sum(cluster.count for cluster in clusters), "failure")
-    return f"{name}: {said}; {count} in {counted(len(clusters), 'cluster')}"
+    count = pluralize(sum(cluster.count for cluster in clusters), "failure")
+    return f"{name}: {said}; {count} in {pluralize(len(clusters), 'cluster')}"
 
 
 def _overview(clusters: list[Cluster], count: int, *, several: bool) -> Section:
@@ -169,9 +169,9 @@ def _example_rows(examples: list[Example]) -> list[list[str]]:
 
 
 def _seen(cluster: Cluster, analysis: Analysis) -> str:
-    parts = [counted(cluster.count, "time")]
+    parts = [pluralize(cluster.count, "time")]
     if cluster.first:
-        parts.append(f"the first fault in {counted(cluster.first, 'trial')}")
+        parts.append(f"the first fault in {pluralize(cluster.first, 'trial')}")
     if cluster.retried:
         parts.append(f"{cluster.retried:,} tried again")
     trial = cluster.examples[0].trial

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import read_text, shown
+from evalgate.base.files.text import display_path, read_text
 from evalgate.project.folder import CONFIG_NAMES, Project
 from evalgate.trials import Trial
 
@@ -17,7 +17,7 @@ _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'"])+""")
 
 
 def command(project: Project, *words: str) -> str:
-    root = () if project.root == Path.cwd().resolve() else ("--root", shown(project.root))
+    root = () if project.root == Path.cwd().resolve() else ("--root", display_path(project.root))
     return shlex.join(["evalgate", *words, *root])
 
 
@@ -46,7 +46,7 @@ def find_workflow(project: Project, name: str) -> Path | None:
 
 
 def workflow_argument(project: Project, file: Path) -> str:
-    return shown(file) if project.workflows_dir else file.stem
+    return display_path(file) if project.workflows_dir else file.stem
 
 
 def reproduce(
@@ -67,7 +67,7 @@ def reproduce(
     if model := model or _other_model(project, trial, workflow):
         words += ["-m", model]
     if project.prompts_dir:
-        words += ["--prompts", shown(project.prompts_dir)]
+        words += ["--prompts", display_path(project.prompts_dir)]
     # After -i, text that happens to name a file would be read as that file.
     piped = f"printf %s {shlex.quote(text)} | " if case.ad_hoc else ""
     return piped + command(project, *words)

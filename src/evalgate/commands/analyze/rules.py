@@ -14,12 +14,12 @@ from ruamel.yaml import YAML
 
 from evalgate.analyze import CAUSES, Analysis, Cluster
 from evalgate.analyze.pace import Pace
-from evalgate.base.files.text import read_text, shown, write_text
+from evalgate.base.files.text import display_path, read_text, write_text
 from evalgate.base.redaction import redact
-from evalgate.base.values import counted, digest, to_json
+from evalgate.base.values import digest, pluralize, to_json
 from evalgate.commands.analyze.next_commands import command, find_workflow, workflow_argument
 from evalgate.commands.analyze.remedies import remedy
-from evalgate.commands.analyze.scope import Reading, Scope
+from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
 from evalgate.project.generated import generated_dir
 from evalgate.project.workflows import load_workflow
@@ -55,7 +55,7 @@ class _Draft:
 
 
 def generate(project: Project, scope: Scope, *, dry_run: bool = False) -> Report:
-    reading, analysis, pace = Reading(project, scope), Analysis(), Pace()
+    reading, analysis, pace = ScopeReader(project, scope), Analysis(), Pace()
     for trial in reading:
         analysis.add(trial)
         pace.add(trial)
@@ -75,10 +75,10 @@ def generate(project: Project, scope: Scope, *, dry_run: bool = False) -> Report
     for draft in drafts.values():
         path = generated_dir(project) / draft.file_name
         state = _save(path, _sealed(draft), dry_run)
-        rules.append({"file": shown(path), "state": state, **vars(draft)})
+        rules.append({"file": display_path(path), "state": state, **vars(draft)})
         said = "You edited this file, so it stays. Delete it to get a new one."
         text = said if state == "kept" else _yaml(draft.additions)
-        sections.append(Section(f"{shown(path)} ({state})", text=text, syntax="verbatim"))
+        sections.append(Section(f"{display_path(path)} ({state})", text=text, syntax="verbatim"))
     sections.append(_without_rule(left))
     report = Report("generate-rules", _headline(rules, analysis, dry_run), sections=sections)
     report.notes, report.traces = reading.notes, reading.files
@@ -138,7 +138,7 @@ def _yaml(data: dict[str, Any]) -> str:
 
 
 def _sealed(draft: _Draft) -> str:
-    seen = f"{counted(draft.failures, 'failure')} ({CAUSES[draft.cause].title.lower()})"
+    seen = f"{pluralize(draft.failures, 'failure')} ({CAUSES[draft.cause].title.lower()})"
     about = (
         f"Written by `evalgate analyze --generate-rules` after {seen}. "
         "Once you edit this file it is never overwritten. `enabled: false` turns it off."
@@ -167,11 +167,11 @@ def _headline(rules: list[dict[str, Any]], analysis: Analysis, dry_run: bool) ->
     if not count:
         return "No failures, so no rules"
     if not rules:
-        return f"No rule fits the {counted(count, 'failure')}"
-    written = counted(sum(rule["state"] in ("new", "updated") for rule in rules), "rule")
+        return f"No rule fits the {pluralize(count, 'failure')}"
+    written = pluralize(sum(rule["state"] in ("new", "updated") for rule in rules), "rule")
     covered = sum(rule["failures"] for rule in rules)
     verb = "Would write" if dry_run else "Wrote"
-    return f"{verb} {written}; rules now answer {covered:,} of {counted(count, 'failure')}"
+    return f"{verb} {written}; rules now answer {covered:,} of {pluralize(count, 'failure')}"
 
 
 def _without_rule(left: list[tuple[Cluster, str]]) -> Section:

@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.files.text import shown
-from evalgate.base.values import counted
+from evalgate.base.files.text import display_path
+from evalgate.base.values import pluralize
 from evalgate.project.folder import Project
 from evalgate.trials import Trial
 from evalgate.trials.reader import Trace, find_traces, read_traces
@@ -30,15 +30,17 @@ class Scope:
     until: str | None = None
 
 
-class Reading:
+class ScopeReader:
     """One pass over a scope. Afterwards, `notes` says what was missing or left out."""
 
     def __init__(self, project: Project, scope: Scope, *, candidates: bool = False) -> None:
         """An optimiser's candidates are read if asked for, or if their trace is named itself."""
         if not scope.sources and not project.traces_dir.is_dir():
             problem = "there are no traces yet. Run a workflow first, or name traces with -d."
-            raise UsageError(problem, shown(project.traces_dir))
-        self.sources = [str(source) for source in scope.sources or [shown(project.traces_dir)]]
+            raise UsageError(problem, display_path(project.traces_dir))
+        self.sources = [
+            str(source) for source in scope.sources or [display_path(project.traces_dir)]
+        ]
         self.notes: list[str] = []
         self.count = 0
         self.first, self.last = math.inf, -math.inf  # when the chosen trials started
@@ -106,7 +108,7 @@ class Reading:
             require_whole(survey(shards.values()), newest_unsharded)
         self._note_gaps([n - found[run] for run, n in planned.items() if found[run] < n])
         if candidates:
-            self.notes.append(f"Left out {counted(candidates, 'trial')} of `advanced improve`.")
+            self.notes.append(f"Left out {pluralize(candidates, 'trial')} of `advanced improve`.")
 
     def again(self) -> Iterator[Trial]:
         """Yield the same trials once more, for a report that shows them."""
@@ -127,12 +129,12 @@ class Reading:
 
     def _note_gaps(self, shortfalls: list[int]) -> None:
         if shortfalls:
-            runs, trials = counted(len(shortfalls), "run"), counted(sum(shortfalls), "trial")
+            runs, trials = pluralize(len(shortfalls), "run"), pluralize(sum(shortfalls), "trial")
             self.notes.append(f"{runs} ended early, so the traces lack {trials}.")
         files = ((name, path) for name, path in self._traces if path and path.is_file())
         empty = [name for name, path in files if not path.stat().st_size]
         if empty:
-            others = f" and {counted(len(empty) - 1, 'other')}" if len(empty) > 1 else ""
+            others = f" and {pluralize(len(empty) - 1, 'other')}" if len(empty) > 1 else ""
             self.notes.append(f"Empty, as after an aborted run: {empty[-1]}{others}.")
 
 

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from statistics import fmean
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.files.text import shown
-from evalgate.base.values import counted
+from evalgate.base.files.text import display_path
+from evalgate.base.values import pluralize
 from evalgate.checks import CHECK_TYPES
 from evalgate.checks.base import DEFAULT_THRESHOLD
 from evalgate.checks.judges import Judge
@@ -45,11 +45,11 @@ async def calibrate(project: Project, options: CalibrationOptions, observer: Obs
     else:
         evidence = read_evidence(options)
     if not any(row.human is not None for row in evidence.rows):
-        raise UsageError("no row has a person's label. Fill some in.", shown(options.labels))
+        raise UsageError("no row has a person's label. Fill some in.", display_path(options.labels))
     figures = measure(evidence, threshold, others)
     at = figures.current
     if at.agreement and at.kappa:
-        counted_ones = counted(figures.labelled - figures.unanswered, "label")
+        counted_ones = pluralize(figures.labelled - figures.unanswered, "label")
         agrees = f"agrees with {at.agreement.mean:.1%} of {counted_ones}"
         report.headline = f"{name or 'the judge'} {agrees}, kappa {at.kappa.mean:.2f}"
     else:
@@ -59,7 +59,7 @@ async def calibrate(project: Project, options: CalibrationOptions, observer: Obs
     report.notes += cautions(figures)
     if unjudged := sum(row.human is None and row.score is None for row in evidence.rows):
         report.notes.append(
-            f"Left out, with neither label nor verdict: {counted(unjudged, 'row')}."
+            f"Left out, with neither label nor verdict: {pluralize(unjudged, 'row')}."
         )
     data = asdict(figures)
     report.data = {"check": name, "pairwise": evidence.pairwise, **data.pop("current"), **data}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from evalgate.commands.calibrate.labels import Evidence, Judged
+from evalgate.commands.calibrate.labels import Judged, LabelledOutputs
 from evalgate.gate.stats.across_cases import Interval, mean_interval
 from evalgate.gate.stats.agreement import Confusion, best_threshold, corrected_rate, share
 
@@ -50,7 +50,7 @@ class Figures:
     position: Position | None
 
 
-def measure(evidence: Evidence, threshold: float, others: list[float]) -> Figures:
+def measure(evidence: LabelledOutputs, threshold: float, others: list[float]) -> Figures:
     """`others` holds, for each further output, the share of its verdicts that passed."""
     labelled = [row for row in evidence.rows if row.human is not None]
     answered = [row for row in labelled if row.score is not None]

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.files.text import shown
-from evalgate.checks import Checker
+from evalgate.base.files.text import display_path
+from evalgate.checks import PreparedCheck
 from evalgate.checks.judges import Judge
 from evalgate.commands.calibrate.labels import (
     USUAL_NAMES,
-    Evidence,
     Judged,
+    LabelledOutputs,
     assignments,
     human_column,
     read_label,
@@ -35,12 +35,12 @@ _PARTS = ("human", "id", "input", "expected", "output", "sheet")
 @dataclass(frozen=True)
 class Judging:
     workflow: str
-    judge: Checker  # as the workflow has it
+    judge: PreparedCheck  # as the workflow has it
     threshold: float
     plan: Plan
     labels: dict[str, bool | None]  # by case id
 
-    async def run(self, observer: Observer) -> tuple[Evidence, ActiveRun]:
+    async def run(self, observer: Observer) -> tuple[LabelledOutputs, ActiveRun]:
         rows = {name: Judged(name, label, None) for name, label in self.labels.items()}
 
         def keep(trial: Trial) -> None:
@@ -51,7 +51,7 @@ class Judging:
         system = self.plan.systems[0]
         async with open_run(self.plan, "step", observer) as run:
             await run.execute([Job(system, case, 0) for case in self.plan.cases], keep)
-        return Evidence(list(rows.values())), run
+        return LabelledOutputs(list(rows.values())), run
 
 
 def plan_judging(project: Project, options: CalibrationOptions) -> Judging:
@@ -76,7 +76,7 @@ def plan_judging(project: Project, options: CalibrationOptions) -> Judging:
     return Judging(loaded.workflow.name, judge, judge.options.threshold, plan, labels)
 
 
-def _chosen_judge(system: System, name: str | None) -> Checker:
+def _chosen_judge(system: System, name: str | None) -> PreparedCheck:
     judges = {c.name: c for c in system.checkers(Case(expected="")) if c.is_judge}
     place = system.workflow.place
     if not judges:
@@ -103,7 +103,7 @@ def _labelled_cases(
 ) -> tuple[list[Case], dict[str, bool | None]]:
     named = assignments(options.columns, "--column", _PARTS)
     source = {part: name for part, name in named.items() if part != "human"}
-    file = shown(options.labels)
+    file = display_path(options.labels)
     source["path"] = str(options.labels.absolute())
     loaded = load_cases(source, project.root, project.root)
     columns = {column_name(name): name for case in loaded for name in case.variables}

@@ -41,7 +41,7 @@ class Judged:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LabelledOutputs:
     rows: list[Judged]
     pairwise: bool = False
 
@@ -94,7 +94,7 @@ def _read_score(cell: str, place: str, pairwise: bool) -> float | None:
     raise UsageError(f"{problem} Write pass, fail or a score from 0 to 1.", place)
 
 
-def read_evidence(options: CalibrationOptions) -> Evidence:
+def read_evidence(options: CalibrationOptions) -> LabelledOutputs:
     if options.labels.suffix.lower() not in TABLES:
         fix = "Save them as one, or pass --workflow to run a judge on this file's outputs."
         raise UsageError(f"recorded verdicts are read from a table. {fix}", options.labels)
@@ -136,7 +136,7 @@ def read_evidence(options: CalibrationOptions) -> Evidence:
         for place, row in rows.items()
         if not (pairwise and row[human].lower() == "tie")
     ]
-    return Evidence(judged, pairwise)
+    return LabelledOutputs(judged, pairwise)
 
 
 def _refuse_repeats(

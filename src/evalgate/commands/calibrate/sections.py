@@ -1,6 +1,6 @@
 """A calibration's figures, for people."""
 
-from evalgate.base.values import counted, shorten
+from evalgate.base.values import pluralize, shorten
 from evalgate.commands.calibrate.figures import AtThreshold, Figures, PassRate, Position
 from evalgate.commands.calibrate.labels import Judged
 from evalgate.gate.stats.across_cases import Interval
@@ -73,13 +73,13 @@ def _position(position: Position) -> Section:
         ["same winner in both orders", percent(position.consistent), ""],
         ["right in both orders", percent(position.right_in_both), ""],
     ]
-    return Section(f"Position bias, on {counted(position.pairs, 'pair')}", rows=rows)
+    return Section(f"Position bias, on {pluralize(position.pairs, 'pair')}", rows=rows)
 
 
 def _pass_rate(rate: PassRate, pairwise: bool) -> Section:
     title = "First answer's win rate" if pairwise else "Pass rate"
     rows = [["as judged", percent(rate.judged)], ["corrected", percent(rate.corrected)]]
-    return Section(f"{title} of {counted(rate.outputs, 'unlabelled case')}", rows=rows)
+    return Section(f"{title} of {pluralize(rate.outputs, 'unlabelled case')}", rows=rows)
 
 
 def _disagreement(row: Judged, pairwise: bool) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from evalgate.base.values import digest
-from evalgate.commands.diff.criteria import DiffOptions, Goalposts, open_referee
+from evalgate.commands.diff.criteria import DiffOptions, GateCriteria, open_criteria
 from evalgate.commands.diff.recheck import recheck
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.rescoring import rescore_in_run
@@ -57,68 +57,81 @@ async def _diff(
     refuse_shards(options, "diff")
     loaded = load_workflow(project, workflow) if isinstance(workflow, str) else workflow
     name = loaded.workflow.name
-    with open_referee(project, diff) as referee:
-        posts = referee.goalposts(name, loaded)
-        plan = make_plan(project, posts.imposed_on(loaded), options)
+    with open_criteria(project, diff) as loader:
+        criteria = loader.criteria(name, loaded)
+        plan = make_plan(project, criteria.apply_to(loaded), options)
         plan.require_checks()
         if options.input is None and not diff.against:  # a revision's rules name its own tags
-            check_rules(posts.rules, plan.workflow, plan.all_cases)
+            check_rules(criteria.rules, plan.workflow, plan.all_cases)
         cases = _in_sampling_order(plan)
-        snapshots = [referee.snapshot(name, system.variant) for system in plan.systems]
-        contests = [
-            _Contest.prepare(plan, system, cases, snapshot, posts)
+        snapshots = [loader.snapshot(name, system.variant) for system in plan.systems]
+        variant_diffs = [
+            VariantDiff.prepare(plan, system, cases, snapshot, criteria)
             for system, snapshot in zip(plan.systems, snapshots, strict=True)
         ]
         if options.dry_run:
             return _dry_run(plan)
         async with open_run(plan, "diff", observer) as run:
-            comparisons = [await contest.play(run) for contest in contests]
+            comparisons = [await variant_diff.run(run) for variant_diff in variant_diffs]
             gaps = ["The run stopped before the verdict was settled."] if run.stopped else []
             reports = [
-                diff_report(contest.baseline, comparison, posts.rules, gaps)
-                for contest, comparison in zip(contests, comparisons, strict=True)
+                diff_report(variant_diff.baseline, comparison, criteria.rules, gaps)
+                for variant_diff, comparison in zip(variant_diffs, comparisons, strict=True)
             ]
         totals = run.totals
-        for contest, comparison, report in zip(contests, comparisons, reports, strict=True):
+        for variant_diff, comparison, report in zip(
+            variant_diffs, comparisons, reports, strict=True
+        ):
             if diff.recheck and report.verdict == "fail":
                 await recheck(
-                    plan, contest.system, contest.baseline, comparison, report, totals, observer
+                    plan,
+                    variant_diff.system,
+                    variant_diff.baseline,
+                    comparison,
+                    report,
+                    totals,
+                    observer,
                 )
     report = with_run(joined(reports), run)
     report.totals = totals
-    report.notes += posts.notes
+    report.notes += criteria.notes
     if report.verdict == "fail" and run.trace != "-":
         report.next = f"evalgate analyze {shlex.quote(run.trace)}"
     return report
 
 
 @dataclass
-class _Contest:
+class VariantDiff:
     """One variant against its snapshot."""
 
     plan: Plan
     system: System
     cases: list[Case]  # in the order of the tally's rows
     baseline: Baseline
-    posts: Goalposts
+    criteria: GateCriteria
     tally: Tally
     settings: Settings
 
     @classmethod
     def prepare(
-        cls, plan: Plan, system: System, cases: list[Case], snapshot: Snapshot, posts: Goalposts
-    ) -> "_Contest":
-        tally = declared(system, cases, for_rules=bool(posts.rules))
-        baseline = Baseline(snapshot, posts.rules, beside=tally)
+        cls,
+        plan: Plan,
+        system: System,
+        cases: list[Case],
+        snapshot: Snapshot,
+        criteria: GateCriteria,
+    ) -> "VariantDiff":
+        tally = declared(system, cases, for_rules=bool(criteria.rules))
+        baseline = Baseline(snapshot, criteria.rules, beside=tally)
         options, old = plan.options, baseline.tally
-        posts.restore_labels(old, tally)
+        criteria.restore_labels(old, tally)
         eligible = narrowed(plan.all_cases, options)
         auto = options.sample == "auto"
-        settings = replace(posts.settings(baseline), auto_sample=auto)
+        settings = replace(criteria.settings(baseline), auto_sample=auto)
         if len(eligible) < len(cases):  # the best score is that of the whole suite
-            settings = replace(settings, chosen={case.id for case in eligible}, lost=0.0)
+            settings = replace(settings, chosen={case.id for case in eligible}, drop_from_best=0.0)
         if options.sample:
-            always = _always_run(plan, posts, old, tally) & {case.id for case in eligible}
+            always = _always_run(plan, criteria, old, tally) & {case.id for case in eligible}
             settings = replace(settings, always=always)
         if options.sample and not auto:
             population = len(chosen_pairs(pair(old, tally), settings).shared)
@@ -126,11 +139,11 @@ class _Contest:
             settings = replace(settings, chosen=chosen, population=population)
             plan.cases = [case for case in eligible if case.id in chosen]
             check_cases(system, plan.cases)
-        return cls(plan, system, cases, baseline, posts, tally, settings)
+        return cls(plan, system, cases, baseline, criteria, tally, settings)
 
-    async def play(self, run: ActiveRun) -> Comparison:
+    async def run(self, run: ActiveRun) -> Comparison:
         tally = self.tally
-        if not self.posts.revision:  # under --against, an edited check could be a loosened one
+        if not self.criteria.revision:  # under --against, an edited check could be a loosened one
             await rescore_in_run(self.baseline, tally, self.system, run)
         settings = replace(self.settings, rescored=self.baseline.rescored)
         whole = pair(self.baseline.tally, tally, settings.rescored)
@@ -150,13 +163,13 @@ class _Contest:
                 for case, count in zip(paired, batch, strict=True)
                 if count
             )
-            if not await rounds.play(chain(wanted, extra)):
+            if not await rounds.run_batch(chain(wanted, extra)):
                 break
             extra = []
         comparison = compare(self.baseline.tally, tally, settings)
         for repeats in GROWTH_REPEATS:
             grown = [(self.cases[row], repeats) for row in comparison.growing]
-            if comparison.failures or not grown or not await rounds.play(grown):
+            if comparison.failures or not grown or not await rounds.run_batch(grown):
                 break
             comparison = compare(self.baseline.tally, tally, settings)
         return comparison
@@ -169,9 +182,9 @@ def _in_sampling_order(plan: Plan) -> list[Case]:
     return sorted(plan.all_cases, key=lambda case: digest([seed, case.id]))
 
 
-def _always_run(plan: Plan, posts: Goalposts, old: Tally, new: Tally) -> set[str]:
+def _always_run(plan: Plan, criteria: GateCriteria, old: Tally, new: Tally) -> set[str]:
     """Sampling spares no case that is protected on either side, or that a rule singles out."""
-    tags = {PROTECTED, *plan.workflow.always_run, *(rule.tag for rule in posts.rules)}
+    tags = {PROTECTED, *plan.workflow.always_run, *(rule.tag for rule in criteria.rules)}
     return {case.id for case in (*old.cases, *new.cases) if not tags.isdisjoint(case.tags)}
 
 

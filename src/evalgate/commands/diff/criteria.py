@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.files import Snapshot, find_snapshot, snapshot_files
-from evalgate.gate.comparison import Settings, listed
+from evalgate.gate.comparison import Settings, join_names
 from evalgate.gate.metric_names import stem_of
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
@@ -29,7 +29,7 @@ class DiffOptions:
 
 
 @dataclass
-class Goalposts:
+class GateCriteria:
     """The standard for one workflow."""
 
     loaded: LoadedWorkflow | None
@@ -47,13 +47,13 @@ class Goalposts:
         limits = Settings(workflow.max_drop, workflow.detect_drop) if workflow else Settings()
         return replace(
             limits,
-            lost=baseline.lost,
+            drop_from_best=baseline.drop_from_best,
             rescored=baseline.rescored,
             unbounded=bounded,
-            strict=bool(self.revision),
+            forbid_check_edits=bool(self.revision),
         )
 
-    def imposed_on(self, today: LoadedWorkflow) -> LoadedWorkflow:
+    def apply_to(self, today: LoadedWorkflow) -> LoadedWorkflow:
         """Return today's workflow with the revision's cases, final checks and prices."""
         if not self.revision or not self.loaded:
             return today
@@ -86,7 +86,7 @@ class Goalposts:
         cases = {case.id: case for case in today.load_cases()}
         lost = [c for c in former if c.id not in cases or cases[c.id].digest != c.digest]
         if lost:
-            which = listed([case.id for case in lost])
+            which = join_names([case.id for case in lost])
             self.notes.append(f"Removed or edited cases ran as {self.revision} has them: {which}.")
         return list((cases | {case.id: case for case in lost}).values())
 
@@ -96,9 +96,9 @@ class Goalposts:
         former = (case for case in self.former_cases() if case.id in old.rows)
         lost = [case.id for case in former if (case.id, case.digest) not in ran]
         fix = "Diff the workflow itself, which runs them."
-        return [f"Cases of {self.revision} are missing or edited: {listed(lost)}. {fix}"] * bool(
-            lost
-        )
+        return [
+            f"Cases of {self.revision} are missing or edited: {join_names(lost)}. {fix}"
+        ] * bool(lost)
 
     def restore_labels(self, old: Tally, new: Tally) -> None:
         """Give cases the tags and split that they have at the revision, which rules select by."""
@@ -112,7 +112,7 @@ class Goalposts:
 
 
 @dataclass(frozen=True)
-class Referee:
+class CriteriaLoader:
     """Hands out snapshots and goalposts, all from one place."""
 
     project: Project
@@ -126,7 +126,7 @@ class Referee:
     @property
     def source_name(self) -> str:
         committed = self.revision and not self.options.baseline
-        return f"{self.options.against}:snapshots" if committed else shown(self._source)
+        return f"{self.options.against}:snapshots" if committed else display_path(self._source)
 
     def snapshot(self, workflow: str, variant: str) -> Snapshot:
         return find_snapshot(self._source, workflow, variant, self.source_name)
@@ -139,19 +139,21 @@ class Referee:
         found = (Snapshot.open(path) for path in paths)
         return [snapshot for snapshot in found if variant in (None, snapshot.first.variant)]
 
-    def goalposts(self, name: str, today: LoadedWorkflow | None = None) -> Goalposts:
+    def criteria(self, name: str, today: LoadedWorkflow | None = None) -> GateCriteria:
         loaded = self._workflow(name, today)
         files = [self._rule_file(path) for path in self.options.rules]
         own, given = own_rules(self.project, name, loaded), named_rules(self.project, files)
-        posts = Goalposts(loaded, own.rules + given.rules, self.options.against)
+        criteria = GateCriteria(loaded, own.rules + given.rules, self.options.against)
         if self.revision:
             what = "Rules and limits" if self.options.baseline else "The snapshot, rules and limits"
-            posts.notes.append(f"{what} are those of {self.revision.name}.")
-        if posts.rules:
-            posts.notes.append(f"Rules from {', '.join(own.sources + given.sources)}.")
+            criteria.notes.append(f"{what} are those of {self.revision.name}.")
+        if criteria.rules:
+            criteria.notes.append(f"Rules from {', '.join(own.sources + given.sources)}.")
         if not loaded:
-            posts.notes.append(f'No workflow file is named "{name}", so the default limits apply.')
-        return posts
+            criteria.notes.append(
+                f'No workflow file is named "{name}", so the default limits apply.'
+            )
+        return criteria
 
     def _workflow(self, name: str, today: LoadedWorkflow | None) -> LoadedWorkflow | None:
         if today and not self.revision:
@@ -174,14 +176,14 @@ class Referee:
 
 
 @contextmanager
-def open_referee(project: Project, options: DiffOptions) -> Iterator[Referee]:
+def open_criteria(project: Project, options: DiffOptions) -> Iterator[CriteriaLoader]:
     if options.baseline and not options.baseline.exists():
         raise UsageError("no such snapshot or folder. Check --baseline.", options.baseline)
     if options.against is None:
-        yield Referee(project, options, None)
+        yield CriteriaLoader(project, options, None)
         return
     with at_revision(project, options.against) as revision:
-        yield Referee(revision.project, options, revision)
+        yield CriteriaLoader(revision.project, options, revision)
 
 
 def _final_checks(workflow: Workflow) -> object:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from evalgate.base.errors import UsageError
 from evalgate.commands.diff.rounds import Rounds, declared
 from evalgate.commands.snapshot.baseline import Baseline
-from evalgate.gate.comparison import Comparison, Settings, compare, listed
+from evalgate.gate.comparison import Comparison, Settings, compare, join_names
 from evalgate.report.model import Report, Section
 from evalgate.runner.active import open_run
 from evalgate.runner.observer import Observer
@@ -26,7 +26,7 @@ _FINDINGS = {
 
 
 def prompts_of(plan: Plan, system: System) -> Prompts:
-    steps = (stage.step for stage in system.stages if stage.model)
+    steps = (prepared.step for prepared in system.prepared_steps if prepared.model)
     texts = {step.id: (system.system_prompts[step.id], step.prompt) for step in steps}
     return Prompts(texts, _with_prompts(plan, system, texts).record.digest)
 
@@ -76,7 +76,7 @@ async def recheck(
     if cause == "your change" and prompts.steps == prompts_of(plan, system).steps:
         cause = "passing fault"
     tried = f"With the snapshot's prompts, {len(still)} of {len(results)} broken cases still fail"
-    text = f"{tried} ({listed(still)})." if still else f"{tried}."
+    text = f"{tried} ({join_names(still)})." if still else f"{tried}."
     text = run.stopped or tally.commonest_error() if cause == "unknown" else text
     report.sections.append(Section("Recheck", text=f"{_FINDINGS[cause]} {text}"))
     report.data["recheck"] = {"cause": cause, "still_broken": still, "cases": results}
@@ -85,7 +85,7 @@ async def recheck(
 def _with_prompts(plan: Plan, system: System, prompts: dict[str, tuple[str, str | None]]) -> System:
     """Return today's system with the snapshot's prompts."""
     steps = []
-    for step in (stage.step for stage in system.stages):
+    for step in (prepared.step for prepared in system.prepared_steps):
         if step.id in prompts and step.kind == "model":
             text, template = prompts[step.id]
             old = {"role": None, "constraints": (), "system": text, "prompt": template}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from evalgate.base.values import counted, shorten
+from evalgate.base.values import pluralize, shorten
 from evalgate.commands.diff.sections import (
     MAX_LISTED,
     MAX_ROWS,
@@ -16,11 +16,12 @@ from evalgate.commands.diff.sections import (
 )
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.gate import stats
-from evalgate.gate.comparison import CaseChange, CaseLabel, Comparison, listed
+from evalgate.gate.comparison import CaseChange, CaseLabel, Comparison, join_names
 from evalgate.gate.pairing import PASS_RATE
 from evalgate.gate.rules import evaluate_rules, worst
-from evalgate.report.model import Outcome, Report, Section, Verdict
+from evalgate.report.model import Outcome, Report, Section
 from evalgate.spec import Rule
+from evalgate.trials.verdict import Verdict
 
 _ORDER = {label: rank for rank, label in enumerate(get_args(CaseLabel))}
 _CHECK_NOTES = {
@@ -96,7 +97,7 @@ def headline(comparison: Comparison) -> str:
     movement = f"{'' if plain else 'est. '}{_movement(change)}"
     text = f"pass rate {percent(change.old)} -> {percent(change.new)}, {movement}"
     if comparison.assessed and (unknown := int(comparison.assessed.new.unknown.sum())):
-        text += f", if {counted(unknown, 'trial')} with no result failed"
+        text += f", if {pluralize(unknown, 'trial')} with no result failed"
     return text
 
 
@@ -127,7 +128,7 @@ def _case_rows(
             reason = shorten(case.reason, 100) if label != "fixed" else ""
             yield [label, shorten(case.id, 40), _results(case), reason]
         if rest := counts[label] - len(shown):
-            how_many = f"{rest:,} more" if shown else counted(rest, "case")
+            how_many = f"{rest:,} more" if shown else pluralize(rest, "case")
             yield [label, how_many, "", "within their usual noise" * (label == "flaky")]
 
 
@@ -159,14 +160,14 @@ def _notes(baseline: Baseline, comparison: Comparison) -> Iterator[str]:
     if unsure := sum(case.suspect and case.label == "broke" for case in comparison.cases):
         yield f"Of the cases that broke, {unsure:,} ran too few times to rule out a slip."
     if baseline.rescored:
-        names = listed(sorted(baseline.rescored))
+        names = join_names(sorted(baseline.rescored))
         yield f"The snapshot's outputs were rescored with the edited checks: {names}."
     for which, text in _CHECK_NOTES.items():
         if checks := comparison.pairing.check_names(which):
-            yield f"{text}: {listed(checks)}."
+            yield f"{text}: {join_names(checks)}."
     if comparison.left_out and comparison.assessed:
         total = comparison.left_out + sum(1 for case in comparison.cases if case.old)
-        yield f"{comparison.left_out:,} of {counted(total, 'case')} were left out."
+        yield f"{comparison.left_out:,} of {pluralize(total, 'case')} were left out."
     if "tokens" in comparison.growth and "cost" not in comparison.growth:
         yield "Cost is unknown, so it was not compared."
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalgate.base.redaction import MASK
 from evalgate.base.values import as_text
-from evalgate.checks import Ask, Checker, Subject, run_checks
+from evalgate.checks import Ask, PreparedCheck, Subject, run_checks
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.gate.pairing import pair
 from evalgate.gate.tally import Tally
@@ -85,7 +85,9 @@ class _Rescorer:
         sound = not trial.fault and all(s.passed for s in scores.values() if s.required)
         return replace(trial, scores=list(scores.values()), status="passed" if sound else "failed")
 
-    async def _score(self, trial: Trial, case: Case, checker: Checker, old: Score) -> Score | None:
+    async def _score(
+        self, trial: Trial, case: Case, checker: PreparedCheck, old: Score
+    ) -> Score | None:
         on_same_step = (checker.check.step or old.step) == old.step
         output = _stored_output(trial, old.step)
         usable = output is not None and MASK not in as_text(output) and not case.turns

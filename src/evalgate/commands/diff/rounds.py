@@ -38,7 +38,7 @@ class Rounds:
         self._on_trial = on_trial or tally.add
         self._answered = False
 
-    async def play(self, batch: Iterable[tuple[Case, int]]) -> bool:
+    async def run_batch(self, batch: Iterable[tuple[Case, int]]) -> bool:
         """Run more repeats of some cases, and again what errors. Tell whether to go on."""
         jobs = [
             Job(self._system, case, repeat)
@@ -71,12 +71,12 @@ class Rounds:
         tally = self._tally
         rows = np.array([tally.declare(c.id, c.digest, c.tags, c.split) for c in cases])
         if repeats:
-            await self.play((case, repeats) for case in cases)
+            await self.run_batch((case, repeats) for case in cases)
         while not repeats and not tally.errors:
             names = sorted({check.name for check in tally.checks if check.required})
             scores = [samples_of(tally, ("score", n), ("skipped", n)) for n in names]
             batch = stats.snapshot_batch([metric[rows] for metric in (passes(tally), *scores)])
-            if not await self.play(zip(cases, batch.tolist(), strict=True)):
+            if not await self.run_batch(zip(cases, batch.tolist(), strict=True)):
                 break
 
     def _next_repeat(self, case_id: str) -> int:

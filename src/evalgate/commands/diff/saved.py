@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import shown
-from evalgate.base.values import counted
-from evalgate.commands.diff.criteria import DiffOptions, Goalposts, Referee, open_referee
+from evalgate.base.files.text import display_path
+from evalgate.base.values import pluralize
+from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, GateCriteria, open_criteria
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.sections import joined, title_of, unsettled
 from evalgate.commands.snapshot.baseline import Baseline
@@ -40,18 +40,18 @@ async def diff_traces(
     if diff.recheck:
         raise UsageError("--recheck calls the model, and -d never does. Drop one.")
     name = workflow and name_in_traces(project, workflow)
-    with open_referee(project, diff) as referee:
-        snapshots = referee.snapshots(name, variant)
+    with open_criteria(project, diff) as loader:
+        snapshots = loader.snapshots(name, variant)
         if not snapshots:
             wanted = f" of {title_of(name, variant or '')}" if name else ""
             fix = "Take one with `evalgate test snapshot -d traces`, and commit it."
-            raise UsageError(f"there is no snapshot{wanted}. {fix}", referee.source_name)
+            raise UsageError(f"there is no snapshot{wanted}. {fix}", loader.source_name)
         own_runs = {run for snapshot in snapshots for run in snapshot.record.runs}
         selection = select_runs(
             sources, workflow=name, variant=variant, leave_out=own_runs, note=note
         )
         named = not any(Path(source).is_dir() for source in sources)
-        found, notes = _new_trials(referee, selection, named)
+        found, notes = _new_trials(loader, selection, named)
         reports = [await _report(*sides, selection.gaps) for sides in found.values()]
     if reports:
         report = joined(reports)
@@ -61,7 +61,7 @@ async def diff_traces(
         fix = "The snapshot's own runs do not count. Run the workflow again, then diff."
         report = unsettled("diff", "there are no new trials", selection.gaps or [fix], name or "")
     report.notes += [*selection.chosen, *notes]
-    report.traces = [shown(path) for path in selection.files]
+    report.traces = [display_path(path) for path in selection.files]
     baselines = {key: sides.baseline for key, sides in found.items()}
     report.read_trials = partial(_compared_trials, selection, baselines, named)
     if report.verdict == "fail" and len(report.traces) == 1:
@@ -79,7 +79,7 @@ def name_in_traces(project: Project, workflow: str) -> str:
 def require_checked(tally: Tally) -> None:
     if blind := [case.id for case in tally.cases if case.unchecked]:
         raise UsageError(
-            f'{counted(len(blind), "case")}, such as "{blind[0]}", had no required check, so a '
+            f'{pluralize(len(blind), "case")}, such as "{blind[0]}", had no required check, so a '
             "pass would mean nothing. Add a check that applies to them, and run the workflow "
             "again. A single input has no `expected` to check against.",
             title_of(tally.workflow, tally.variant),
@@ -87,13 +87,13 @@ def require_checked(tally: Tally) -> None:
 
 
 class _Sides(NamedTuple):
-    posts: Goalposts
+    criteria: GateCriteria
     baseline: Baseline
     new: Tally
 
 
 def _new_trials(
-    referee: Referee, selection: Selection, named: bool
+    loader: CriteriaLoader, selection: Selection, named: bool
 ) -> tuple[dict[tuple[str, str], _Sides], list[str]]:
     """In a folder, a run from before the snapshot says nothing about today's system."""
     found: dict[tuple[str, str], _Sides] = {}
@@ -101,10 +101,10 @@ def _new_trials(
     for trial in selection.trials():
         key = trial.workflow, trial.variant
         if key not in found:
-            if "@" in trial.variant and not named and not referee.snapshots(*key):
+            if "@" in trial.variant and not named and not loader.snapshots(*key):
                 continue  # an arm of a ranking of models
-            posts = referee.goalposts(trial.workflow)
-            found[key] = _Sides(posts, Baseline(referee.snapshot(*key), posts.rules), Tally())
+            criteria = loader.criteria(trial.workflow)
+            found[key] = _Sides(criteria, Baseline(loader.snapshot(*key), criteria.rules), Tally())
         _, baseline, new = found[key]
         if baseline.has_counted(trial):
             counted_before += 1
@@ -113,7 +113,7 @@ def _new_trials(
         else:
             new.add(trial)
     reasons = (counted_before, "whose replies the snapshot holds"), (older, "from before it")
-    notes = [f"Left out: {counted(n, 'trial')} {why}." for n, why in reasons if n]
+    notes = [f"Left out: {pluralize(n, 'trial')} {why}." for n, why in reasons if n]
     return {key: sides for key, sides in sorted(found.items()) if sides.new.cases}, notes
 
 
@@ -130,15 +130,17 @@ def _compared_trials(
             yield trial
 
 
-async def _report(posts: Goalposts, baseline: Baseline, new: Tally, gaps: list[str]) -> Report:
+async def _report(
+    criteria: GateCriteria, baseline: Baseline, new: Tally, gaps: list[str]
+) -> Report:
     require_checked(new)
-    posts.restore_labels(baseline.tally, new)
-    if posts.loaded and not posts.revision:
-        await rescore_if_edited(baseline, new, posts.loaded)
-    comparison = compare(baseline.tally, new, posts.settings(baseline))
-    comparison.blind_spots += posts.lost_cases(baseline.tally, new)
-    report = diff_report(baseline, comparison, posts.rules, gaps)
-    report.notes += posts.notes
+    criteria.restore_labels(baseline.tally, new)
+    if criteria.loaded and not criteria.revision:
+        await rescore_if_edited(baseline, new, criteria.loaded)
+    comparison = compare(baseline.tally, new, criteria.settings(baseline))
+    comparison.blind_spots += criteria.lost_cases(baseline.tally, new)
+    report = diff_report(baseline, comparison, criteria.rules, gaps)
+    report.notes += criteria.notes
     return report
 
 

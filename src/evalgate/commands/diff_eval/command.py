@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evalgate.base.errors import InconclusiveError, UsageError
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.rounds import Rounds
 from evalgate.commands.diff.saved import require_checked
@@ -16,7 +16,7 @@ from evalgate.commands.diff.sections import unsettled
 from evalgate.commands.diff_eval.revision_scores import plan_at, saved_scores, under_todays_checks
 from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.commands.snapshot.baseline import Baseline
-from evalgate.commands.snapshot.builder import Draft
+from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.files import Snapshot
 from evalgate.commands.version_diff import Side, open_sides
 from evalgate.gate.comparison import Settings, compare
@@ -53,10 +53,10 @@ async def diff_revisions(
     with (
         open_sides(project, old, new) as sides,
         TemporaryDirectory() as scratch,
-        closing(Draft()) as draft,
+        closing(SnapshotBuilder()) as builder,
     ):
-        duel = _Duel(today, *sides, draft, Path(scratch) / "old.jsonl")
-        report = await duel.from_runs(observer) if run else duel.from_saved()
+        revision_diff = RevisionDiff(today, *sides, builder, Path(scratch) / "old.jsonl")
+        report = await revision_diff.from_runs(observer) if run else revision_diff.from_saved()
     report.data |= {"old": sides[0].name, "new": sides[1].name}
     if not run and report.verdict == "inconclusive":
         chosen = [
@@ -92,11 +92,19 @@ def _refuse_options(options: RunOptions, run: bool) -> None:
         )
 
 
-class _Duel:
+class RevisionDiff:
     """The old side becomes a snapshot that lasts for this comparison only."""
 
-    def __init__(self, today: Plan, old: Side, new: Side, draft: Draft, path: Path) -> None:
-        self._today, self._old, self._new, self._draft, self._path = today, old, new, draft, path
+    def __init__(
+        self, today: Plan, old: Side, new: Side, builder: SnapshotBuilder, path: Path
+    ) -> None:
+        self._today, self._old, self._new, self._builder, self._path = (
+            today,
+            old,
+            new,
+            builder,
+            path,
+        )
         self._name = today.workflow.name
 
     def from_saved(self) -> Report:
@@ -113,7 +121,7 @@ class _Duel:
             headline = f"{self._name}: no scores for {' or '.join(lacking)}"
             return unsettled(KIND, headline, [why], self._name)
         for trial in first.trials():
-            self._draft.add(trial)
+            self._builder.add(trial)
         baseline = self._baseline()
         tally = Tally(trial for trial in second.trials() if not baseline.has_counted(trial))
         report = self._report(baseline, tally)
@@ -137,7 +145,7 @@ class _Duel:
                 [] if options.trials else ["Cases with mixed results are run more often."]
             )
             return report
-        first = await _measure(old, observer, self._draft.tally, self._draft.add)
+        first = await _measure(old, observer, self._builder.tally, self._builder.add)
         baseline, tally = self._baseline(), Tally()
         new = under_todays_checks(self._new, today)
         if options.max_budget_usd is not None:
@@ -154,12 +162,12 @@ class _Duel:
         return report
 
     def _baseline(self) -> Baseline:
-        tally = self._draft.tally
+        tally = self._builder.tally
         require_checked(tally)
         if tally.errors:
-            problem = f"{counted(len(tally.errors), 'trial')} ended in an error"
+            problem = f"{pluralize(len(tally.errors), 'trial')} ended in an error"
             raise InconclusiveError(f"{problem}: {tally.commonest_error()}", self._old.name)
-        self._draft.write(self._path, best=0.0)
+        self._builder.write(self._path, best=0.0)
         return Baseline(Snapshot.open(self._path, self._old.name))
 
     def _report(self, baseline: Baseline, tally: Tally) -> Report:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from evalgate.base.errors import InconclusiveError, UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.commands.snapshot.files import Snapshot, snapshot_path
 from evalgate.commands.version_diff import Side
 from evalgate.project.folder import Project
@@ -44,18 +44,20 @@ def under_todays_checks(side: Side, today: Plan) -> Plan:
     """Return the revision's steps, prompts and code, with today's cases, checks and judges."""
     plan, now = plan_at(side, today), today.systems[0]
     then = plan.systems[0]
-    checkers = {stage.step.id: stage.checkers for stage in now.stages}
-    stages = tuple(replace(s, checkers=checkers.get(s.step.id, [])) for s in then.stages)
+    checkers = {prepared.step.id: prepared.checkers for prepared in now.prepared_steps}
+    prepared_steps = tuple(
+        replace(s, checkers=checkers.get(s.step.id, [])) for s in then.prepared_steps
+    )
     for check in now.workflow.checks:
-        if check.step and all(check.step != stage.step.id for stage in stages):
+        if check.step and all(check.step != prepared.step.id for prepared in prepared_steps):
             problem = f'this check looks at step "{check.step}", which {side.name} does not have.'
             raise UsageError(f"{problem} Choose a later revision.", check.place)
     judge = now.judge_model(None).id if _has_judges(today) else now.judge
     system = replace(
         then,
         workflow=then.workflow.model_copy(update={"name": now.workflow.name}),
-        stages=stages,
-        checklist=Checklist(now.workflow, stages, now.root, judge, now.config),
+        prepared_steps=prepared_steps,
+        checklist=Checklist(now.workflow, prepared_steps, now.root, judge, now.config),
         judge=now.judge,
         config=now.config,
     )
@@ -101,7 +103,9 @@ def saved_scores(
         return None
     if selection.gaps:
         raise InconclusiveError(" ".join(selection.gaps), side.name)
-    return Scores(", ".join(map(shown, selection.files)), selection.run_ids, selection.trials)
+    return Scores(
+        ", ".join(map(display_path, selection.files)), selection.run_ids, selection.trials
+    )
 
 
 def _commit(side: Side) -> str:

@@ -9,17 +9,17 @@ from typing import Literal
 
 from msgspec import Struct
 
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.commands.improve.splits import HELD_OUT, TRAIN, VALIDATION, Splits
 from evalgate.gate import stats
-from evalgate.gate.comparison import CaseChange, Comparison, Settings, compare, listed, points
+from evalgate.gate.comparison import CaseChange, Comparison, Settings, compare, join_names, points
 from evalgate.gate.rules import evaluate_rules, worst
 from evalgate.gate.tally import Tally
-from evalgate.report.model import Verdict
 from evalgate.report.wording import dollars, duration
 from evalgate.spec import Rule
 from evalgate.spec.improve import ImproveSettings
 from evalgate.trials import Trial
+from evalgate.trials.verdict import Verdict
 
 FEWEST_HELD_OUT = 6  # with fewer, not even a clean sweep is significant
 _ROUNDING = 1e-9
@@ -31,7 +31,7 @@ Test = Literal[
 ]  # fmt: skip
 
 
-class Finding(Struct):
+class TestResult(Struct):
     test: Test
     verdict: Verdict
     message: str
@@ -46,7 +46,7 @@ class Rates(Struct):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class HeldOutTrials:
     """Trials of the prompts in use and of the one finalist."""
 
     baseline: Sequence[Trial]
@@ -120,10 +120,10 @@ def _results(tally: Tally, case_id: str) -> tuple[int, int]:
 
 
 @dataclass
-class Decision:
+class Acceptance:
     gain: stats.Difference  # with every unknown result against the candidate
     comparison: Comparison  # of the held-out cases
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[TestResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -136,19 +136,19 @@ class Decision:
 
     def add(self, test: Test, holds: bool | None, message: str) -> None:
         verdict: Verdict = "inconclusive" if holds is None else "pass" if holds else "fail"
-        self.findings.append(Finding(test, verdict, message))
+        self.findings.append(TestResult(test, verdict, message))
 
 
 def decide(
-    evidence: Evidence,
+    evidence: HeldOutTrials,
     settings: ImproveSettings,
     rules: Sequence[Rule],
     cost: float | None,
     seconds: float,
-) -> Decision:
+) -> Acceptance:
     """Accept only what would pass however the unknown results had gone."""
     old, new = evidence.tallies(evidence.held_out)
-    decision = Decision(evidence.gain(unknown=0), compare(old, new, _COMPARING))
+    decision = Acceptance(evidence.gain(unknown=0), compare(old, new, _COMPARING))
     _test_gain(decision, evidence, settings.min_improvement)
     _test_cases(decision, evidence, allow_new_fails=settings.allow_new_fails)
     _test_rules(decision, rules, old, new)
@@ -167,9 +167,9 @@ def is_gain(difference: stats.Difference) -> bool:
     return difference.significant and difference.change > 0
 
 
-def _test_gain(decision: Decision, evidence: Evidence, least: float) -> None:
+def _test_gain(decision: Acceptance, evidence: HeldOutTrials, least: float) -> None:
     gain, kindest = decision.gain, evidence.gain(unknown=1)
-    lacking = counted(len(evidence.unknown(evidence.held_out)), "held-out case")
+    lacking = pluralize(len(evidence.unknown(evidence.held_out)), "held-out case")
     hangs = f"It hangs on {lacking} without a result."
     if is_gain(gain):
         decision.add("gain", True, f"The gain is beyond chance (p = {gain.p_value:.2g}).")
@@ -196,7 +196,7 @@ def _test_gain(decision: Decision, evidence: Evidence, least: float) -> None:
                 decision.add("scores", False, failure)
 
 
-def _test_cases(decision: Decision, evidence: Evidence, *, allow_new_fails: bool) -> None:
+def _test_cases(decision: Acceptance, evidence: HeldOutTrials, *, allow_new_fails: bool) -> None:
     broken = evidence.broken()
     guarded: list[tuple[Test, str, Collection[str]]] = [
         ("protected", "protected case", evidence.protected),
@@ -204,16 +204,16 @@ def _test_cases(decision: Decision, evidence: Evidence, *, allow_new_fails: bool
     ]
     for test, noun, ids in guarded:
         if lost := [case for case in broken if case in ids]:
-            decision.add(test, False, f"{counted(len(lost), noun)} broke: {listed(lost)}.")
+            decision.add(test, False, f"{pluralize(len(lost), noun)} broke: {join_names(lost)}.")
         elif unknown := evidence.unknown(ids):
             decision.add(
-                test, None, f"No result for {counted(len(unknown), noun)}: {listed(unknown)}."
+                test, None, f"No result for {pluralize(len(unknown), noun)}: {join_names(unknown)}."
             )
         elif ids:
             decision.add(test, True, f"No {noun} broke.")
 
 
-def _test_rules(decision: Decision, rules: Sequence[Rule], old: Tally, new: Tally) -> None:
+def _test_rules(decision: Acceptance, rules: Sequence[Rule], old: Tally, new: Tally) -> None:
     """A candidate must keep the rules that hold today. It need not mend the others."""
     if not (old.trials and new.trials):
         return
@@ -230,7 +230,7 @@ def _test_rules(decision: Decision, rules: Sequence[Rule], old: Tally, new: Tall
 
 
 def _test_spending(
-    decision: Decision, settings: ImproveSettings, cost: float | None, seconds: float
+    decision: Acceptance, settings: ImproveSettings, cost: float | None, seconds: float
 ) -> None:
     if (most := settings.max_cost_usd) is not None:
         holds = None if cost is None else cost <= most

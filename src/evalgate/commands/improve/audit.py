@@ -8,18 +8,19 @@ from datetime import UTC, datetime
 from typing import Any
 
 from evalgate.analyze import CAUSES, diagnose
-from evalgate.base.values import counted, digest
-from evalgate.commands.improve.acceptance import Decision, Evidence
-from evalgate.commands.improve.arena import Arena
+from evalgate.base.values import digest, pluralize
+from evalgate.commands.improve.acceptance import Acceptance, HeldOutTrials
 from evalgate.commands.improve.candidate import Candidate, Entry
+from evalgate.commands.improve.candidate_runner import CandidateRunner
 from evalgate.commands.improve.journal import Finalist
 from evalgate.commands.improve.results import case_results, case_section, rates_section
 from evalgate.commands.improve.setup import Setup
 from evalgate.commands.improve.splits import HELD_OUT, TRAIN, VALIDATION
-from evalgate.gate.comparison import listed
-from evalgate.report.model import Report, Section, Verdict
+from evalgate.gate.comparison import join_names
+from evalgate.report.model import Report, Section
 from evalgate.runner.active import ActiveRun
 from evalgate.trials import Trial
+from evalgate.trials.verdict import Verdict
 
 _DECISIONS = {"pass": "accepted", "fail": "rejected", "inconclusive": "undecided"}
 
@@ -28,11 +29,11 @@ _DECISIONS = {"pass": "accepted", "fail": "rejected", "inconclusive": "undecided
 class Audit:
     setup: Setup
     started: datetime
-    arena: Arena
+    runner: CandidateRunner
     entries: list[Entry] = field(default_factory=list)
     search_ended: str = ""
     nothing_to_fix: bool = False
-    gated: tuple[Finalist, Evidence, Decision] | None = None
+    gated: tuple[Finalist, HeldOutTrials, Acceptance] | None = None
 
 
 def plan_report(setup: Setup) -> Report:
@@ -41,27 +42,27 @@ def plan_report(setup: Setup) -> Report:
     sizes = {TRAIN: splits.train, VALIDATION: splits.validation, HELD_OUT: splits.held_out}
     task = "judge the candidate" if setup.given else f"tune {', '.join(setup.targets.prompts)}"
     gate = shares.gate * setup.calls_a_trial
-    rows = [[split, counted(len(cases), "case")] for split, cases in sizes.items()]
+    rows = [[split, pluralize(len(cases), "case")] for split, cases in sizes.items()]
     return Report(
         "dry-run",
-        f"{name}: would {task} in at most {counted(settings.max_calls, 'call')}",
+        f"{name}: would {task} in at most {pluralize(settings.max_calls, 'call')}",
         workflow=name,
         sections=[Section(rows=rows), *_diffs(setup, setup.given.prompts if setup.given else {})],
         notes=[
             *setup.plan.notes,
-            f"The gate would take {counted(shares.held_out, 'held-out case')} and about "
-            f"{counted(gate, 'call')}. Nothing was called or written.",
+            f"The gate would take {pluralize(shares.held_out, 'held-out case')} and about "
+            f"{pluralize(gate, 'call')}. Nothing was called or written.",
         ],
         data={"max_calls": settings.max_calls, "splits": splits.names},
     )
 
 
 def audit_report(audit: Audit, run: ActiveRun) -> Report:
-    setup, arena = audit.setup, audit.arena
+    setup, runner = audit.setup, audit.runner
     name = setup.plan.workflow.name
     report = Report("improve", "", workflow=name, totals=run.totals, notes=run.notes)
     report.traces = [run.trace]
-    causes = {"baseline": _causes(arena.trials_of(arena.baseline))}
+    causes = {"baseline": _causes(runner.trials_of(runner.baseline))}
     if audit.gated:
         finalist, evidence, decision = audit.gated
         audit.entries = finalist.entries
@@ -72,7 +73,7 @@ def audit_report(audit: Audit, run: ActiveRun) -> Report:
         }
         _add_gate(report, setup, finalist, evidence, decision)
         candidate = Candidate(finalist.origin, finalist.prompts)
-        report.data |= {"a": arena.system.variant, "b": arena.system_of(candidate).variant}
+        report.data |= {"a": runner.system.variant, "b": runner.system_of(candidate).variant}
     else:
         report.verdict, reason = _why_no_finalist(audit, run)
         report.headline = f"{name}: no candidate. {reason}"
@@ -82,7 +83,7 @@ def audit_report(audit: Audit, run: ActiveRun) -> Report:
     report.sections += _diffs(setup, audit.gated[0].prompts if audit.gated else {})
     if audit.search_ended and not run.stopped:
         report.notes.append(f"The search ended early, as {audit.search_ended}.")
-    if report.verdict == "inconclusive" and arena.calls >= setup.settings.max_calls:
+    if report.verdict == "inconclusive" and runner.calls >= setup.settings.max_calls:
         report.notes.append(f"The calls ran out. Raise --max-calls and --resume {run.trace}")
     if report.verdict == "fail":
         report.next = f"evalgate analyze -d {shlex.quote(run.trace)}"
@@ -96,7 +97,7 @@ def audit_report(audit: Audit, run: ActiveRun) -> Report:
 
 
 def _why_no_finalist(audit: Audit, run: ActiveRun) -> tuple[Verdict, str]:
-    trials = audit.arena.trials_of(audit.arena.baseline)
+    trials = audit.runner.trials_of(audit.runner.baseline)
     if run.stopped:
         return "inconclusive", "The run stopped before the gate."
     if trials and all(trial.status == "error" for trial in trials):
@@ -109,7 +110,7 @@ def _why_no_finalist(audit: Audit, run: ActiveRun) -> tuple[Verdict, str]:
 
 
 def _add_gate(
-    report: Report, setup: Setup, finalist: Finalist, evidence: Evidence, decision: Decision
+    report: Report, setup: Setup, finalist: Finalist, evidence: HeldOutTrials, decision: Acceptance
 ) -> None:
     report.verdict = verdict = decision.verdict
     gain, rates, results = decision.gain, evidence.rates(), case_results(evidence)
@@ -127,7 +128,7 @@ def _add_gate(
     ]
     report.notes += [*decision.notes, *_growth_notes(decision)]
     if (unused := len(setup.splits.held_out) - len(finalist.held_out)) > 0:
-        report.notes.append(f"{counted(unused, 'held-out case')} did not fit the budget.")
+        report.notes.append(f"{pluralize(unused, 'held-out case')} did not fit the budget.")
     edits = setup.targets.edits(finalist.prompts, validated=verdict == "pass")
     report.data = {
         "reasons": [finding.message for finding in findings if finding.verdict == verdict],
@@ -143,7 +144,7 @@ def _add_gate(
     }
 
 
-def _growth_notes(decision: Decision) -> Iterator[str]:
+def _growth_notes(decision: Acceptance) -> Iterator[str]:
     for name, grown in decision.comparison.growth.items():
         if grown.exceeded and grown.old:
             yield (
@@ -166,7 +167,7 @@ def _causes_section(causes: dict[str, dict[str, list[str]]]) -> Section:
     for cause in dict.fromkeys(cause for side in causes.values() for cause in side):
         cases = [side.get(cause, []) for side in causes.values()]
         counts = [f"{len(ids):,}" for ids in cases]
-        rows.append([CAUSES[cause].title, *counts, listed(cases[-1] or cases[0], 2)])
+        rows.append([CAUSES[cause].title, *counts, join_names(cases[-1] or cases[0], 2)])
     return Section("Causes of failure", ["cause", *causes, "such as"], rows)
 
 
@@ -183,13 +184,13 @@ def _diffs(setup: Setup, prompts: dict[str, str]) -> list[Section]:
 
 
 def _provenance(audit: Audit) -> dict[str, Any]:
-    setup, arena = audit.setup, audit.arena
-    record = arena.system.record
+    setup, runner = audit.setup, audit.runner
+    record = runner.system.record
     candidate = audit.gated[0].prompts if audit.gated else {}
     return {
-        "calls": arena.calls,
-        "cost_usd": arena.cost_usd,
-        "duration_seconds": round(arena.spending.seconds, 3),
+        "calls": runner.calls,
+        "cost_usd": runner.cost_usd,
+        "duration_seconds": round(runner.spending.seconds, 3),
         "started_at": audit.started.isoformat(timespec="seconds"),
         "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "seed": setup.settings.seed,

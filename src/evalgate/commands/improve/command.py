@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.commands.improve.acceptance import check_rules, decide
-from evalgate.commands.improve.arena import Arena
 from evalgate.commands.improve.audit import Audit, audit_report, plan_report
 from evalgate.commands.improve.candidate import Candidate
+from evalgate.commands.improve.candidate_runner import CandidateRunner
 from evalgate.commands.improve.final import gather_evidence
 from evalgate.commands.improve.journal import Finalist
 from evalgate.commands.improve.options import ImproveOptions
@@ -43,21 +43,21 @@ async def improve_workflow(
         if settings.proposer and settings.max_proposals and not setup.given:
             _check_proposer(run, settings.proposer)
         earlier = list(read_trials([options.resume])) if options.resume else []
-        arena = Arena(run, setup, earlier, observer.note)
-        audit = Audit(setup, started, arena)
-        finalist = arena.journal.finalist
+        runner = CandidateRunner(run, setup, earlier, observer.note)
+        audit = Audit(setup, started, runner)
+        finalist = runner.journal.finalist
         if setup.given and not (finalist and finalist.prompts == setup.given.prompts):
-            finalist = await _users_finalist(setup, setup.given, arena)
+            finalist = await _users_finalist(setup, setup.given, runner)
         elif not finalist:
-            finalist = await _search(setup, arena, audit)
+            finalist = await _search(setup, runner, audit)
         if finalist and not run.stopped:
             _refuse_second_look(setup, finalist, earlier)
-            arena.journal.finalist = finalist
-            arena.save_journal()
+            runner.journal.finalist = finalist
+            runner.save_journal()
             observer.note(f"Testing the finalist on {len(finalist.held_out):,} held-out cases.")
-            evidence = await gather_evidence(arena, finalist, setup.splits, setup.protected)
+            evidence = await gather_evidence(runner, finalist, setup.splits, setup.protected)
             decision = decide(
-                evidence, settings, plan.workflow.rules, arena.cost_usd, run.totals.seconds
+                evidence, settings, plan.workflow.rules, runner.cost_usd, run.totals.seconds
             )
             audit.gated = finalist, evidence, decision
         report = audit_report(audit, run)
@@ -73,30 +73,32 @@ def _check_proposer(run: ActiveRun, name: str) -> None:
         raise UsageError(f"{error} {fix}", "the proposer") from None
 
 
-async def _search(setup: Setup, arena: Arena, audit: Audit) -> Finalist | None:
+async def _search(setup: Setup, runner: CandidateRunner, audit: Audit) -> Finalist | None:
     splits = setup.splits
-    search = Search(arena, splits.train, splits.validation, setup.settings)
+    search = Search(runner, splits.train, splits.validation, setup.settings)
     if not await search.look():
         return None
-    check_rules(setup.plan.workflow.rules, arena.trials_of(arena.baseline))
-    shares = setup.shares(arena.affordable)
+    check_rules(setup.plan.workflow.rules, runner.trials_of(runner.baseline))
+    shares = setup.shares(runner.affordable)
     await search.run(shares)
-    race = search.race
-    audit.entries, audit.search_ended = race.entries, search.ended
-    audit.nothing_to_fix = search.is_done and race.leader is arena.baseline
-    if race.leader is arena.baseline:
+    selector = search.selector
+    audit.entries, audit.search_ended = selector.entries, search.ended
+    audit.nothing_to_fix = search.is_done and selector.leader is runner.baseline
+    if selector.leader is runner.baseline:
         return None
     held_out = [case.id for case in splits.held_out[: shares.held_out]]
     searched = [case.id for case in search.searched]
-    leader = race.leader
-    return Finalist(leader.origin, leader.prompts, held_out, searched, setup.repeats, race.entries)
+    leader = selector.leader
+    return Finalist(
+        leader.origin, leader.prompts, held_out, searched, setup.repeats, selector.entries
+    )
 
 
-async def _users_finalist(setup: Setup, candidate: Candidate, arena: Arena) -> Finalist:
+async def _users_finalist(setup: Setup, candidate: Candidate, runner: CandidateRunner) -> Finalist:
     splits = setup.splits
-    await arena.run_affordable(arena.baseline, splits.held_out[:1])  # to learn what a trial costs
-    check_rules(setup.plan.workflow.rules, arena.trials_of(arena.baseline))
-    shares = setup.shares(arena.affordable)
+    await runner.run_affordable(runner.baseline, splits.held_out[:1])  # to learn what a trial costs
+    check_rules(setup.plan.workflow.rules, runner.trials_of(runner.baseline))
+    shares = setup.shares(runner.affordable)
     held_out = [case.id for case in splits.held_out[: shares.held_out]]
     searched = [
         c.id for cases in (splits.train, splits.validation) for c in cases[: shares.validation]
@@ -111,4 +113,4 @@ def _refuse_second_look(setup: Setup, finalist: Finalist, earlier: Sequence[Tria
         if setup.splits.names.get(trial.case.id) == HELD_OUT and trial.variant not in known:
             assert setup.plan.options.resume
             problem = "this run has used its held-out cases on another candidate. Start a new run."
-            raise UsageError(problem, shown(setup.plan.options.resume))
+            raise UsageError(problem, display_path(setup.plan.options.resume))

@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import read_text, replacing, shown
+from evalgate.base.files.text import atomic_write, display_path, read_text
 from evalgate.commands.improve.fixed import damage
 from evalgate.report.model import Report
 
@@ -28,7 +28,7 @@ class Edit(Struct, omit_defaults=True):
 
     @property
     def diff(self) -> str:
-        name = shown(Path(self.path)) if self.path else self.role
+        name = display_path(Path(self.path)) if self.path else self.role
         lines = self.before.splitlines(), self.after.splitlines()
         return "\n".join(difflib.unified_diff(*lines, name, name, lineterm=""))
 
@@ -59,7 +59,7 @@ async def review(edits: Sequence[Edit], decide: Decide) -> list[str]:
     intact = all(text == edit.after for edit, text in zip(edits, texts, strict=True))
     lines = []
     for edit, text in zip(edits, texts, strict=True):
-        name = shown(Path(edit.path or edit.role))
+        name = display_path(Path(edit.path or edit.role))
         caveat = "" if edit.validated and intact else " (unvalidated)"
         lines.append(f"Skipped {name}." if text is None else f"Wrote {name}{caveat}.")
     return lines
@@ -75,7 +75,7 @@ def apply_edits(chosen: Sequence[tuple[Edit, str]]) -> None:
     files = [_checked(edit, text) for edit, text in chosen]
     with ExitStack() as swaps:  # every draft is on disk before the first takes its place
         for path, text in files:
-            draft = swaps.enter_context(replacing(path))
+            draft = swaps.enter_context(atomic_write(path))
             draft.write(text.encode(errors="replace"))
             draft.flush()
 
@@ -84,11 +84,11 @@ def _checked(edit: Edit, text: str) -> tuple[Path, str]:
     assert edit.path
     path = Path(edit.path)
     if problem := objection(edit, text):
-        raise UsageError(f"the new prompt was not written, as {problem}.", shown(path))
+        raise UsageError(f"the new prompt was not written, as {problem}.", display_path(path))
     now = read_text(path) if path.exists() else None
     if now != (None if edit.is_new_file else edit.before):
         problem = "the file changed in the meantime, so no prompt was written."
-        raise UsageError(f"{problem} Merge the edit by hand, or run again.", shown(path))
+        raise UsageError(f"{problem} Merge the edit by hand, or run again.", display_path(path))
     saved = b"" if now is None else path.read_bytes()
     if b"\r\n" in saved:
         text = text.replace("\n", "\r\n")

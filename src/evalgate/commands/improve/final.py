@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from evalgate.commands.improve.acceptance import Evidence, is_gain
-from evalgate.commands.improve.arena import Arena
+from evalgate.commands.improve.acceptance import HeldOutTrials, is_gain
 from evalgate.commands.improve.candidate import Candidate
+from evalgate.commands.improve.candidate_runner import CandidateRunner
 from evalgate.commands.improve.journal import Finalist
 from evalgate.commands.improve.splits import Splits
 from evalgate.spec import Case
@@ -13,26 +13,26 @@ RECHECKS = 2  # more runs, on each side, of a case that seemed to break
 
 
 async def gather_evidence(
-    arena: Arena,
+    runner: CandidateRunner,
     finalist: Finalist,
     splits: Splits,
     protected: Collection[str],
-) -> Evidence:
+) -> HeldOutTrials:
     """Spend what is left in the order of its bearing on the verdict."""
-    sides = arena.baseline, Candidate(finalist.origin, finalist.prompts)
+    sides = runner.baseline, Candidate(finalist.origin, finalist.prompts)
     cases = {case.id: case for case in (*splits.train, *splits.validation, *splits.held_out)}
     deciding = list(dict.fromkeys([*finalist.held_out, *sorted(protected)]))
 
     async def run(ids: Sequence[str], repeats: Sequence[int]) -> None:
         chosen: list[Case] = [cases[case_id] for case_id in ids]
         for side in sides:  # one after the other, so that providers can cache each prompt
-            await arena.run_affordable(side, chosen, repeats)
+            await runner.run_affordable(side, chosen, repeats)
 
-    def evidence() -> Evidence:
-        old, new = map(arena.trials_of, sides)
-        return Evidence(old, new, splits, finalist.held_out, protected, finalist.repeats)
+    def evidence() -> HeldOutTrials:
+        old, new = map(runner.trials_of, sides)
+        return HeldOutTrials(old, new, splits, finalist.held_out, protected, finalist.repeats)
 
-    arena.open_gate()
+    runner.open_gate()
     for _ in range(2):  # errors get a second chance
         await run(deciding, range(finalist.repeats))
     if is_gain(evidence().gain(unknown=1)):

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import ignored_folder, read_text, shown, write_text
+from evalgate.base.files.text import display_path, ignored_folder, read_text, write_text
 from evalgate.base.values import digest, to_json
 from evalgate.commands.improve.candidate import Entry, Origin
 from evalgate.project.folder import Project
@@ -48,4 +48,4 @@ def read_journal(path: Path) -> Journal:
         return msgspec.json.decode(read_text(path), type=Journal) if path.exists() else Journal()
     except msgspec.DecodeError:
         problem = "this record of the search is damaged. Start a new run with --reuse."
-        raise UsageError(problem, shown(path)) from None
+        raise UsageError(problem, display_path(path)) from None

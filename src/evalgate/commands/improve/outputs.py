@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import shown, write_text
+from evalgate.base.files.text import display_path, write_text
 from evalgate.commands.diff.sections import command_for
 from evalgate.commands.improve.edits import Edit, apply_edits
 from evalgate.commands.improve.results import case_section
@@ -25,7 +25,7 @@ def publish(report: Report, folder: Path, *, apply: bool) -> None:
     copies = [folder / (re.sub(r"[^\w-]", "-", edit.role) + ".candidate.md") for edit in edits]
     for edit, copy in zip(edits, copies, strict=True):
         write_text(copy, edit.after)
-    saved = ", ".join(map(shown, [folder / f"{REPORT_NAME}.md", *copies]))
+    saved = ", ".join(map(display_path, [folder / f"{REPORT_NAME}.md", *copies]))
     report.notes.append(f"Saved {saved}")
     report.data["applied"] = False
     _write_audit(report, folder)
@@ -35,7 +35,7 @@ def publish(report: Report, folder: Path, *, apply: bool) -> None:
         try:
             write_edits(report, edits)
         except UsageError as error:
-            raise UsageError(f"{error} The accepted text is in {shown(folder)}.") from None
+            raise UsageError(f"{error} The accepted text is in {display_path(folder)}.") from None
         _write_audit(report, folder)
     else:
         report.next = _copy_command(edits, copies)
@@ -47,13 +47,15 @@ def write_edits(report: Report, edits: Sequence[Edit]) -> None:
     if report.workflow and all(edit.validated for edit in edits):
         report.notes.append("It beat the prompt in use, which may be worse than your snapshot's.")
         report.next = command_for("test diff", report.workflow)
-    report.notes += [f"Wrote {shown(Path(edit.path))}" for edit in edits if edit.path]
+    report.notes += [f"Wrote {display_path(Path(edit.path))}" for edit in edits if edit.path]
 
 
 def _copy_command(edits: Sequence[Edit], copies: Sequence[Path]) -> str:
     pairs = zip(edits, copies, strict=True)
     return " && ".join(
-        shlex.join(["cp", shown(copy), shown(Path(edit.path))]) for edit, copy in pairs if edit.path
+        shlex.join(["cp", display_path(copy), display_path(Path(edit.path))])
+        for edit, copy in pairs
+        if edit.path
     )
 
 

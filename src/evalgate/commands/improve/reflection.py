@@ -9,15 +9,15 @@ import gepa
 from gepa.core.adapter import EvaluationBatch
 
 from evalgate.analyze import diagnose
-from evalgate.commands.improve.arena import Arena
 from evalgate.commands.improve.candidate import Candidate
+from evalgate.commands.improve.candidate_runner import CandidateRunner
 from evalgate.commands.improve.proposer import (
     UnusableRewriteError,
     read_rewrite,
     record_of,
     rewrite_request,
 )
-from evalgate.commands.improve.race import Race, merit
+from evalgate.commands.improve.selector import CandidateSelector, search_score
 from evalgate.spec import Case
 from evalgate.spec.improve import ImproveSettings
 from evalgate.trials import Trial
@@ -39,11 +39,13 @@ class _Escape(BaseException):
 class Reflection:
     """gepa's adapter. gepa is synchronous, so it runs in a thread and hands all work back."""
 
-    def __init__(self, arena: Arena, race: Race, settings: ImproveSettings) -> None:
-        self._arena = arena
-        self._race = race
+    def __init__(
+        self, runner: CandidateRunner, selector: CandidateSelector, settings: ImproveSettings
+    ) -> None:
+        self._runner = runner
+        self._selector = selector
         self._settings = settings
-        self._start = race.leader
+        self._start = selector.leader
         self._loop = asyncio.get_running_loop()
         self._pending: Future[Any] | None = None
         self._abandoned = False
@@ -65,7 +67,7 @@ class Reflection:
             gepa.optimize(  # type: ignore[attr-defined]
                 seed_candidate=dict(self._start.instructions),
                 trainset=[_Item(case, False) for case in train],
-                valset=[_Item(case, True) for case in self._race.cases],
+                valset=[_Item(case, True) for case in self._selector.cases],
                 adapter=adapter,
                 module_selector=adapter._roles_to_rewrite,
                 reflection_minibatch_size=min(MINIBATCH, len(train)),
@@ -91,7 +93,7 @@ class Reflection:
         return bool(
             self._proposals >= settings.max_proposals
             or self._proposals - self._last_gain >= settings.patience
-            or self._race.reached(settings.target)
+            or self._selector.reached(settings.target)
             or gepa_state.i >= settings.max_proposals * ROUNDS_A_PROPOSAL
         )
 
@@ -115,11 +117,11 @@ class Reflection:
         cases = [item.case for item in batch]
         outputs = [None] * len(cases)
         if not batch[0].validates:
-            trials = self._wait(self._arena.run(entrant, cases))
-            return EvaluationBatch(outputs, [merit(trial) for trial in trials], trials)
-        if self._wait(self._race.challenge(entrant)):
+            trials = self._wait(self._runner.run(entrant, cases))
+            return EvaluationBatch(outputs, [search_score(trial) for trial in trials], trials)
+        if self._wait(self._selector.challenge(entrant)):
             self._last_gain = self._proposals
-        return EvaluationBatch(outputs, self._race.merits(entrant, cases))
+        return EvaluationBatch(outputs, self._selector.merits(entrant, cases))
 
     def make_reflective_dataset(
         self, candidate: dict[str, str], eval_batch: EvaluationBatch[Trial, None], roles: list[str]
@@ -143,10 +145,10 @@ class Reflection:
         for role, prompt in prompts.items():
             try:
                 request = rewrite_request(prompt, records[role])
-                reply = await self._arena.propose(request, self._proposals)
+                reply = await self._runner.propose(request, self._proposals)
                 rewritten[role] = read_rewrite(prompt, reply)
             except UnusableRewriteError as problem:
-                self._arena.note(f'A rewrite of "{role}" was set aside: {problem}.')
+                self._runner.note(f'A rewrite of "{role}" was set aside: {problem}.')
         return rewritten
 
     def log(self, message: str) -> None:

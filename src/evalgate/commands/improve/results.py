@@ -7,7 +7,7 @@ from statistics import fmean
 from msgspec import Struct
 
 from evalgate.base.values import shorten
-from evalgate.commands.improve.acceptance import Evidence, Rates, has_broken
+from evalgate.commands.improve.acceptance import HeldOutTrials, Rates, has_broken
 from evalgate.commands.improve.splits import HELD_OUT
 from evalgate.report.model import Section
 from evalgate.trials import Trial
@@ -31,7 +31,7 @@ class CaseResult(Struct):
     reason: str  # of the candidate's failure
 
 
-def case_results(evidence: Evidence) -> list[CaseResult]:
+def case_results(evidence: HeldOutTrials) -> list[CaseResult]:
     """Return every case that both sides ran, the worst news first."""
     old_scores, new_scores = map(_mean_scores, (evidence.baseline, evidence.candidate))
     results = []

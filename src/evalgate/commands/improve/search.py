@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 
 from evalgate.base.values import as_text
-from evalgate.commands.improve.allowance import Shares
-from evalgate.commands.improve.arena import Arena, SearchOverError
+from evalgate.commands.improve.call_budget import Shares
 from evalgate.commands.improve.candidate import Candidate
+from evalgate.commands.improve.candidate_runner import CandidateRunner, SearchOverError
 from evalgate.commands.improve.examples import (
     Example,
     blocks,
@@ -17,7 +17,7 @@ from evalgate.commands.improve.examples import (
     labels_of,
     pick,
 )
-from evalgate.commands.improve.race import Race
+from evalgate.commands.improve.selector import CandidateSelector
 from evalgate.spec import Case
 from evalgate.spec.improve import ImproveSettings
 from evalgate.trials import Trial
@@ -32,41 +32,43 @@ Examples = dict[str, list[Example]]  # by role
 class Search:
     def __init__(
         self,
-        arena: Arena,
+        runner: CandidateRunner,
         train: Sequence[Case],
         validation: Sequence[Case],
         settings: ImproveSettings,
     ) -> None:
-        self._arena, self._settings, self._validation = arena, settings, validation
+        self._runner, self._settings, self._validation = runner, settings, validation
         self._labels = labels_of(train)
         self._train = random.Random(settings.seed).sample(train, len(train))
         if self._labels:  # so that even a short look meets every label
             self._train = in_turns(self._train, lambda case: as_text(case.expected))
         self._look = FIRST_LOOK
-        self.race = Race(arena, ())
+        self.selector = CandidateSelector(runner, ())
         self.ended = ""  # why, if before its time
 
     @property
     def searched(self) -> list[Case]:
         """The cases on which the leader can be set beside the baseline."""
-        return list({c.id: c for c in (*self._train[: self._look], *self.race.cases)}.values())
+        return list({c.id: c for c in (*self._train[: self._look], *self.selector.cases)}.values())
 
     async def look(self) -> bool:
         """Run a few cases, to learn what a trial costs. False if none gave a result."""
-        baseline = self._arena.baseline
-        await self._arena.run_affordable(baseline, self._train[:FIRST_LOOK])
-        return any(trial.status != "error" for trial in self._arena.trials_of(baseline))
+        baseline = self._runner.baseline
+        await self._runner.run_affordable(baseline, self._train[:FIRST_LOOK])
+        return any(trial.status != "error" for trial in self._runner.trials_of(baseline))
 
     async def run(self, shares: Shares) -> None:
         """Leave the best candidate as `race.leader`."""
-        arena = self._arena
+        runner = self._runner
         try:
-            arena.allowance.kept_back = math.ceil(shares.gate * arena.calls_a_trial)
+            runner.call_budget.kept_back = math.ceil(shares.gate * runner.calls_a_trial)
             self._look = shares.probes
-            await arena.run(arena.baseline, self._train[: self._look])
+            await runner.run(runner.baseline, self._train[: self._look])
             # With too few cases to spare any for validation, the training cases serve.
-            self.race = Race(arena, (self._validation or self._train)[: shares.validation])
-            await self.race.start()
+            self.selector = CandidateSelector(
+                runner, (self._validation or self._train)[: shares.validation]
+            )
+            await self.selector.start()
             await self._try_examples()
             await self._try_rewrites()
         except SearchOverError as reason:
@@ -74,28 +76,28 @@ class Search:
 
     @property
     def is_done(self) -> bool:
-        return not self.ended and self.race.reached(self._settings.target)
+        return not self.ended and self.selector.reached(self._settings.target)
 
     async def _try_examples(self) -> None:
         """Show each kind of answer; then, while that helps, add the cases that still fail."""
         most = self._settings.max_examples
         if self.is_done or not most:
             return
-        pool = self._examples(self._arena.baseline, self._train[: self._look])
+        pool = self._examples(self._runner.baseline, self._train[: self._look])
         count = min(most, max(FIRST_EXAMPLES, 2 * len(self._labels)))
         chosen = {role: pick(found, count) for role, found in pool.items()}
         start = self._look
-        while any(chosen.values()) and await self.race.challenge(self._with(chosen)):
+        while any(chosen.values()) and await self.selector.challenge(self._with(chosen)):
             if self.is_done or all(len(found) >= most for found in chosen.values() if found):
                 return
             failing, start = await self._failures(start)
-            for role, hard in self._examples(self.race.leader, failing).items():
+            for role, hard in self._examples(self.selector.leader, failing).items():
                 room = min(FAILURES_WANTED, most - len(chosen[role]))
                 chosen[role] = [*chosen[role], *pick(hard, room)]
 
     def _examples(self, candidate: Candidate, cases: Sequence[Case]) -> Examples:
-        system = self._arena.system
-        ran = [(case, trial) for case in cases if (trial := self._arena.trial(candidate, case))]
+        system = self._runner.system
+        ran = [(case, trial) for case in cases if (trial := self._runner.trial(candidate, case))]
         return {
             role: [found for pair in ran for found in examples_in(system, role, *pair)]
             for role in candidate.instructions
@@ -103,7 +105,7 @@ class Search:
 
     def _with(self, examples: Examples) -> Candidate:
         text = blocks(examples, self._labels, self._settings.seed)
-        return Candidate("examples", self._arena.baseline.instructions, text)
+        return Candidate("examples", self._runner.baseline.instructions, text)
 
     async def _failures(self, start: int) -> tuple[list[Case], int]:
         """Look for training cases that the leader fails. Also returns where the look ended."""
@@ -111,7 +113,7 @@ class Search:
         end = min(len(self._train), start + LOOKS * self._look // 2)
         while start < end and len(failing) < FAILURES_WANTED:
             cases = self._train[start : min(end, start + self._look // 2)]
-            trials = await self._arena.run(self.race.leader, cases)
+            trials = await self._runner.run(self.selector.leader, cases)
             failing += [case for case, trial in zip(cases, trials, strict=True) if _failed(trial)]
             start += len(cases)
         return failing, start
@@ -123,14 +125,14 @@ class Search:
             raise SearchOverError("rewrites need gepa, which needs a Python below 3.15")
         from evalgate.commands.improve.reflection import Reflection
 
-        leader = self.race.leader
+        leader = self.selector.leader
         await self._failures(0)
-        ran = [(c, trial) for c in self._train if (trial := self._arena.trial(leader, c))]
+        ran = [(c, trial) for c in self._train if (trial := self._runner.trial(leader, c))]
         failing = [case for case, trial in ran if _failed(trial)]
         # Passes in a minibatch show the proposer what to keep, and expose a rewrite that loses it.
         passing = [case for case, trial in ran if trial.status == "passed"][: len(failing)]
         if failing:
-            await Reflection(self._arena, self.race, self._settings).search(failing + passing)
+            await Reflection(self._runner, self.selector, self._settings).search(failing + passing)
 
 
 def _failed(trial: Trial) -> bool:

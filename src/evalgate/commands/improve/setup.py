@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.files.text import shown
-from evalgate.base.values import as_text, counted
+from evalgate.base.files.text import display_path
+from evalgate.base.values import as_text, pluralize
 from evalgate.commands.improve.acceptance import FEWEST_HELD_OUT
-from evalgate.commands.improve.allowance import FEWEST_SEARCHED, Shares, share_out, usual_calls
+from evalgate.commands.improve.call_budget import FEWEST_SEARCHED, Shares, share_out, usual_calls
 from evalgate.commands.improve.candidate import Candidate
 from evalgate.commands.improve.options import ImproveOptions
 from evalgate.commands.improve.sources import candidate_answers, with_split_files
@@ -77,7 +77,9 @@ def prepare(
         splits = _without_quoted(splits, given, plan)
     output_dir = asked.output_dir or project.root / settings.output_dir
     if any(path.exists() and not path.is_dir() for path in (output_dir, *output_dir.parents)):
-        raise UsageError("this is no folder. Name another with --output-dir.", shown(output_dir))
+        raise UsageError(
+            "this is no folder. Name another with --output-dir.", display_path(output_dir)
+        )
     setup = Setup(plan, settings, targets, splits, protected, given, answers, output_dir)
     _require_cases(setup)
     _require_calls(setup)
@@ -88,7 +90,9 @@ def prepare(
 def _settings(plan: Plan, asked: ImproveOptions) -> ImproveSettings:
     settings = plan.workflow.improve or ImproveSettings()
     system = plan.systems[0]
-    own = next((stage.model.name for stage in system.stages if stage.model), system.judge)
+    own = next(
+        (prepared.model.name for prepared in system.prepared_steps if prepared.model), system.judge
+    )
     flags = {
         "prompts": tuple(asked.roles) or None,
         "proposer": asked.proposer or settings.proposer or own,
@@ -117,7 +121,7 @@ def _without_quoted(splits: Splits, candidate: Candidate, plan: Plan) -> Splits:
     if not quoted:
         return splits
     names = splits.names | {case.id: TRAIN for case in quoted}
-    plan.notes.append(f"The candidate quotes {counted(len(quoted), 'held-out case')}: left out.")
+    plan.notes.append(f"The candidate quotes {pluralize(len(quoted), 'held-out case')}: left out.")
     held_out = [case for case in splits.held_out if names[case.id] != TRAIN]
     return replace(splits, train=[*quoted, *splits.train], held_out=held_out, names=names)
 
@@ -128,7 +132,8 @@ def _require_cases(setup: Setup) -> None:
     # The user's own candidate may still learn from a few cases why it is rejected.
     if distinct < (1 if setup.given else FEWEST_HELD_OUT):
         problem = (
-            f"{counted(distinct, 'case')} held out, and it takes {FEWEST_HELD_OUT} to show a gain."
+            f"{pluralize(distinct, 'case')} held out, "
+            f"and it takes {FEWEST_HELD_OUT} to show a gain."
         )
         raise UsageError(f"{problem} Add cases, or give more of them `split: held-out`.", place)
     if not (setup.given or splits.train):
@@ -139,13 +144,15 @@ def _require_calls(setup: Setup) -> None:
     """Refuse a cap under which no candidate could ever be accepted."""
     trials = setup.shares(0).gate + (0 if setup.given else 3 * FEWEST_SEARCHED)
     if (needed := trials * setup.calls_a_trial) > setup.settings.max_calls:
-        problem = f"{counted(setup.settings.max_calls, 'call')} cannot test a prompt."
+        problem = f"{pluralize(setup.settings.max_calls, 'call')} cannot test a prompt."
         raise UsageError(f"{problem} Allow at least {needed:,}.", "--max-calls")
 
 
 def _require_prices(setup: Setup) -> None:
-    stages = setup.plan.systems[0].stages if setup.settings.max_cost_usd is not None else ()
-    for model in (stage.model for stage in stages if stage.model):
+    prepared_steps = (
+        setup.plan.systems[0].prepared_steps if setup.settings.max_cost_usd is not None else ()
+    )
+    for model in (prepared.model for prepared in prepared_steps if prepared.model):
         if estimate_cost(model, 1, 1) is None:
             problem = f'"{model.name}" has no known price, so max_cost_usd cannot be checked.'
             fix = 'Add one under "prices" in evalgate.yaml.'

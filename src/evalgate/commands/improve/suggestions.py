@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from evalgate.analyze import CAUSES
 from evalgate.analyze.clusters import Analysis, Cluster
 from evalgate.base.errors import InconclusiveError, UsageError, suggest
-from evalgate.base.files.text import read_text, shown
-from evalgate.base.values import counted, shorten
-from evalgate.commands.analyze.scope import Reading, Scope
+from evalgate.base.files.text import display_path, read_text
+from evalgate.base.values import pluralize, shorten
+from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.commands.improve.edits import Edit
 from evalgate.commands.improve.fixed import fixed_passages
 from evalgate.commands.improve.options import ImproveOptions
@@ -47,19 +47,19 @@ async def suggest_edits(
             "these suggestions are tested on no case. To write them anyway, add --unvalidated; "
             "to test them, run `evalgate advanced improve WORKFLOW`."
         )
-    reading = Reading(project, scope)
+    reading = ScopeReader(project, scope)
     analysis = Analysis(reading)
     report = Report("improve", "", notes=reading.notes, traces=reading.files)
     report.read_trials = reading.again
     blamed = _by_prompt(project, analysis.clusters, asked.roles, report.notes)
     if asked.max_calls is not None and len(blamed) > asked.max_calls:
         report.notes.append(
-            f"--max-calls left out {counted(len(blamed) - asked.max_calls, 'prompt')}."
+            f"--max-calls left out {pluralize(len(blamed) - asked.max_calls, 'prompt')}."
         )
         blamed = dict(list(blamed.items())[: asked.max_calls])
     edits = await _rewrite(project, blamed, options, asked, observer, report) if blamed else []
-    source = counted(reading.count, "trial")
-    report.headline = f"UNVALIDATED: {counted(len(edits), 'suggested edit')} from {source}"
+    source = pluralize(reading.count, "trial")
+    report.headline = f"UNVALIDATED: {pluralize(len(edits), 'suggested edit')} from {source}"
     if not blamed:
         report.headline = f"Nothing to suggest: {source} show no failure that a prompt could cure."
     elif not edits:
@@ -116,14 +116,14 @@ async def _rewrite(
     model = resolve_model(name, project.config)
     prompts = {path: read_text(path) for path in blamed}
     for path, prompt in prompts.items():
-        fixed_passages(prompt, shown(path))
+        fixed_passages(prompt, display_path(path))
     calls: list[Call] = []
     edits: list[Edit] = []
     async with Caller(max_budget_usd=options.max_budget_usd, note=observer.note) as caller:
         caller.check(model)
         for path, prompt in prompts.items():
             clusters = blamed[path][:CLUSTERS_A_PROMPT]
-            observer.note(f"Asking {model.name} about {shown(path)}")
+            observer.note(f"Asking {model.name} about {display_path(path)}")
             request = _request(prompt, clusters)
             try:
                 reply = await caller.converse(
@@ -131,7 +131,9 @@ async def _rewrite(
                 )
                 text = read_rewrite(prompt, reply)
             except UnusableRewriteError as problem:
-                report.notes.append(f"The rewrite of {shown(path)} was set aside: {problem}.")
+                report.notes.append(
+                    f"The rewrite of {display_path(path)} was set aside: {problem}."
+                )
             except CallError as error:
                 if isinstance(error, RunStopped) and error.exit_code == UsageError.exit_code:
                     raise UsageError(error.fault.message) from None
@@ -147,7 +149,7 @@ async def _rewrite(
                 )
     cost = sum((call.usage for call in calls), no_usage()).cost_usd
     report.data = {"calls": len(calls), "cost_usd": cost}
-    report.notes.append(f"{counted(len(calls), 'call')} to {model.name}, cost {dollars(cost)}")
+    report.notes.append(f"{pluralize(len(calls), 'call')} to {model.name}, cost {dollars(cost)}")
     return edits
 
 
@@ -162,7 +164,7 @@ def _request(prompt: str, clusters: Sequence[Cluster]) -> Request:
 
 
 def _described(cluster: Cluster) -> str:
-    title, times = CAUSES[cluster.cause].title, counted(cluster.count, "time")
+    title, times = CAUSES[cluster.cause].title, pluralize(cluster.count, "time")
     reason = shorten(cluster.reasons.most_common(1)[0][0])
     return f'{title} at step "{cluster.step}", {times} ({reason})'
 

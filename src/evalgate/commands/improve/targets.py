@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.files.text import read_text, shown
+from evalgate.base.files.text import display_path, read_text
 from evalgate.commands.improve.candidate import Candidate
 from evalgate.commands.improve.edits import Edit
 from evalgate.commands.improve.fixed import damage, fixed_passages
@@ -32,7 +32,7 @@ class Targets:
             _require_role(role, prompts, workflow.place)
         self.prompts = {role: prompts[role] for role in roles or prompts}
         for role, text in self.prompts.items():
-            fixed_passages(text, shown(self._paths[role]) if role in self._paths else role)
+            fixed_passages(text, display_path(self._paths[role]) if role in self._paths else role)
 
     def require_files(self) -> None:
         for role in self.prompts.keys() - self._paths.keys():
@@ -84,5 +84,5 @@ def edit_of(
     """A built-in prompt is never changed: the project gets a copy, which hides it."""
     if path and project.is_builtin(path):
         own = (project.prompts_dir or project.root / "prompts") / path.name
-        return Edit(role, before, after, shown(own), validated, is_new_file=True)
-    return Edit(role, before, after, shown(path) if path else None, validated)
+        return Edit(role, before, after, display_path(own), validated, is_new_file=True)
+    return Edit(role, before, after, display_path(path) if path else None, validated)

@@ -9,9 +9,9 @@ from pathlib import Path
 from time import perf_counter
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import replacing, shown
+from evalgate.base.files.text import atomic_write, display_path
 from evalgate.base.pool import for_each
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.commands.rescore.files import (
     clear_results,
     clear_trace,
@@ -66,7 +66,7 @@ async def rescore_saved(
     async with open_services(plan, observer, budget, saved_replies(plan, observer)) as services:
         check_judges(plan, services.caller)
         observer.planned(saved.count)
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             scorer = _Scorer(plan, services, CaseMatcher(cases, saved.case_ids), rows)
             writer = TraceWriter(file)
 
@@ -82,8 +82,8 @@ async def rescore_saved(
         pipe.flush()
     report = scorer.report(cases)
     report.notes += [*saved.notes, *plan.notes]
-    report.traces = [shown(path)]
-    report.next = "" if pipe else f"evalgate advanced gate {shlex.quote(shown(path))}"
+    report.traces = [display_path(path)]
+    report.next = "" if pipe else f"evalgate advanced gate {shlex.quote(display_path(path))}"
     return report
 
 
@@ -94,7 +94,9 @@ def _gather(
     workflow = loaded.workflow
     sheets = [Path(s) for s in sources if Path(s).suffix.lower() in _SPREADSHEETS]
     if sheets and len(sources) > 1:
-        raise UsageError("a file of outputs is scored by itself. Name only one.", shown(sheets[0]))
+        raise UsageError(
+            "a file of outputs is scored by itself. Name only one.", display_path(sheets[0])
+        )
     has_cases = options.cases or workflow.cases is not None or loaded.cases is not None
     cases = loaded.load_cases(options.cases, () if sheets else options.columns) if has_cases else []
     if sheets:
@@ -163,7 +165,7 @@ class _Scorer:
         unmatched, absent = self._counts["unmatched"], sum(case.id not in seen for case in cases)
         changed = {name: n for name, n in sorted(self._counts.items()) if name != "unmatched"}
         if changed:
-            rows = [[name, counted(number, "trial")] for name, number in changed.items()]
+            rows = [[name, pluralize(number, "trial")] for name, number in changed.items()]
             report.sections.append(Section("Changed by today's checks", rows=rows))
         report.data |= {"changed": changed, "unmatched": unmatched, "cases_without_trials": absent}
         report.notes += self._notes(unmatched if cases else 0, absent)
@@ -171,7 +173,7 @@ class _Scorer:
 
     def _notes(self, unmatched: int, absent: int) -> Iterator[str]:
         if unmatched:
-            yield f"{counted(unmatched, 'trial')} matched no case, so the saved case was used."
+            yield f"{pluralize(unmatched, 'trial')} matched no case, so the saved case was used."
         if absent:
             yield f"Nothing was saved for {absent:,} of today's cases."
         if self._skipped:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import ignored_folder, replacing, shown, write_text
+from evalgate.base.files.text import atomic_write, display_path, ignored_folder, write_text
 from evalgate.base.redaction import redact
 from evalgate.base.values import to_json
 from evalgate.commands.snapshot.files import safe_name
@@ -27,17 +27,21 @@ def clear_trace(path: Path, project: Project, sources: Sequence[str | Path], not
     for source in (project.traces_dir, *map(Path, sources)):
         if path.resolve().is_relative_to(source.resolve()):
             problem = "here the rescored trials would replace or double their originals."
-            raise UsageError(f"{problem} Write them outside {shown(source)}.", shown(path))
+            raise UsageError(
+                f"{problem} Write them outside {display_path(source)}.", display_path(path)
+            )
     if _holds_other_than(path, b'{"format":'):
-        raise UsageError("this file is not a trace. Name another.", shown(path))
+        raise UsageError("this file is not a trace. Name another.", display_path(path))
     if path.is_file() and path.stat().st_size:
         kept = shutil.move(path, rescored_path(project, path.stem))
-        note(f"Moved the earlier {shown(path)} to {shown(Path(kept))}.")
+        note(f"Moved the earlier {display_path(path)} to {display_path(Path(kept))}.")
 
 
 def clear_results(path: Path) -> None:
     if _holds_other_than(path, b"[]", b'[{"stepId"', b'[{"file"', b'[{"traceFile"'):
-        raise UsageError("this file holds something other than results. Name another.", shown(path))
+        raise UsageError(
+            "this file holds something other than results. Name another.", display_path(path)
+        )
     if path.is_file():
         write_text(path, "[]\n")
 
@@ -52,7 +56,7 @@ def _holds_other_than(path: Path, *starts: bytes) -> bool:
 
 def write_results(path: Path, trials: Iterable[Trial]) -> None:
     """Write eddgate's eval-results.json: an entry for each required check of each trial."""
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         file.write(b"[")
         entries = (entry for trial in trials for entry in _entries(trial))
         for number, entry in enumerate(entries):

@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from evalgate.base.values import as_text, counted
+from evalgate.base.values import as_text, pluralize
 from evalgate.models import Model, estimate_cost, estimate_tokens
 from evalgate.report.model import Report, Section
 from evalgate.report.wording import dollars
 from evalgate.runner.plan import Plan
-from evalgate.runner.stage import Stage
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.system import System
 
 REPLY_TOKENS = 500  # assumed for a reply, unless its step allows fewer
@@ -16,7 +16,7 @@ JUDGE_PROMPT_TOKENS = 300
 
 
 @dataclass
-class Estimate:
+class CostEstimate:
     variant: str
     step: str
     after: list[str]
@@ -46,7 +46,7 @@ def dry_run_report(plan: Plan, repeats: float = 1) -> Report:
     ]
     price = "cost unknown" if cost is None else dollars(cost)
     trials *= len(plan.systems)
-    size = f"{counted(trials, 'trial')}, about {counted(calls, 'call')}"
+    size = f"{pluralize(trials, 'trial')}, about {pluralize(calls, 'call')}"
     return Report(
         "dry-run",
         f"{plan.workflow.name}: {size}, {price}",
@@ -74,20 +74,22 @@ def dry_run_report(plan: Plan, repeats: float = 1) -> Report:
 
 def _estimates(
     plan: Plan, system: System, trials: int, given: int, repeats: float
-) -> list[Estimate]:
-    def priced(estimate: Estimate, model: Model, calls: int, prompt: int, reply: int) -> Estimate:
+) -> list[CostEstimate]:
+    def priced(
+        estimate: CostEstimate, model: Model, calls: int, prompt: int, reply: int
+    ) -> CostEstimate:
         each = estimate_cost(model, prompt, reply)
         estimate.calls, estimate.cost_usd = calls, None if each is None else each * calls
         return estimate
 
     estimates = []
-    for stage in system.stages:
-        step = stage.step
-        estimate = Estimate(system.variant, step.id, list(step.depends_on), step.kind)
-        if stage.model:
-            estimate.does = stage.model.id
+    for prepared in system.prepared_steps:
+        step = prepared.step
+        estimate = CostEstimate(system.variant, step.id, list(step.depends_on), step.kind)
+        if prepared.model:
+            estimate.does = prepared.model.id
             reply = min(step.max_tokens or REPLY_TOKENS, REPLY_TOKENS)
-            priced(estimate, stage.model, trials, given + _fixed_tokens(system, stage), reply)
+            priced(estimate, prepared.model, trials, given + _fixed_tokens(system, prepared), reply)
         estimates.append(estimate)
     asked = Counter(
         (checker.name, name)
@@ -97,12 +99,12 @@ def _estimates(
     )
     for (check, name), cases in asked.items():
         model = system.judge_model(name)
-        estimate = Estimate(system.variant, f"judge: {check}", [], model.id)
+        estimate = CostEstimate(system.variant, f"judge: {check}", [], model.id)
         prompt = given + REPLY_TOKENS + JUDGE_PROMPT_TOKENS
         estimates.append(priced(estimate, model, round(cases * repeats), prompt, REPLY_TOKENS))
     return estimates
 
 
-def _fixed_tokens(system: System, stage: Stage) -> int:
-    text = system.system_prompts[stage.step.id] + (stage.step.prompt or "")
-    return estimate_tokens(text) + REPLY_TOKENS * len(stage.step.depends_on)
+def _fixed_tokens(system: System, prepared: PreparedStep) -> int:
+    text = system.system_prompts[prepared.step.id] + (prepared.step.prompt or "")
+    return estimate_tokens(text) + REPLY_TOKENS * len(prepared.step.depends_on)

@@ -16,7 +16,7 @@ from msgspec import Struct
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import ignored_folder, read_text, write_text
 from evalgate.base.redaction import redact
-from evalgate.base.values import counted, digest, shorten, to_json
+from evalgate.base.values import digest, pluralize, shorten, to_json
 from evalgate.project.folder import Project
 from evalgate.trials import Trial
 
@@ -84,11 +84,11 @@ def _outcome(trial: Trial) -> _Remembered:
 
 def _summary(runs: list[_Remembered]) -> str:
     passed = sum(run.passed for run in runs)
-    lines = [f"## Earlier runs of this workflow ({counted(len(runs), 'run')}, {passed} passed)"]
+    lines = [f"## Earlier runs of this workflow ({pluralize(len(runs), 'run')}, {passed} passed)"]
     if issues := Counter(issue for run in runs for issue in run.issues):
         lines += ["", "Mistakes to avoid:"]
         for (step, message), count in issues.most_common(_ISSUES_SHOWN):
-            lines.append(f"- {_named(step)}: {shorten(message, 200)} ({counted(count, 'run')})")
+            lines.append(f"- {_named(step)}: {shorten(message, 200)} ({pluralize(count, 'run')})")
     scores = defaultdict(list)
     for run in runs:
         for step, score in run.scores.items():

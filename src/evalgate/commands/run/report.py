@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.values import counted, shorten
+from evalgate.base.values import pluralize, shorten
 from evalgate.commands.diff.sections import (
     MAX_LISTED,
     MAX_ROWS,
@@ -17,10 +17,11 @@ from evalgate.commands.diff.sections import (
 from evalgate.gate.metric_names import BUILT_IN, stem_of
 from evalgate.gate.rules import RuleResult, evaluate_rules, worst
 from evalgate.gate.tally import CaseTally, Tally
-from evalgate.report.model import Outcome, Report, Section, Verdict
+from evalgate.report.model import Outcome, Report, Section
 from evalgate.spec import Case, Rule, Workflow
 from evalgate.spec.rule import COMPARISON_METRICS
 from evalgate.trials.record import OWN_CODE_KINDS
+from evalgate.trials.verdict import Verdict
 
 _AROUND_NAME = re.compile(r"^.*\.|-\d+$")  # of a check, as in STEP.NAME-2
 
@@ -92,7 +93,7 @@ def measure_report(
     elif summaries:
         report.data |= summaries[0]
     if unseen:
-        report.headline += f"; {counted(unseen, 'trial')} of {planned:,} did not run"
+        report.headline += f"; {pluralize(unseen, 'trial')} of {planned:,} did not run"
     if gate and len(absolute) < len(rules):
         report.notes.append("Rules that need a baseline are left to `evalgate test diff`.")
     return report
@@ -130,14 +131,14 @@ def summarise(tally: Tally) -> dict[str, Any]:
 
 def describe(tally: Tally, unseen: int = 0) -> str:
     found = summarise(tally)
-    cases = counted(found["cases"], "case")
+    cases = pluralize(found["cases"], "case")
     if found["unchecked"] == found["cases"]:
         return f"{cases} ran, with no required check"
     text = f"{found['passed']:,} of {cases} passed"
     if found["trials"] > found["cases"]:
         text += " every time"
     if tally.errors:
-        return f"{text}; {counted(len(tally.errors), 'trial')} ended in an error"
+        return f"{text}; {pluralize(len(tally.errors), 'trial')} ended in an error"
     if found["unchecked"]:
         return f"{text}; {found['unchecked']:,} had no required check"
     return text if unseen else f"{text}, pass rate {percent(found['pass_rate'])}"

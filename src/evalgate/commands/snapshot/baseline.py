@@ -28,7 +28,7 @@ class Baseline:
                 samples.append(int(sample, 16))
         self._samples = np.sort(samples)
         # As a distance, the best score stays meaningful when cases or checks change.
-        self.lost = snapshot.record.best - stats.expected_score(passes(self.tally))[0]
+        self.drop_from_best = snapshot.record.best - stats.expected_score(passes(self.tally))[0]
 
     def has_counted(self, trial: Trial) -> bool:
         """Tell whether the snapshot already holds this trial's replies."""

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from evalgate.base.files.text import replacing
+from evalgate.base.files.text import atomic_write
 from evalgate.base.values import digest, to_json
 from evalgate.gate.tally import Tally
 from evalgate.trials import (
@@ -29,7 +29,7 @@ MAX_OUTPUT_BYTES = 4096
 _decode = msgspec.json.Decoder(Trial).decode
 
 
-class Draft:
+class SnapshotBuilder:
     """Holds trimmed trials on disk. What every line would repeat goes on the first line only."""
 
     def __init__(self) -> None:
@@ -66,7 +66,7 @@ class Draft:
         ranks = np.argsort([self.tally.rows[case_id] for case_id in sorted(self.tally.rows)])
         run = Run(f"snapshot-{digest([newest.workflow, newest.variant])[:6]}", 0, "snapshot")
         last: Trial | None = None
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             writer = TraceWriter(file)
             for offset in offsets[np.lexsort((repeats, ranks[rows]))]:
                 self._spool.seek(offset)

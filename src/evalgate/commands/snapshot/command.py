@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.commands.diff.saved import name_in_traces, require_checked, rescore_if_edited
 from evalgate.commands.diff.sections import joined, title_of, unsettled
-from evalgate.commands.snapshot.builder import Draft
+from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.replacement import previous_baseline, save_snapshot
 from evalgate.project.folder import Project
 from evalgate.project.rules import workflow_named
@@ -54,17 +54,17 @@ async def snapshot_workflow(
     reports = []
     async with open_run(plan, "snapshot", observer) as run:
         for system, baseline in zip(plan.systems, previous, strict=True):
-            with closing(Draft()) as draft:
-                rounds = Rounds(run, system, draft.tally, on_trial=draft.add)
+            with closing(SnapshotBuilder()) as builder:
+                rounds = Rounds(run, system, builder.tally, on_trial=builder.add)
                 await rounds.measure(plan.cases, options.trials)
                 if baseline and not run.stopped:
-                    await rescore_in_run(baseline, draft.tally, system, run)
+                    await rescore_in_run(baseline, builder.tally, system, run)
                 if run.stopped:
                     stopped = f"{title_of(name, system.variant)}: no snapshot was written"
                     reports.append(unsettled("snapshot", stopped, ["The run is incomplete."], name))
                     continue
-                draft.prompts = prompts_of(plan, system)
-                reports.append(save_snapshot(project, draft, baseline, plan.loaded))
+                builder.prompts = prompts_of(plan, system)
+                reports.append(save_snapshot(project, builder, baseline, plan.loaded))
     report = with_run(joined(reports), run)
     if any(r.data.get("needs_accept") for r in reports) and run.trace != "-":
         again = f"--accept --resume {shlex.quote(run.trace)}"
@@ -85,25 +85,25 @@ async def snapshot_traces(
     name = workflow and name_in_traces(project, workflow)
     selection = select_runs(sources, workflow=name, variant=variant, note=note)
     reports = []
-    with ExitStack() as open_drafts:
-        drafts: defaultdict[tuple[str, str], Draft] = defaultdict(
-            lambda: open_drafts.enter_context(closing(Draft()))
+    with ExitStack() as open_builders:
+        builders: defaultdict[tuple[str, str], SnapshotBuilder] = defaultdict(
+            lambda: open_builders.enter_context(closing(SnapshotBuilder()))
         )
         for trial in selection.trials() if not selection.gaps else ():
-            drafts[trial.workflow, trial.variant].add(trial)
-        for draft in drafts.values():
-            require_checked(draft.tally)
-        for key, draft in sorted(drafts.items()):
+            builders[trial.workflow, trial.variant].add(trial)
+        for builder in builders.values():
+            require_checked(builder.tally)
+        for key, builder in sorted(builders.items()):
             baseline = previous_baseline(project, *key, accept)
             loaded = workflow_named(project, key[0]) if baseline else None
             if baseline and loaded:
-                await rescore_if_edited(baseline, draft.tally, loaded)
-            reports.append(save_snapshot(project, draft, baseline, loaded))
+                await rescore_if_edited(baseline, builder.tally, loaded)
+            reports.append(save_snapshot(project, builder, baseline, loaded))
     reasons = selection.gaps or ["There are no trials. Make some with `evalgate run`."]
     report = joined(reports or [unsettled("snapshot", "no snapshot was written", reasons)])
     if any(r.data.get("needs_accept") for r in reports):
         report.notes.append("To replace it anyway, run this again with --accept.")
     report.notes += selection.chosen
-    report.traces = [shown(path) for path in selection.files]
+    report.traces = [display_path(path) for path in selection.files]
     report.read_trials = selection.trials
     return report

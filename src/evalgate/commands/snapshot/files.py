@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from evalgate.base.errors import InconclusiveError, UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.base.values import digest
 from evalgate.commands.diff.sections import command_for, title_of
 from evalgate.project.folder import Project
@@ -36,7 +36,7 @@ class Snapshot:
 
     @classmethod
     def open(cls, path: Path, name: str = "") -> "Snapshot":
-        name = name or shown(path)
+        name = name or display_path(path)
         first = next(read_trials([path]), None)
         if first is None or first.snapshot is None:
             raise UsageError(f"this is not a snapshot, or has lost its start. {_RESTORE}", name)
@@ -54,7 +54,7 @@ class Snapshot:
 
     def lasting_reader(self) -> TrialSource:
         """A revision's files are gone by the time that a report is written, so they are copied."""
-        if self.name == shown(self.path):
+        if self.name == display_path(self.path):
             return self.trials
         folder = tempfile.mkdtemp(prefix="evalgate-")
         reader = partial(read_trials, [shutil.copy(self.path, folder)])
@@ -89,7 +89,7 @@ def find_snapshot(source: Path, workflow: str, variant: str, name: str = "") -> 
     if not path.is_file():
         command = command_for("test snapshot", workflow, variant)
         problem = f"there is no snapshot of {title}. Take one with `{command}`, and commit it."
-        raise UsageError(problem, name or shown(path))
+        raise UsageError(problem, name or display_path(path))
     snapshot = Snapshot.open(path, name)
     if (held := (snapshot.first.workflow, snapshot.first.variant)) != (workflow, variant):
         problem = f"this is the snapshot of {title_of(*held)}, not of {title}."

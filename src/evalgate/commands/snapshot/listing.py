@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from evalgate.base.errors import EvalgateError
-from evalgate.base.files.text import shown
-from evalgate.base.values import counted
+from evalgate.base.files.text import display_path
+from evalgate.base.values import pluralize
 from evalgate.commands.diff.sections import percent, title_of
 from evalgate.commands.run.report import summarise
 from evalgate.commands.snapshot.files import Snapshot, snapshot_files
@@ -36,7 +36,7 @@ def snapshots_report(project: Project) -> Report:
     columns = ["workflow", "cases", "pass rate", "model", "taken", "commit"]
     return Report(
         "snapshots",
-        f"{counted(len(entries), 'snapshot')} in {shown(project.snapshots_dir)}",
+        f"{pluralize(len(entries), 'snapshot')} in {display_path(project.snapshots_dir)}",
         "inconclusive" if problems else None,
         sections=[Section(columns=columns, rows=rows), *(Section(text=p) for p in problems)],
         next="" if entries else "evalgate test snapshot WORKFLOW",

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from evalgate.base.files.text import shown
-from evalgate.base.values import counted
-from evalgate.commands.diff.criteria import Goalposts
+from evalgate.base.files.text import display_path
+from evalgate.base.values import pluralize
+from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.report import diff_report, headline
 from evalgate.commands.diff.sections import command_for, percent, title_of, unsettled
 from evalgate.commands.run.report import case_outcomes, case_sections, summarise
 from evalgate.commands.snapshot.baseline import Baseline, passes
-from evalgate.commands.snapshot.builder import Draft
+from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.files import find_snapshot, snapshot_path
 from evalgate.gate import stats
 from evalgate.gate.comparison import compare
@@ -31,10 +31,13 @@ def previous_baseline(
 
 
 def save_snapshot(
-    project: Project, draft: Draft, previous: Baseline | None, loaded: LoadedWorkflow | None
+    project: Project,
+    builder: SnapshotBuilder,
+    previous: Baseline | None,
+    loaded: LoadedWorkflow | None,
 ) -> Report:
     """Write the draft, or report why not."""
-    tally = draft.tally
+    tally = builder.tally
     title = title_of(tally.workflow, tally.variant)
     if reason := _unfit(tally):
         report = unsettled(
@@ -44,10 +47,12 @@ def save_snapshot(
         return report
     best, notes = None, []
     if previous:
-        posts = Goalposts(loaded, own_rules(project, tally.workflow, loaded).rules, None)
-        settings = replace(posts.settings(previous), lost=0.0)  # the best is weighed below
+        criteria = GateCriteria(loaded, own_rules(project, tally.workflow, loaded).rules, None)
+        settings = replace(
+            criteria.settings(previous), drop_from_best=0.0
+        )  # the best is weighed below
         comparison = compare(previous.tally, tally, settings)
-        if comparison.pairing.removed and draft.is_partial:
+        if comparison.pairing.removed and builder.is_partial:
             comparison.blind_spots.append("Only some of the workflow's cases ran. Run them all.")
         if comparison.verdict == "pass":
             best = _carried_best(previous, comparison.pairing)
@@ -62,29 +67,29 @@ def save_snapshot(
             return report
         notes.append(f"Against the snapshot that it replaces: {headline(comparison)}.")
     path = snapshot_path(project.snapshots_dir, tally.workflow, tally.variant)
-    draft.write(path, stats.best_score(best, passes(tally)))
+    builder.write(path, stats.best_score(best, passes(tally)))
     found = summarise(tally)
-    size = f"{counted(found['cases'], 'case')}, pass rate {percent(found['pass_rate'])}"
+    size = f"{pluralize(found['cases'], 'case')}, pass rate {percent(found['pass_rate'])}"
     mixed = sum(1 for case in tally.cases if case.passed and case.failed)
     never = sum(1 for case in tally.cases if not case.passed)
     if mixed:
-        notes.append(f"{counted(mixed, 'case')} gave mixed results; {never:,} never passed.")
+        notes.append(f"{pluralize(mixed, 'case')} gave mixed results; {never:,} never passed.")
     elif never:
-        notes.append(f"{counted(never, 'case')} never passed.")
+        notes.append(f"{pluralize(never, 'case')} never passed.")
     return Report(
         "snapshot",
-        f"{title}: saved {shown(path)}, {size}",
+        f"{title}: saved {display_path(path)}, {size}",
         workflow=tally.workflow,
         notes=[*notes, "Commit it, so that later changes are tested against it."],
         next=command_for("test diff", tally.workflow, tally.variant),
         outcomes=case_outcomes(title, tally, decisive=False),
-        data={"variant": tally.variant, "snapshot": shown(path), "written": True, **found},
+        data={"variant": tally.variant, "snapshot": display_path(path), "written": True, **found},
     )
 
 
 def _unfit(tally: Tally) -> str:
     if tally.errors:
-        errors = counted(len(tally.errors), "trial")
+        errors = pluralize(len(tally.errors), "trial")
         return f"{errors} ended in an error, and a baseline needs every result. Run them again."
     if not any(case.passed for case in tally.cases):
         return "No trial passed, so no later drop could show. Fix the workflow or its checks."
@@ -94,4 +99,4 @@ def _unfit(tally: Tally) -> str:
 def _carried_best(previous: Baseline, pairing: Pairing) -> float:
     """Move the old best by as much as other cases and checks alone have moved the score."""
     old, new = (stats.expected_score(side.filled(0.0))[0] for side in pairing.passes())
-    return previous.lost + old + stats.expected_score(passes(pairing.new))[0] - new
+    return previous.drop_from_best + old + stats.expected_score(passes(pairing.new))[0] - new

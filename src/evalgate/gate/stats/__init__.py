@@ -11,7 +11,7 @@ from evalgate.gate.stats.across_cases import (
     paired_test,
     welch_test,
 )
-from evalgate.gate.stats.change import Change, Decision
+from evalgate.gate.stats.change import Change
 from evalgate.gate.stats.diff import DETECT_DROP, MAX_DROP, Assessment, Remedy, assess
 from evalgate.gate.stats.estimate import expected_score
 from evalgate.gate.stats.growth import GROWTH_LIMIT, Growth, growth
@@ -28,7 +28,6 @@ __all__ = [
     "Alternative",
     "Assessment",
     "Change",
-    "Decision",
     "Difference",
     "Growth",
     "Interval",

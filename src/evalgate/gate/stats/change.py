@@ -1,28 +1,26 @@
 """One metric's change, and the boundaries that turn it into a decision."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from evalgate.gate.stats.belief import Belief
 from evalgate.gate.stats.estimate import estimate, fair_means
 from evalgate.gate.stats.labels import CONFIRMING_RUNS, luck
+from evalgate.gate.stats.posterior import Posterior
 from evalgate.gate.stats.samples import ROUNDING, Floats, Mask, Samples
-
-Decision = Literal["pass", "fail", "inconclusive"]
+from evalgate.trials.verdict import Verdict
 
 # These boundaries are set by simulation, with the repeated looks: see docs/statistics.md.
-DOUBT_TO_FAIL = 0.08
-DOUBT_TO_FAIL_ON_A_SAMPLE = 0.02
-DOUBT_OF_ANY_FALL = 0.05
-STRICT_DOUBT_SHARE = 0.4
+MAX_FALSE_ALARM_PROBABILITY = 0.08
+MAX_SAMPLED_FALSE_ALARM_PROBABILITY = 0.02
+MAX_NO_DROP_PROBABILITY = 0.05
+STRICT_ERROR_SHARE = 0.4
 """Plain means have no prior to pull a chance result back; small or flaky suites get more looks."""
 SMALL_SUITE = 40
 FLAKY_SUITE = 0.32
 """The share of cases with mixed old results."""
-DOUBT_TO_PASS = 0.03
-DOUBT_TO_PASS_ON_A_SAMPLE = 0.015
+MAX_MISS_PROBABILITY = 0.03
+MAX_SAMPLED_MISS_PROBABILITY = 0.015
 RULED_OUT_SHARE = 0.75
 """A pass rules out the drop that lies this far along from `max_drop` to `detect_drop`."""
 LIKELY = 0.7
@@ -48,7 +46,7 @@ class Change:
     """The 95% interval of `change`."""
     unseen_drop: float
     """The largest drop (0 or more) that the results do not rule out."""
-    decision: Decision
+    decision: Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,21 +59,21 @@ class Question:
     """The cases that are in the sample by choice."""
     unlisted: int
     """How many more cases the others were drawn from."""
-    doubt_share: float
+    error_share: float
     """This metric's share of the doubt that a failure may leave."""
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ChangeEstimate:
     change: Change
-    belief: Belief
+    posterior: Posterior
     sampled: bool
     settled: bool
-    worth: Floats | None
+    rerun_value: Floats | None
     """Over the cases that were given; see `Estimate.worth`."""
 
 
-def read_change(old: Samples, new: Samples, question: Question) -> Reading:
+def read_change(old: Samples, new: Samples, question: Question) -> ChangeEstimate:
     """Judge one metric. Every case has an old result, and at least one a new one."""
     found = estimate(old, new, question.chosen, question.unlisted)
     ran = new.count > 0
@@ -84,13 +82,13 @@ def read_change(old: Samples, new: Samples, question: Question) -> Reading:
     change = after - before
 
     max_drop, detect_drop = question.max_drop, max(question.detect_drop, question.max_drop)
-    fell = found.belief.fell
-    strict = found.worth is None or len(old) < SMALL_SUITE or old.mixed.mean() >= FLAKY_SUITE
-    share = question.doubt_share * (STRICT_DOUBT_SHARE if strict else 1)
-    doubt = DOUBT_TO_FAIL if ran.all() else DOUBT_TO_FAIL_ON_A_SAMPLE
-    shown = 1 - fell(max_drop) <= doubt * share and 1 - fell(0) <= DOUBT_OF_ANY_FALL * share
+    fell = found.posterior.fell
+    strict = found.rerun_value is None or len(old) < SMALL_SUITE or old.mixed.mean() >= FLAKY_SUITE
+    share = question.error_share * (STRICT_ERROR_SHARE if strict else 1)
+    doubt = MAX_FALSE_ALARM_PROBABILITY if ran.all() else MAX_SAMPLED_FALSE_ALARM_PROBABILITY
+    shown = 1 - fell(max_drop) <= doubt * share and 1 - fell(0) <= MAX_NO_DROP_PROBABILITY * share
     sampled = bool(question.unlisted or not ran.all())
-    decision: Decision = "pass"
+    decision: Verdict = "pass"
     if -change > max_drop + ROUNDING:
         if shown or (not sampled and _exact(old, new)):
             decision = "fail"
@@ -98,14 +96,14 @@ def read_change(old: Samples, new: Samples, question: Question) -> Reading:
             decision = "inconclusive"
 
     large = fell(max_drop + RULED_OUT_SHARE * (detect_drop - max_drop))
-    ruled_out = large <= (DOUBT_TO_PASS if ran.all() else DOUBT_TO_PASS_ON_A_SAMPLE)
+    ruled_out = large <= (MAX_MISS_PROBABILITY if ran.all() else MAX_SAMPLED_MISS_PROBABILITY)
     clear = (ruled_out and fell(max_drop) < LIKELY) or _identical(old, new)
     settled = decision == "fail" or (decision == "pass" and clear)
     # The interval holds the estimate, and not the rises that a failure has just ruled out.
     low = max(-1.0, min(found.low, change))
     high = min(0.0 if decision == "fail" else 1.0, max(found.high, change))
     result = Change(int(ran.sum()), before, after, change, low, high, max(0.0, -low), decision)
-    return Reading(result, found.belief, sampled, settled, found.worth)
+    return ChangeEstimate(result, found.posterior, sampled, settled, found.rerun_value)
 
 
 def _exact(old: Samples, new: Samples) -> bool:

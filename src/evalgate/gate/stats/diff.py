@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from evalgate.gate.stats.change import Change, Decision, Question, Reading, read_change
+from evalgate.gate.stats.change import Change, ChangeEstimate, Question, read_change
 from evalgate.gate.stats.labels import Label, check_protected, confirming_batch, label_cases
 from evalgate.gate.stats.plan import even_batch, first_batch, targeted_batch
 from evalgate.gate.stats.ratchet import diff_fell_from_best
 from evalgate.gate.stats.samples import Ints, Mask, Samples
+from evalgate.trials.verdict import Verdict
 
 Remedy = Literal["repeats", "cases", "snapshot"]
 
@@ -26,7 +27,7 @@ REPEATS_TO_TRY = (1, 3, 8, 20)
 class Assessment:
     """Where a diff stands. Run `batch` and ask again until `done`, or stop and report it as is."""
 
-    decision: Decision
+    decision: Verdict
     """The verdict if nothing more is run: over all metrics, protected cases and the best score."""
     changes: list[Change | None]
     """One for each metric; None where no case has results on both sides. Metrics with the same
@@ -91,7 +92,7 @@ def assess(
     metrics = {}
     for index in distinct:
         share = SECONDARY_DOUBT / (len(distinct) - 1) if index else 1.0
-        asked = replace(question, doubt_share=share)
+        asked = replace(question, error_share=share)
         if metric := _Metric.among(old[index], new[index], count, asked):
             metrics[index] = metric
     readings = {index: metric.read() for index, metric in metrics.items()}
@@ -103,7 +104,7 @@ def assess(
         and diff_fell_from_best(best, metrics[0].old, metrics[0].new, readings[0], max_drop)
     )
     decisions = {reading.change.decision for reading in readings.values()}
-    decision: Decision = "pass"
+    decision: Verdict = "pass"
     if "fail" in decisions or broken.any() or below_best:
         decision = "fail"
     elif "inconclusive" in decisions or suspect.any() or 0 not in readings:
@@ -159,7 +160,7 @@ class _Metric:
             old, new = old[cases], new[cases]
         return cls(cases, old, new, question)
 
-    def read(self) -> Reading:
+    def read(self) -> ChangeEstimate:
         return read_change(self.old, self.new, self.question)
 
 
@@ -176,9 +177,11 @@ def _first_copy(metric: int, old: Sequence[Samples], new: Sequence[Samples]) -> 
     )
 
 
-def _settling_batch(metrics: dict[int, _Metric], readings: dict[int, Reading], count: Ints) -> Ints:
+def _settling_batch(
+    metrics: dict[int, _Metric], readings: dict[int, ChangeEstimate], count: Ints
+) -> Ints:
     batch = np.zeros_like(count)
-    worth = np.zeros(len(count))
+    rerun_value = np.zeros(len(count))
     for index, metric in metrics.items():
         reading = readings[index]
         if metric.question.unlisted and not reading.settled:
@@ -186,11 +189,11 @@ def _settling_batch(metrics: dict[int, _Metric], readings: dict[int, Reading], c
             reading = replace(metric, question=replace(metric.question, unlisted=0)).read()
         if reading.settled:
             continue
-        if reading.worth is None:
+        if reading.rerun_value is None:
             batch = np.maximum(batch, even_batch(count, metric.cases))
         else:
-            worth[metric.cases] = np.hypot(worth[metric.cases], reading.worth)
-    return np.maximum(batch, targeted_batch(count, worth)) if worth.any() else batch
+            rerun_value[metric.cases] = np.hypot(rerun_value[metric.cases], reading.rerun_value)
+    return np.maximum(batch, targeted_batch(count, rerun_value)) if rerun_value.any() else batch
 
 
 def _what_would_settle(

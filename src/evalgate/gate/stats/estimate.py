@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from evalgate.gate.stats.belief import Estimate
 from evalgate.gate.stats.mean_model import estimate_means
 from evalgate.gate.stats.pass_model import estimate_passes, expected_chances
+from evalgate.gate.stats.posterior import Estimate
 from evalgate.gate.stats.samples import Floats, Mask, Samples
 
 MOST_COINS = 2
@@ -17,7 +17,7 @@ MANY_RUNS = 2000
 
 def estimate(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> Estimate:
     """Estimate one metric's change. Every case has an old result, and at least one a new one."""
-    coins = coins_in(old, new)
+    coins = binomial_size(old, new)
     # With this much data the plain means are at least as good, and finer than the model's grid.
     plenty = np.median(new.count) > MANY_REPEATS or (
         old.even and new.even and new.count.sum() >= MANY_RUNS
@@ -30,7 +30,7 @@ def estimate(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> Estimat
     return estimate_passes(_tosses(old, coins), _tosses(new, coins), chosen, unlisted)
 
 
-def coins_in(*sides: Samples) -> int:
+def binomial_size(*sides: Samples) -> int:
     """How many coin tosses one score is worth: 1 for pass or fail, 2 for the mean of two checks.
 
     Returns 0 for a score that varies too smoothly, or too little, to be treated as tosses.
@@ -56,7 +56,7 @@ def fair_means(samples: Samples, modelled: Floats) -> Floats:
 def expected_score(samples: Samples) -> tuple[float, float]:
     """Return a snapshot's score, with cases weighted equally, and its standard error."""
     ran = samples[samples.count > 0]
-    coins = coins_in(ran)
+    coins = binomial_size(ran)
     means = fair_means(ran, expected_chances(_tosses(ran, coins))) if coins else ran.means
     # The fewest repeats set the error, as they decided which cases were found to be noisy.
     return float(means.mean()), math.sqrt(ran.variances.sum() / ran.count.min()) / len(ran)

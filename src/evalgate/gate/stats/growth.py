@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalgate.gate.stats.belief import student
+from evalgate.gate.stats.posterior import student
 from evalgate.gate.stats.samples import ROUNDING, Samples
 
 GROWTH_LIMIT = 1.5
-DOUBT = 0.01
+MAX_FALSE_ALARM_PROBABILITY = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,5 +45,7 @@ def growth(old: Samples, new: Samples, limit: float = GROWTH_LIMIT) -> Growth | 
     if not freedom or excess <= ROUNDING * after:
         return Growth(before, after, False)
     return Growth(
-        before, after, student(excess / after, variance / after**2, freedom).fell(0) < DOUBT
+        before,
+        after,
+        student(excess / after, variance / after**2, freedom).fell(0) < MAX_FALSE_ALARM_PROBABILITY,
     )

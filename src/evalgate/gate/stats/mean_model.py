@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evalgate.gate.stats.belief import Estimate, student
+from evalgate.gate.stats.posterior import Estimate, student
 from evalgate.gate.stats.samples import Floats, Mask, Samples
 
 INTERVAL_DEVIATIONS = 2.3
@@ -34,9 +34,9 @@ def estimate_means(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> E
     variance = float(parts.sum())
     freedom = variance**2 / float((parts**2 / freedoms).sum()) if variance else 0
     mean = float(weights @ changes)
-    belief = student(mean, variance, min(max(freedom, MIN_FREEDOM), MAX_FREEDOM))
-    half = INTERVAL_DEVIATIONS * math.hypot(belief.deviation, SURPRISES * new.one_result)
-    return Estimate(belief, mean - half, mean + half, old.means, new.means, None)
+    posterior = student(mean, variance, min(max(freedom, MIN_FREEDOM), MAX_FREEDOM))
+    half = INTERVAL_DEVIATIONS * math.hypot(posterior.deviation, SURPRISES * new.one_result)
+    return Estimate(posterior, mean - half, mean + half, old.means, new.means, None)
 
 
 def _noise(old: Samples, new: Samples) -> Floats:

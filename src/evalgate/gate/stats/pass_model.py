@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evalgate.gate.stats.belief import Belief, Estimate
+from evalgate.gate.stats.posterior import Estimate, Posterior
 from evalgate.gate.stats.priors import (
     CHANCES,
     FATES,
@@ -70,15 +70,15 @@ def estimate_passes(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> 
     evidence = np.exp(log_evidence - log_evidence.max()).ravel()
     means = np.sum([group.mean for group in fitted], axis=0)
     variances = np.sum([group.variance for group in fitted], axis=0)
-    belief, if_changed = (
-        Belief(normalised(prior * evidence), means.ravel() / size, variances.ravel() / size**2)
+    posterior, if_changed = (
+        Posterior(normalised(prior * evidence), means.ravel() / size, variances.ravel() / size**2)
         for prior in change_priors((SHIFTED - CHANCES) @ (cases @ before) / size)
     )
-    weights = belief.weights.reshape(means.shape)
+    weights = posterior.weights.reshape(means.shape)
     each = np.empty((3, len(cases)))
     for group in fitted:
-        each[:, group.kinds] = _each_case(group, weights, means - belief.mean * size)
-    old_chance, new_chance, worth = each[:, kind_of]
+        each[:, group.kinds] = _each_case(group, weights, means - posterior.mean * size)
+    old_chance, new_chance, rerun_value = each[:, kind_of]
 
     # The interval is never narrower than the plain noise of the runs, however sure the prior is.
     ran = new.count > 0
@@ -89,7 +89,9 @@ def estimate_passes(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> 
     deviation = max(if_changed.deviation, math.sqrt(noise) / ran.sum())
     half = INTERVAL_DEVIATIONS * math.hypot(deviation, SURPRISES * new.one_result)
     centre = if_changed.mean
-    return Estimate(belief, centre - half, centre + half, old_chance, new_chance, worth / size)
+    return Estimate(
+        posterior, centre - half, centre + half, old_chance, new_chance, rerun_value / size
+    )
 
 
 def expected_chances(samples: Samples) -> Floats:
@@ -175,5 +177,5 @@ def _each_case(group: _Group, weights: Floats, surplus: Floats) -> Floats:
     )
     _, change, _, chance, product = np.einsum("skf,nskf->nk", fates, group.moments)
     shared = np.einsum("skf,skf->k", leaning_fates, group.moments[3])
-    worth = np.abs(product - change * chance + shared) / np.sqrt(chance * (1 - chance))
-    return np.array([chance - change, chance, worth])
+    rerun_value = np.abs(product - change * chance + shared) / np.sqrt(chance * (1 - chance))
+    return np.array([chance - change, chance, rerun_value])

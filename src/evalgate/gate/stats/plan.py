@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evalgate.gate.stats.estimate import coins_in
+from evalgate.gate.stats.estimate import binomial_size
 from evalgate.gate.stats.samples import Floats, Ints, Mask, Samples
 
 SNAPSHOT_REPEATS = 4
@@ -31,7 +31,7 @@ def snapshot_batch(metrics: list[Samples]) -> Ints:
     wanted = np.full(len(count), SNAPSHOT_REPEATS)
     if np.all(count >= SNAPSHOT_REPEATS):
         noisy = [metric for metric in metrics if metric.mixed.any()]
-        if all(coins_in(metric) for metric in noisy):
+        if all(binomial_size(metric) for metric in noisy):
             for metric in noisy:
                 wanted[metric.mixed] = SNAPSHOT_REPEATS_IF_MIXED
         else:
@@ -56,16 +56,16 @@ def even_batch(count: Ints, cases: Mask) -> Ints:
     return _up_to(np.where(cases, level, 0), count)
 
 
-def targeted_batch(count: Ints, worth: Floats) -> Ints:
+def targeted_batch(count: Ints, rerun_value: Floats) -> Ints:
     """The runs that are worth most. Each is worth less than the one before it of the same case."""
     waiting = count == 0
     if waiting.any():
         # Cases join in the caller's order, whatever their old results, so the sample stays random.
-        worth = np.where(waiting, worth[waiting].mean(), worth)
-    room = np.where(waiting, 1, np.clip(MAX_REPEATS - count, 0, count + 2)) * (worth > 0)
+        rerun_value = np.where(waiting, rerun_value[waiting].mean(), rerun_value)
+    room = np.where(waiting, 1, np.clip(MAX_REPEATS - count, 0, count + 2)) * (rerun_value > 0)
     cases = np.repeat(np.arange(len(count)), room)
     earlier = np.arange(len(cases)) - np.repeat(room.cumsum() - room, room)
-    value = worth[cases] / (1 + earlier / (count[cases] + 2))
+    value = rerun_value[cases] / (1 + earlier / (count[cases] + 2))
     best = np.argsort(-value, kind="stable")[: _batch_size(count)]
     return np.bincount(cases[best], minlength=len(count))
 

@@ -1,6 +1,6 @@
 """The best score since the last acceptance, kept so that small drops cannot add up unseen."""
 
-from evalgate.gate.stats.change import Reading
+from evalgate.gate.stats.change import ChangeEstimate
 from evalgate.gate.stats.estimate import expected_score
 from evalgate.gate.stats.labels import CONFIRMING_RUNS
 from evalgate.gate.stats.samples import ROUNDING, Samples
@@ -32,7 +32,7 @@ def fell_from_best(best: float, snapshot: Samples, max_drop: float) -> bool:
 
 
 def diff_fell_from_best(
-    best: float, old: Samples, new: Samples, reading: Reading, max_drop: float
+    best: float, old: Samples, new: Samples, reading: ChangeEstimate, max_drop: float
 ) -> bool:
     """The same for the system under a diff, whose score is the snapshot's plus the change."""
     score, error = expected_score(old)
@@ -41,9 +41,9 @@ def diff_fell_from_best(
     confirmed = (new.count >= CONFIRMING_RUNS) | (new.means >= old.means)
     if not error and not new.mixed.any() and confirmed.all() and not reading.sampled:
         return _below(best - max_drop, reading.change.new, 0)
-    belief = reading.belief
+    posterior = reading.posterior
     # The change's error already holds the snapshot's, unless it is thought that nothing changed.
-    return _below(best - max_drop, score + belief.mean, max(error, belief.deviation))
+    return _below(best - max_drop, score + posterior.mean, max(error, posterior.deviation))
 
 
 def _below(floor: float, score: float, error: float) -> bool:

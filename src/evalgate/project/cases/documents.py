@@ -9,7 +9,7 @@ import msgspec
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.located import Located
-from evalgate.base.files.text import read_text, require_file, shown
+from evalgate.base.files.text import display_path, read_text, require_file
 from evalgate.base.files.yaml import MAX_DEPTH, read_yaml
 from evalgate.project.cases.table import LIMIT_MB
 
@@ -21,7 +21,7 @@ Placed = tuple[str, Any]
 
 def read_items(path: Path) -> tuple[Iterator[Placed], bool]:
     """Return a list's items, those under `cases`, or else the one value; and if it was a list."""
-    file = shown(path)
+    file = display_path(path)
     if path.suffix.lower() in JSON_LINES:
         return _json_lines(path, file), True
     if path.suffix.lower() == ".json":
@@ -39,7 +39,7 @@ def read_items(path: Path) -> tuple[Iterator[Placed], bool]:
 
 def read_value(path: Path) -> Any:
     if path.suffix.lower() == ".json":
-        return _decoded(read_text(path).encode(), shown(path))
+        return _decoded(read_text(path).encode(), display_path(path))
     return read_yaml(path)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.base.values import as_text
 from evalgate.project.cases.documents import Placed, read_value
 from evalgate.project.cases.evalset_metrics import (
@@ -114,11 +114,11 @@ def evalset_cases(items: Iterable[Placed], path: Path, source: CasesFile) -> Ite
 
 def _metrics(path: Path, source: CasesFile) -> list[Metric]:
     if isinstance(source.metrics, dict):
-        return read_metrics(source.metrics, shown(path))
+        return read_metrics(source.metrics, display_path(path))
     config = path.parent / (source.metrics or CONFIG_FILE)
     if source.metrics or config.exists():
-        return read_metrics(read_value(config), shown(config))
-    return read_metrics(DEFAULT_METRICS, shown(path))
+        return read_metrics(read_value(config), display_path(config))
+    return read_metrics(DEFAULT_METRICS, display_path(path))
 
 
 def _problem(case: _EvalCase) -> str:

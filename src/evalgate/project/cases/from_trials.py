@@ -9,9 +9,9 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.files.text import read_text, shown, write_text
+from evalgate.base.files.text import display_path, read_text, write_text
 from evalgate.base.files.yaml import parse_yaml
-from evalgate.base.values import counted, to_json
+from evalgate.base.values import pluralize, to_json
 from evalgate.project.cases.documents import JSON_LINES
 from evalgate.project.cases.identity import content_id
 from evalgate.project.cases.sources import file_cases
@@ -52,7 +52,9 @@ class TrialChoice:
             if case_id not in ids:
                 raise UsageError(f'no trial is of the case "{case_id}". {suggest(case_id, ids)}')
         if unchecked:
-            note(f"Left out {counted(unchecked, 'unchecked trial')}: --status all takes those too.")
+            note(
+                f"Left out {pluralize(unchecked, 'unchecked trial')}: --status all takes those too."
+            )
 
 
 @dataclass
@@ -124,7 +126,7 @@ def cases_in(path: Path) -> list[Case]:
         raise UsageError(
             "cases are added only to .jsonl and .yaml files, where text stays text. Name one, and "
             "list it beside your other file: cases: [cases.csv, new.jsonl].",
-            shown(path),
+            display_path(path),
         )
     return list(file_cases(path, CasesFile(path=""))) if path.exists() else []
 
@@ -145,10 +147,10 @@ def append_cases(path: Path, rows: list[dict[str, Any]]) -> None:
     writer.width = 2**31
     writer.dump(rows, stream)
     try:
-        after = parse_yaml(before + stream.getvalue(), shown(path))
+        after = parse_yaml(before + stream.getvalue(), display_path(path))
     except UsageError:
         after = None
     if not isinstance(after, list) or after[-len(rows) :] != rows:
         problem = "new cases can go only at the end of a plain YAML list."
-        raise UsageError(f"{problem} Name a .jsonl file instead.", shown(path))
+        raise UsageError(f"{problem} Name a .jsonl file instead.", display_path(path))
     write_text(path, before + stream.getvalue())

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from evalgate.base.errors import UsageError
-from evalgate.base.values import counted, digest
+from evalgate.base.values import digest, pluralize
 from evalgate.spec import Case
 
 
@@ -36,7 +36,9 @@ def _name(unnamed: Sequence[Case], note: Callable[[str], None]) -> None:
             case_id += f"-{copies[case_id]}" if copies[case_id] > 1 else ""
         vars(case)["id"] = case_id  # a copy of each frozen case would double the cost of loading
     if repeated := copies.total() - len(copies):
-        note(f"Found {counted(repeated, 'exact copy', 'exact copies')} of a case. Each one counts.")
+        note(
+            f"Found {pluralize(repeated, 'exact copy', 'exact copies')} of a case. Each one counts."
+        )
 
 
 def _told_apart(case: Case, shared_id: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.files.documents import read_document
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.project.cases.columns import known_names
 from evalgate.project.cases.documents import DOCUMENTS, Placed, placed_items, read_items
 from evalgate.project.cases.evalsets import CONFIG_FILE, evalset_cases, is_eval_case
@@ -67,22 +67,24 @@ def _named_file(item: Any, base: Path, root: Path, place: str) -> list[Case]:
         advice = suggest(missing.name, beside) if beside else "Check the path."
         if not missing.suffix:
             advice += " An inline case is written {input: TEXT}."
-        raise UsageError(f'there is no cases file "{shown(missing)}". {advice}', place)
+        raise UsageError(f'there is no cases file "{display_path(missing)}". {advice}', place)
     cases = list(_folder_cases(path, source) if path.is_dir() else file_cases(path, source))
     if not cases:
-        raise UsageError("there are no cases in it. Add one.", shown(path))
+        raise UsageError("there are no cases in it. Add one.", display_path(path))
     return cases
 
 
 def file_cases(path: Path, source: CasesFile, lone_id: str = "") -> Iterator[Case]:
     """Yield one file's cases. A file that is a single case, and gives no id, gets `lone_id`."""
-    source = source.model_copy(update={"place": shown(path)})
+    source = source.model_copy(update={"place": display_path(path)})
     if path.suffix.lower() in (*TABLES, ".txt"):
         yield from table_cases(read_table(path, known_names(source), source.sheet), source)
         return
     if path.suffix.lower() not in DOCUMENTS:
         problem = f"cases are read from a folder, or from {', '.join(SUFFIXES)}."
-        raise UsageError(f"{problem} Rename the file, or save it as one of these.", shown(path))
+        raise UsageError(
+            f"{problem} Rename the file, or save it as one of these.", display_path(path)
+        )
     items, is_list = read_items(path)
     if (first := next(items, None)) is None:
         return
@@ -110,10 +112,10 @@ def _folder_cases(folder: Path, source: CasesFile) -> Iterator[Case]:
             answer = answers.pop(case_id, None)
             expected = read_document(answer).removesuffix("\n") if answer else None
             text = read_document(path)
-            yield Case(id=case_id, input=text, expected=expected, place=f"{shown(path)}:1")
+            yield Case(id=case_id, input=text, expected=expected, place=f"{display_path(path)}:1")
     for case_id, path in answers.items():
         raise UsageError(
-            f"it has no input beside it. Add {case_id}.txt, or remove it.", shown(path)
+            f"it has no input beside it. Add {case_id}.txt, or remove it.", display_path(path)
         )
 
 

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import MEGABYTE, read_text, require_file, shown
+from evalgate.base.files.text import MEGABYTE, display_path, read_text, require_file
 from evalgate.spec.base import snake_case
 
 LIMIT_MB = 256
@@ -40,7 +40,7 @@ def read_table(path: Path, known: Collection[str] = (), sheet: str | None = None
     require_file(path, LIMIT_MB)
     names = {snake_case(column_name(name)) for name in known}
     if path.suffix.lower() in WORKBOOKS:
-        return _table(shown(path), iter(_sheet_rows(path, names, sheet)), names)
+        return _table(display_path(path), iter(_sheet_rows(path, names, sheet)), names)
     csv.field_size_limit(LIMIT_MB * MEGABYTE)
 
     def fit(separator: str) -> tuple[int, int]:
@@ -52,7 +52,7 @@ def read_table(path: Path, known: Collection[str] = (), sheet: str | None = None
     header = head[_find_header(head, names)[0]][1] if head else []
     # A space after each separator is layout only if the header has it too.
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-    return _table(shown(path), _text_rows(path, separator, spaced=spaced), names, separator)
+    return _table(display_path(path), _text_rows(path, separator, spaced=spaced), names, separator)
 
 
 def _text_rows(
@@ -73,7 +73,7 @@ def _text_rows(
             raise UsageError(
                 "a cell opens with a quote that does not close at the cell's end. Put quotes "
                 'around the whole cell, and write each quote inside it as "".',
-                f"{shown(path)}:{line}",
+                f"{display_path(path)}:{line}",
             ) from None
 
 
@@ -90,7 +90,7 @@ def _sheet_rows(path: Path, known: set[str], sheet: str | None) -> list[Row]:
         raise UsageError(
             f"several sheets hold a table: {', '.join(choices)}. Name one with "
             f"{{path: {path.name}, sheet: {choices[0]}}}.",
-            shown(path),
+            display_path(path),
         )
     return sheets[choices[0]] if choices else []
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.files.text import MEGABYTE, shown
+from evalgate.base.files.text import MEGABYTE, display_path
 
 
 def read_sheets(path: Path, only: str | None, limit_mb: int) -> dict[str, list[list[str]]]:
     """Return every sheet, or the one named, from its first row and column."""
-    file = shown(path)
+    file = display_path(path)
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import EvalgateError
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
+from evalgate.report.html.case_list import Key, Listing, labelled, recorded, standings, status_of
 from evalgate.report.html.detail import CaseDetail, for_script
-from evalgate.report.html.roster import Key, Listing, labelled, recorded, standings, status_of
 from evalgate.report.html.text import one_line
 from evalgate.report.model import Report, TrialSource
 from evalgate.trials import Trial
@@ -51,10 +51,10 @@ class Grid:
         self._paired = bool(self._sides)
         if not self._paired:
             self._sides = [v["variant"] for v in standings(report)][:MOST_SIDES]
-        self._roster = labelled(report)
-        if not self._roster.totals:
-            self._roster = recorded(self._new_trials())
-        listings = enumerate(self._roster.cases.items())
+        self._case_list = labelled(report)
+        if not self._case_list.totals:
+            self._case_list = recorded(self._new_trials())
+        listings = enumerate(self._case_list.cases.items())
         self._rows = {key: _Row(rank, listing) for rank, (key, listing) in listings}
         self._detailed = list(self._rows.values())  # it shrinks from the end as room runs out
         if self._rows:
@@ -67,11 +67,11 @@ class Grid:
     @property
     def notes(self) -> list[str]:
         """Say what the page lacks, and what was cut."""
-        notes, total = list(self._lacks), sum(self._roster.totals.values())
+        notes, total = list(self._lacks), sum(self._case_list.totals.values())
         if len(self._rows) < total:
             notes.append(f"Listed here: {len(self._rows):,} of {total:,} cases, the worst first.")
         if len(self._detailed) < len(self._rows):
-            kept = counted(len(self._detailed), "case")
+            kept = pluralize(len(self._detailed), "case")
             notes.append(f"To keep the page small, only the first {kept} have outputs and steps.")
         return notes
 
@@ -80,7 +80,7 @@ class Grid:
         page = {
             "sides": [self._line(side) for side in self._sides],
             "paired": self._paired,
-            "totals": [(label, count) for label, count in self._roster.totals.items() if count],
+            "totals": [(label, count) for label, count in self._case_list.totals.items() if count],
             "prompts": list(self._prompts),
             "detailed": len(self._detailed),
             "rows": [self._row(key, row, len(groups) > 1) for key, row in self._rows.items()],

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from evalgate.report.html.roster import parts_of, standings
+from evalgate.report.html.case_list import parts_of, standings
 from evalgate.report.model import Report
 from evalgate.report.wording import dollars
 

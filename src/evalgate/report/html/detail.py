@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from evalgate.base.values import counted, to_json
+from evalgate.base.values import pluralize, to_json
 from evalgate.report.html.text import LONGEST_TEXT, excerpt, one_line
 from evalgate.report.wording import dollars
 from evalgate.trials import Attempt, Call, Score, Source, StepRecord, ToolCall, Trial, Usage
@@ -157,7 +157,7 @@ def _entry(**fields: Any) -> Entry:
 
 def _usage(usage: Usage) -> str:
     parts = (
-        usage.tokens and counted(usage.tokens, "token"),
+        usage.tokens and pluralize(usage.tokens, "token"),
         usage.cost_usd and dollars(usage.cost_usd),
     )
     return " · ".join(part for part in parts if part)

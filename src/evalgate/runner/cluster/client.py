@@ -12,8 +12,8 @@ from typing import Any
 from evalgate.base.errors import UsageError, missing_extra
 from evalgate.models import Replies, RunStopped
 from evalgate.models.budget import Budget
+from evalgate.runner.cluster.channel import POLL_SECONDS
 from evalgate.runner.cluster.link import Commons, Link
-from evalgate.runner.cluster.mailbox import POLL_SECONDS
 from evalgate.runner.cluster.orders import Briefing, Recipe, Share
 from evalgate.runner.plan import Plan
 from evalgate.runner.services import Services
@@ -115,7 +115,7 @@ def _refuse_what_cannot_travel(plan: Plan) -> None:
     for system in plan.systems:
         if system.given:
             raise UsageError("a single step does not need a cluster. Drop --cluster.")
-        for step in (stage.step for stage in system.stages if stage.step.approval):
+        for step in (prepared.step for prepared in system.prepared_steps if prepared.step.approval):
             raise UsageError("no one can approve a step on a worker. Drop --cluster.", step.place)
 
 

@@ -12,8 +12,8 @@ import msgspec
 from evalgate.base.errors import UsageError
 from evalgate.models import Replies, RunStopped
 from evalgate.models.budget import Budget
-from evalgate.runner.cluster import mailbox
-from evalgate.runner.cluster.mailbox import Message
+from evalgate.runner.cluster import channel
+from evalgate.runner.cluster.channel import Message
 from evalgate.trials import Call, Trial
 
 Lookup = tuple[str, int, str]  # a request's key, the repeat and the endpoint
@@ -99,10 +99,10 @@ class Link:
 
     async def _listen(self, briefing: bytes) -> None:
         try:
-            await self._call(mailbox.open_line, briefing)
+            await self._call(channel.open_line, briefing)
             self._start(self._speak())
             while not self.lost:
-                for message in pickle.loads(await self._call(mailbox.collect)):
+                for message in pickle.loads(await self._call(channel.collect)):
                     await self._hear(message)
         except Exception as error:
             await self._fail(error)
@@ -112,7 +112,7 @@ class Link:
             while True:
                 messages = [await self._outgoing.get()]
                 messages += [self._outgoing.get_nowait() for _ in range(self._outgoing.qsize())]
-                await self._call(mailbox.deliver, pickle.dumps(messages))
+                await self._call(channel.deliver, pickle.dumps(messages))
         except Exception as error:
             await self._fail(error)
 

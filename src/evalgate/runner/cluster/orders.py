@@ -37,7 +37,7 @@ class Recipe:
     def of(cls, system: System) -> "Recipe":
         settled: dict[str, Any] = dict.fromkeys(ModelSettings.model_fields.keys() - {"place"})
         settled |= {
-            "steps": tuple(stage.step for stage in system.stages),
+            "steps": tuple(prepared.step for prepared in system.prepared_steps),
             "judge_model": system.judge,
             "output": system.output_step,
             "cases": None,
@@ -130,7 +130,12 @@ def _deciding_files(plan: Plan) -> Iterator[Path]:
         yield from loaded.prompt_paths(variant).values()
     if isinstance(cases := plan.workflow.cases, str):
         yield from (folder / cases for folder in (loaded.path.parent, root))
-    words = [word for system in plan.systems for stage in system.stages for word in stage.argv]
+    words = [
+        word
+        for system in plan.systems
+        for prepared in system.prepared_steps
+        for word in prepared.argv
+    ]
     for server in plan.project.config.mcp_servers.values():
         with suppress(ValueError):  # the worker says what is wrong with it
             command = server.command or ()

@@ -10,7 +10,7 @@ from typing import Any
 from evalgate.base.errors import EvalgateError
 from evalgate.base.redaction import redact
 from evalgate.models import Caller, Replies, RunStopped
-from evalgate.runner.cluster.mailbox import POLL_SECONDS, Mailbox, Message
+from evalgate.runner.cluster.channel import POLL_SECONDS, Message, WorkerChannel
 from evalgate.runner.cluster.orders import Briefing, Share
 from evalgate.runner.executor import execute
 from evalgate.runner.observer import Observer
@@ -24,11 +24,11 @@ _UNHEARD_SECONDS = 3 * POLL_SECONDS
 _UNHEARD = RunStopped(Fault("provider", "the client is not collecting trials"))
 
 
-class Shift(Observer):
+class WorkerSession(Observer):
     """All that it sends is redacted here, as only this machine knows its secrets."""
 
-    def __init__(self, mailbox: Mailbox) -> None:
-        self._mailbox = mailbox
+    def __init__(self, channel: WorkerChannel) -> None:
+        self._channel = channel
         self._loop = asyncio.new_event_loop()
         self._shares: asyncio.Queue[Share] = asyncio.Queue()
         self._services: Services | None = None
@@ -42,11 +42,11 @@ class Shift(Observer):
         except asyncio.CancelledError:
             pass
         except EvalgateError as error:
-            self._mailbox.tell("refused", redact(str(error)))
+            self._channel.tell("refused", redact(str(error)))
         except Exception:
-            self._mailbox.tell("refused", redact(traceback.format_exc()))
+            self._channel.tell("refused", redact(traceback.format_exc()))
         finally:
-            self._mailbox.tell("closed")
+            self._channel.tell("closed")
 
     def take_order(self, message: Message) -> None:
         with suppress(RuntimeError):  # this shift has ended
@@ -62,15 +62,15 @@ class Shift(Observer):
                 self._task.cancel()
 
     def note(self, text: str) -> None:
-        self._mailbox.tell("note", redact(text))
+        self._channel.tell("note", redact(text))
 
     async def _serve(self, briefing: Briefing) -> None:
         project = briefing.own_project()
         systems = {number: recipe.build(project) for number, recipe in briefing.recipes.items()}
         replay = briefing.replies == "replay"
         caller = Caller(
-            replies=None if briefing.replies == "none" else _ClientsReplies(self._mailbox, replay),
-            budget=_ClientsBudget(self._mailbox) if briefing.budgeted else None,
+            replies=None if briefing.replies == "none" else _ClientsReplies(self._channel, replay),
+            budget=_ClientsBudget(self._channel) if briefing.budgeted else None,
             concurrency=briefing.concurrency,
             note=self.note,
         )
@@ -82,7 +82,7 @@ class Shift(Observer):
             for name in briefing.judges:
                 caller.check(systems[0].judge_model(name))
             while True:
-                self._mailbox.tell("idle")
+                self._channel.tell("idle")
                 share = await self._shares.get()
                 systems |= {number: each.build(project) for number, each in share.recipes.items()}
                 jobs = [Job(systems[number], case, repeat) for number, case, repeat in share.jobs]
@@ -95,18 +95,18 @@ class Shift(Observer):
         assert services
         if (stop := services.stopped) and stop is not _UNHEARD:
             fault = Fault(stop.fault.kind, redact(stop.fault.message))
-            self._mailbox.tell("stopped", RunStopped(fault, stop.exit_code))
-        elif self._mailbox.silence > _UNHEARD_SECONDS:  # pay for nothing that no one would keep
+            self._channel.tell("stopped", RunStopped(fault, stop.exit_code))
+        elif self._channel.silence > _UNHEARD_SECONDS:  # pay for nothing that no one would keep
             services.stopped = _UNHEARD
-        self._mailbox.tell("trial", trial_line(trial))
+        self._channel.tell("trial", trial_line(trial))
 
 
 class _ClientsBudget:
-    def __init__(self, mailbox: Mailbox) -> None:
-        self._mailbox = mailbox
+    def __init__(self, channel: WorkerChannel) -> None:
+        self._channel = channel
 
     async def reserve(self, usd: float) -> float:
-        asked = self._mailbox.ask("reserve", usd)
+        asked = self._channel.ask("reserve", usd)
         try:
             granted: float | RunStopped = await asyncio.shield(asyncio.wrap_future(asked))
         except asyncio.CancelledError:
@@ -117,20 +117,20 @@ class _ClientsBudget:
         return granted
 
     async def settle(self, reserved: float, spent: float) -> None:
-        self._mailbox.tell("settle", reserved, spent)
+        self._channel.tell("settle", reserved, spent)
 
     def _give_back(self, asked: Future[Any]) -> None:
         if not asked.cancelled() and not isinstance(asked.result(), RunStopped):
-            self._mailbox.tell("settle", asked.result(), 0.0)
+            self._channel.tell("settle", asked.result(), 0.0)
 
 
 class _ClientsReplies(Replies):
     """The client hands out each reply, so that no two workers take the same one."""
 
-    def __init__(self, mailbox: Mailbox, replay: bool) -> None:
+    def __init__(self, channel: WorkerChannel, replay: bool) -> None:
         super().__init__((), replay=replay)
-        self._mailbox = mailbox
+        self._channel = channel
 
     def take(self, key: str, repeat: int, endpoint: str) -> Call | None:
-        call: Call | None = self._mailbox.ask("take", (key, repeat, endpoint)).result()
+        call: Call | None = self._channel.ask("take", (key, repeat, endpoint)).result()
         return call

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.documents import is_pdf, read_pages
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 
 CHUNK_SIZE = 1000  # characters
 MARKDOWN = (".md", ".markdown", ".mdx")
@@ -30,13 +30,13 @@ def find_documents(paths: Sequence[Path], note: Callable[[str], None]) -> dict[s
     """Return each document by the name that hits will carry: its path below the common folder."""
     for path in paths:
         if not path.exists():
-            raise UsageError("no such folder. Check the path.", shown(path))
+            raise UsageError("no such folder. Check the path.", display_path(path))
     places = [Path(os.path.normpath(path.absolute())) for path in paths]
     base = os.path.commonpath([place if place.is_dir() else place.parent for place in places])
     files = {file for place in places for file in _documents_in(place, note)}
     if not files:
         problem = f"there are no documents ({', '.join(SUFFIXES)}) here. Check the path."
-        raise UsageError(problem, shown(paths[0]))
+        raise UsageError(problem, display_path(paths[0]))
     names = (os.fsencode(file.relative_to(base).as_posix()) for file in sorted(files))
     return dict(zip((name.decode(errors="replace") for name in names), sorted(files), strict=True))
 
@@ -51,7 +51,7 @@ def _documents_in(place: Path, note: Callable[[str], None]) -> Iterator[Path]:
             if file.suffix.lower() not in SUFFIXES or not file.is_file():
                 continue
             if file.is_symlink() and not file.resolve().is_relative_to(real):
-                note(f"Left out {shown(file)}: it links to a file outside the folder.")
+                note(f"Left out {display_path(file)}: it links to a file outside the folder.")
             else:
                 yield file
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import shown
+from evalgate.base.files.text import display_path
 from evalgate.runner.rag.chunks import Chunk
 from evalgate.runner.rag.keywords import query_terms, searchable
 from evalgate.trials import Source
@@ -52,7 +52,7 @@ def write_index(path: Path, chunks: Iterable[Chunk], embedder: "Embedder | None"
             database.commit()
         draft.replace(path)
     except sqlite3.Error as error:
-        raise UsageError(f"the index cannot be written: {error}.", shown(path)) from None
+        raise UsageError(f"the index cannot be written: {error}.", display_path(path)) from None
     finally:
         draft.unlink(missing_ok=True)
 
@@ -87,14 +87,14 @@ class EmbeddedIndex:
         if version > FORMAT:
             problem = f"the index has format {version}, and this evalgate reads up to {FORMAT}."
             fix = "Upgrade evalgate, or delete the file and index again."
-            raise UsageError(f"{problem} {fix}", shown(self._path))
+            raise UsageError(f"{problem} {fix}", display_path(self._path))
         for name, fingerprint in self._database.execute("SELECT * FROM model").fetchall():
             from evalgate.runner.rag.embeddings import Embedder, Vectors
 
             embedder = Embedder(name, root)
             if embedder.fingerprint != fingerprint:
                 problem = f'the model "{name}" has changed since the index was built.'
-                raise UsageError(f"{problem} {REBUILD}", shown(self._path))
+                raise UsageError(f"{problem} {REBUILD}", display_path(self._path))
             blocks = self._database.execute("SELECT block FROM vectors ORDER BY rowid")
             self._vectors = Vectors(embedder, (block for (block,) in blocks))
 
@@ -138,7 +138,7 @@ class EmbeddedIndex:
             yield
         except sqlite3.Error as error:
             problem = f"the index cannot be read ({error})."
-            raise UsageError(f"{problem} {REBUILD}", shown(self._path)) from None
+            raise UsageError(f"{problem} {REBUILD}", display_path(self._path)) from None
 
 
 def _fused(*rankings: Iterable[int]) -> dict[int, float]:

@@ -9,12 +9,12 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from evalgate.runner.stage import Stage
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import TrialState
 from evalgate.trials import Attempt
 
 Repairs = Sequence[tuple[Any, str]]
-Perform = Callable[[TrialState, Stage, Attempt, Repairs], Awaitable[None]]
+Perform = Callable[[TrialState, PreparedStep, Attempt, Repairs], Awaitable[None]]
 
 
 @cache

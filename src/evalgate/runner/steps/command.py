@@ -5,17 +5,19 @@ from collections.abc import Mapping
 from evalgate.base.processes import narrow_environment, run_process
 from evalgate.base.redaction import redact
 from evalgate.base.values import as_text, as_value
-from evalgate.runner.stage import Stage
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import is_result, record_result, time_limit
 from evalgate.trials import Attempt
 
 
-async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
+async def perform(
+    state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
+) -> None:
     system, case, repeat = state.job
-    step, text = stage.step, state.prompt(stage)
-    if (case.turns or case.history) and not stage.template:
+    step, text = prepared.step, state.prompt(prepared)
+    if (case.turns or case.history) and not prepared.template:
         text = as_text({"messages": [*state.earlier_turns, {"role": "user", "content": text}]})
     facts: Mapping[str, object] = {
         "CASE_ID": case.id,
@@ -32,7 +34,7 @@ async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Re
     async with time_limit(step, attempt):
         try:
             finished = await run_process(
-                stage.argv,
+                prepared.argv,
                 stdin=text.encode(errors="replace"),
                 cwd=state.workspace or system.root,
                 env=environment,
@@ -44,4 +46,4 @@ async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Re
         raise StepFault("crash", f"the command exited with {finished.code}: {said}".rstrip(": "))
     printed = finished.stdout.decode(errors="replace").removesuffix("\n")
     value = as_value(printed)
-    record_result(value if is_result(value) else printed, state, stage, attempt)
+    record_result(value if is_result(value) else printed, state, prepared, attempt)

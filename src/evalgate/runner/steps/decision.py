@@ -2,16 +2,18 @@
 
 from datetime import UTC, datetime
 
-from evalgate.runner.stage import Stage
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.trials import Attempt
 
 
-async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
-    earlier = (record for record in state.records if record.id != stage.step.id)
+async def perform(
+    state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
+) -> None:
+    earlier = (record for record in state.records if record.id != prepared.step.id)
     attempt.output = {
-        "decided": state.incoming(stage),
+        "decided": state.incoming(prepared),
         "at": datetime.now(UTC).isoformat(timespec="seconds"),
         "after": {record.id: record.status for record in earlier if record.turn == state.turn},
     }

@@ -5,19 +5,18 @@ from typing import Any
 
 import httpx2
 
-from evalgate.base.errors import UsageError
+from evalgate.base.errors import UsageError, describe_error
 from evalgate.base.files.text import MEGABYTE
 from evalgate.base.processes import OUTPUT_LIMIT_MB
 from evalgate.base.template import Template
 from evalgate.base.values import as_text, as_value, at_path, shorten, to_json
-from evalgate.runner.stage import Stage
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import record_result, time_limit
 from evalgate.runner.tools.variables import fill, fill_environment
 from evalgate.spec.step import Http
 from evalgate.trials import Attempt
-from evalgate.worker.usercode import describe
 
 _LONE_VALUE = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
 # These say nothing about the answer's quality.
@@ -37,15 +36,17 @@ def target(http: Http) -> tuple[str, dict[str, str]]:
     return url, fill_environment(http.headers, http.place)
 
 
-async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
-    http = stage.step.http
+async def perform(
+    state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
+) -> None:
+    http = prepared.step.http
     assert http
-    body = _body(state, stage, repairs)
-    async with time_limit(stage.step, attempt):
+    body = _body(state, prepared, repairs)
+    async with time_limit(prepared.step, attempt):
         try:
             status, text = await _send(state.services.http, http, body)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            problem = f"no reply from the endpoint: {describe(error)}"
+            problem = f"no reply from the endpoint: {describe_error(error)}"
             raise StepFault("provider", problem, "error") from None
     if not 200 <= status < 300:
         problem = f"the endpoint answered {status}: {shorten(text, 2000)}"
@@ -57,14 +58,14 @@ async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Re
         raise StepFault(
             "crash", f'the reply has no "{http.output}": {shorten(text, 200)}'
         ) from None
-    record_result(answer, state, stage, attempt)
+    record_result(answer, state, prepared, attempt)
 
 
-def _body(state: TrialState, stage: Stage, repairs: Repairs) -> Any:
-    if stage.body is not None:
-        return _filled(stage.body, state.template_values())
-    plain = state.input is not None and not stage.template and not stage.step.depends_on
-    body = {"input": state.input if plain else state.prompt(stage)}
+def _body(state: TrialState, prepared: PreparedStep, repairs: Repairs) -> Any:
+    if prepared.body is not None:
+        return _filled(prepared.body, state.template_values())
+    plain = state.input is not None and not prepared.template and not prepared.step.depends_on
+    body = {"input": state.input if plain else state.prompt(prepared)}
     if state.history:
         body["history"] = state.earlier_turns
     return body | ({"feedback": repairs[-1][1]} if repairs else {})

@@ -1,8 +1,8 @@
 """A step that calls a model, with its tools."""
 
 from evalgate.base.values import as_text, as_value
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.services import request_for
-from evalgate.runner.stage import Stage
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.trials import Attempt, Fault, Message, ToolCall
@@ -16,12 +16,14 @@ _UNFINISHED = {
 }
 
 
-async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Repairs) -> None:
-    step, services = stage.step, state.services
-    assert stage.model
+async def perform(
+    state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
+) -> None:
+    step, services = prepared.step, state.services
+    assert prepared.model
     system_prompt = state.job.system.system_prompts[step.id]
-    request = request_for(step, services.tools.get(stage, []), system_prompt)
-    request.messages = [*state.history, Message("user", state.prompt(stage))]
+    request = request_for(step, services.tools.get(prepared, []), system_prompt)
+    request.messages = [*state.history, Message("user", state.prompt(prepared))]
     for output, reason in repairs:
         request.messages += [
             Message("assistant", as_text(output).strip() or "(no answer)"),
@@ -39,7 +41,7 @@ async def perform(state: TrialState, stage: Stage, attempt: Attempt, repairs: Re
 
     try:
         reply = await state.caller.converse(
-            stage.model,
+            prepared.model,
             request,
             repeat=state.job.repeat,
             calls=attempt.calls,

@@ -14,15 +14,15 @@ from typing import Any, TypeVar
 import msgspec
 from pydantic_core import to_jsonable_python
 
+from evalgate.base.errors import describe_error
 from evalgate.base.redaction import redact
 from evalgate.base.values import as_text
 from evalgate.models import price_usage
-from evalgate.runner.context import StepResult
-from evalgate.runner.stage import Stage
+from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.spec import Step
 from evalgate.trials import Attempt, Call, Message, Source, ToolCall, Usage
-from evalgate.worker.usercode import describe
+from evalgate.worker.types import StepResult
 
 T = TypeVar("T")
 _RESULT_KEYS = {each.name for each in fields(StepResult)}
@@ -52,14 +52,16 @@ def crash(error: BaseException, root: Path) -> StepFault:
         None,
     )
     place = f" ({Path(own.filename).relative_to(root)}:{own.lineno})" if own else ""
-    return StepFault("crash", redact(describe(error))[:2000] + place)
+    return StepFault("crash", redact(describe_error(error))[:2000] + place)
 
 
 def is_result(value: Any) -> bool:
     return isinstance(value, Mapping) and {"output"} < value.keys() <= _RESULT_KEYS
 
 
-def record_result(returned: Any, state: TrialState, stage: Stage, attempt: Attempt) -> None:
+def record_result(
+    returned: Any, state: TrialState, prepared: PreparedStep, attempt: Attempt
+) -> None:
     """Record a bare output, a `StepResult`, or a mapping with `output` and more of its keys."""
     if is_result(returned):
         returned = StepResult(**returned)
@@ -69,12 +71,12 @@ def record_result(returned: Any, state: TrialState, stage: Stage, attempt: Attem
         return
     try:
         if isinstance(returned, StepResult):
-            _record_details(returned, state, stage, attempt)
+            _record_details(returned, state, prepared, attempt)
             said = [m.content for m in attempt.messages if m.role == "assistant"]
             returned = said[-1] if returned.output is None and said else returned.output
         attempt.output = _plain(returned)
     except Exception as error:  # serialising runs users' code too
-        problem = f"the step's result cannot be saved as JSON: {describe(error)}"
+        problem = f"the step's result cannot be saved as JSON: {describe_error(error)}"
         raise StepFault("crash", problem) from None
 
 
@@ -85,7 +87,9 @@ def _plain(value: Any) -> Any:
     return to_jsonable_python(value, fallback=unwrap, inf_nan_mode="null")
 
 
-def _record_details(result: StepResult, state: TrialState, stage: Stage, attempt: Attempt) -> None:
+def _record_details(
+    result: StepResult, state: TrialState, prepared: PreparedStep, attempt: Attempt
+) -> None:
     attempt.messages = _records(result.messages, Message, text="content")
     state.transcript += attempt.messages
     in_messages = [call for message in attempt.messages for call in message.tool_calls]
@@ -98,14 +102,16 @@ def _record_details(result: StepResult, state: TrialState, stage: Stage, attempt
     }
     for name, value in numbers.items():
         if math.isfinite(value):
-            by_turn = state.reported.setdefault((stage.step.id, name), {})
+            by_turn = state.reported.setdefault((prepared.step.id, name), {})
             by_turn[state.turn] = value
             state.metrics[name] = sum(by_turn.values()) / len(by_turn)
     if result.usage is not None:
-        model = str(result.model or stage.step.model)
+        model = str(result.model or prepared.step.model)
         usage = msgspec.convert(_plain(result.usage), Usage)
         priced = price_usage(model, usage, state.job.system.config)
-        call = Call(uuid.uuid4().hex[:16], stage.step.kind, model, priced, seconds=attempt.seconds)
+        call = Call(
+            uuid.uuid4().hex[:16], prepared.step.kind, model, priced, seconds=attempt.seconds
+        )
         attempt.calls.append(call)
 
 

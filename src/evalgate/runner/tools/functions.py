@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from evalgate.base.errors import UsageError
+from evalgate.base.errors import UsageError, describe_error
+from evalgate.base.threads import call_off_loop
 from evalgate.base.values import as_text, shorten
 from evalgate.runner.tools.tool import Tool, ToolboxError, ToolFailure
 from evalgate.trials import ToolSpec
@@ -24,7 +25,7 @@ def describe(name: str, function: Any) -> ToolSpec:
 async def call_with(function: Any, arguments: dict[str, Any]) -> str:
     """Check the arguments against the signature, call the function, and return text."""
     try:
-        result = await usercode.call(TypeAdapter(function).validate_python, arguments)
+        result = await call_off_loop(TypeAdapter(function).validate_python, arguments)
     except ValidationError as invalid:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())
         raise ToolFailure("; ".join(problems)) from None
@@ -58,7 +59,7 @@ def python_tool(reference: str, root: Path, seconds: float, place: str) -> Tool:
                 fix = 'If it is slow, raise "timeout" under tools in evalgate.yaml.'
                 problem = f'the tool "{spec.name}" did not finish in {seconds:g} s.'
                 raise ToolboxError(f"{problem} {fix}") from None
-            raise ToolFailure(usercode.describe(error)) from None
+            raise ToolFailure(describe_error(error)) from None
 
     return Tool(spec, run, reference.partition(":")[0])
 

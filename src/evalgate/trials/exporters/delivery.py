@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from evalgate.base.errors import EvalgateError, UsageError, missing_extra
 from evalgate.base.redaction import redact
-from evalgate.base.values import counted
+from evalgate.base.values import pluralize
 from evalgate.spec.exporters import Exporter
 from evalgate.trials import Trial
 
@@ -109,6 +109,6 @@ class _Courier:
             return ""
         reason = self._failure or f"{self._service.name} was too slow."
         return (
-            f"{counted(lost, 'trial')} not exported: {reason} "
+            f"{pluralize(lost, 'trial')} not exported: {reason} "
             "To send the run again: evalgate advanced export TRACE"
         )

@@ -15,14 +15,14 @@ class Rule(_Part):
     message: str = ""
 
 
-class Failure(_Part):
+class RuleFailure(_Part):
     rule: Rule
     actual: Any = None
 
 
 class Validation(_Part):
     passed: bool
-    failures: tuple[Failure, ...] = ()
+    failures: tuple[RuleFailure, ...] = ()
 
 
 class Evaluation(_Part):

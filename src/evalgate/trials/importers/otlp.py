@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from evalgate.base.errors import UsageError
-from evalgate.base.values import as_text, as_value, counted, digest
+from evalgate.base.values import as_text, as_value, digest, pluralize
 from evalgate.trials.calls import Call, ToolCall
 from evalgate.trials.importers import imported_run
 from evalgate.trials.importers.otlp_attributes import (
@@ -45,7 +45,7 @@ def otlp_trials(lines: Lines) -> Iterator[Trial]:
         problem = "no span has gen_ai or OpenInference attributes."
         raise UsageError(f"{problem} Export traces of an instrumented LLM system.", lines.name)
     if others:
-        lines.note(f"{lines.name}: left out {counted(others, 'trace')} with no LLM spans.")
+        lines.note(f"{lines.name}: left out {pluralize(others, 'trace')} with no LLM spans.")
 
 
 class _Tree:

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import read_text, shown
+from evalgate.base.files.text import display_path, read_text
 from evalgate.trials import FORMAT, CaseRecord, Run, Score, SystemRecord, Trial
 
 _SHAPE = 'Write a list of {"stepId", "evalType", "score", "passed"}, with scores from 0 to 1.'
@@ -27,10 +27,10 @@ def read_results(path: Path) -> Iterator[Trial]:
     try:
         results = msgspec.convert(json.loads(read_text(path)), list[_Result])
     except json.JSONDecodeError as error:
-        place = f"{shown(path)}:{error.lineno}"
+        place = f"{display_path(path)}:{error.lineno}"
         raise UsageError(f"not valid JSON: {error.msg}. {_SHAPE}", place) from None
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
-        raise UsageError(f"{error}. {_SHAPE}", shown(path)) from None
+        raise UsageError(f"{error}. {_SHAPE}", display_path(path)) from None
     run = Run("results", len(results), "imported")
     for number, result in enumerate(results, 1):
         name = f"{result.step_id}.{result.eval_type}"

@@ -1,11 +1,14 @@
-"""What a user's Python step is given, and what it may return."""
+"""What users' steps and checks are given, and what they may return."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from evalgate.trials import Message, Source, ToolCall, Usage
+if TYPE_CHECKING:  # in a worker, plain objects with the same attributes stand for these
+    from evalgate.trials import Message, Source, ToolCall, Usage
 
 
 @dataclass(slots=True)
@@ -51,3 +54,36 @@ class Adapter(Protocol):
     """
 
     def run(self, input: Any, context: Context) -> Any: ...
+
+
+@dataclass(slots=True)
+class Subject:
+    """One output and what surrounds it. None means unknown."""
+
+    output: Any
+    input: Any = None
+    expected: Any = None
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    case_id: str = ""
+    tags: Sequence[str] = ()
+    tool_calls: Sequence[ToolCall] = ()
+    reports_tools: bool = True  # False for users' code that gave only an answer
+    sources: Sequence[Source] = ()
+    upstream: Mapping[str, Any] = field(default_factory=dict)  # the outputs of depends_on
+    turns: int | None = None  # how often the model spoke
+    seconds: float | None = None
+    usage: Usage | None = None
+    workspace: Path | None = None
+    messages: Sequence[Message] = ()
+    metrics: dict[str, float] = field(default_factory=dict)  # evaluators may add to it
+    scratchpad: dict[str, Any] = field(default_factory=dict)  # shared with the Python step
+
+
+@dataclass(frozen=True)
+class Result:
+    """What an evaluator may return. With only a score, the check's threshold decides."""
+
+    passed: bool | None = None
+    score: float | None = None
+    reason: str = ""
+    metrics: Mapping[str, float] = field(default_factory=dict)

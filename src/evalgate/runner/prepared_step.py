@@ -12,16 +12,16 @@ from typing import Any, cast
 from evalgate.base.errors import UsageError
 from evalgate.base.template import Template
 from evalgate.base.values import digest
-from evalgate.checks import Checker, build_checkers
+from evalgate.checks import PreparedCheck, build_checkers
 from evalgate.models import Model, resolve_model
 from evalgate.spec import Check, Config, Step
 from evalgate.worker.usercode import load_object, source_digest
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class PreparedStep:
     step: Step  # with the workflow's and the variant's settings filled in
-    checkers: list[Checker]
+    checkers: list[PreparedCheck]
     template: Template | None
     model: Model | None = None
     function: Callable[..., Any] | None = None  # a Python step's function or class
@@ -55,9 +55,9 @@ class Stage:
         return [settings | {"model": model}, repairs, self.source]
 
 
-def build_stage(
+def prepare_step(
     step: Step, root: Path, config: Config, judge: str, function: Callable[..., Any] | None = None
-) -> Stage:
+) -> PreparedStep:
     checks = list(step.checks)
     if step.output_schema is not None:
         checks.insert(0, Check(type="json_schema", schema=step.output_schema, place=step.place))
@@ -78,10 +78,10 @@ def build_stage(
         words += [
             t.split(":")[1].replace(".", "/") + ".py" for t in step.tools if t.startswith("python:")
         ]
-        return Stage(step, checkers, template, model, source=_files_digest(words, root))
+        return PreparedStep(step, checkers, template, model, source=_files_digest(words, root))
     if step.python:
         function = function or load_object(step.python, root, step.place)
-        return Stage(
+        return PreparedStep(
             step,
             checkers,
             template,
@@ -92,9 +92,9 @@ def build_stage(
         )
     if step.command:
         argv = _argv(step.command, root, step.place)
-        return Stage(step, checkers, template, argv=argv, source=_files_digest(argv, root))
+        return PreparedStep(step, checkers, template, argv=argv, source=_files_digest(argv, root))
     body = _templated(step.http.body, step.place) if step.http else None
-    return Stage(step, checkers, template, body=body)
+    return PreparedStep(step, checkers, template, body=body)
 
 
 def _takes_context(function: Callable[..., Any], step: Step) -> bool:

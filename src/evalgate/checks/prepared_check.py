@@ -7,7 +7,7 @@ from typing import Any
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.values import digest
-from evalgate.checks.base import Awaited, Immediate
+from evalgate.checks.base import AsyncCheck, SyncCheck
 from evalgate.checks.judges import Judge
 from evalgate.checks.python import Python
 from evalgate.checks.registry import CHECK_TYPES
@@ -16,13 +16,13 @@ from evalgate.spec.models import NamedModel
 
 _REMEMBERED = 4096
 # A case's own checks are built for each of its trials. An entry holds its check, so the id is safe.
-_prepared: dict[tuple[int, Path], tuple[Check, Check, Immediate | Awaited, str]] = {}
+_prepared: dict[tuple[int, Path], tuple[Check, Check, SyncCheck | AsyncCheck, str]] = {}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Checker:
+class PreparedCheck:
     check: Check
-    options: Immediate | Awaited
+    options: SyncCheck | AsyncCheck
     name: str
     digest: str  # of all that decides its result
     needs_expected: bool
@@ -51,7 +51,7 @@ def build_checkers(
     judge_model: str = "",
     named_models: Mapping[str, NamedModel] | None = None,
     taken: Collection[str] = (),
-) -> list[Checker]:
+) -> list[PreparedCheck]:
     """Raises UsageError. Names that are `taken`, or used twice, get -2, -3 and so on."""
     checkers, names = [], set(taken)
     for written in checks:
@@ -72,11 +72,13 @@ def build_checkers(
         while name in names:
             name = f"{stem}-{(number := number + 1)}"
         names.add(name)
-        checkers.append(Checker(check, options, name, fingerprint, options.needs_expected, models))
+        checkers.append(
+            PreparedCheck(check, options, name, fingerprint, options.needs_expected, models)
+        )
     return checkers
 
 
-def _prepare(check: Check, root: Path) -> tuple[Check, Immediate | Awaited, str]:
+def _prepare(check: Check, root: Path) -> tuple[Check, SyncCheck | AsyncCheck, str]:
     written = check.options
     if (kind := CHECK_TYPES.get(check.type)) is None:
         problem = f'unknown check type "{check.type}". {suggest(check.type, CHECK_TYPES)}'

@@ -17,10 +17,10 @@ from typing import Any
 Message = tuple[Any, ...]  # its kind, then what that kind holds
 POLL_SECONDS = 1.0
 _ABANDONED_SECONDS = 300.0
-_mailboxes: dict[str, "Mailbox"] = {}
+_result_queues: dict[str, "WorkerChannel"] = {}
 
 
-class Mailbox:
+class WorkerChannel:
     """Lives on Dask's event loop. `tell` and `ask` are for the thread that runs trials."""
 
     def __init__(self, token: str) -> None:
@@ -78,27 +78,27 @@ class Mailbox:
             for answer in list(self._asked.values()):
                 answer.cancel()
             # The client may still come for the last messages.
-            self._loop.call_later(_ABANDONED_SECONDS, _mailboxes.pop, self._token)
+            self._loop.call_later(_ABANDONED_SECONDS, _result_queues.pop, self._token)
 
 
 async def open_line(token: str, briefing: bytes) -> None:
     """Start this worker's part of a run, on a thread where users' code cannot stall Dask."""
-    from evalgate.runner.cluster.worker import Shift
+    from evalgate.runner.cluster.worker import WorkerSession
 
     logging.getLogger("distributed.worker").addFilter(_not_ours)
-    mailbox = _mailboxes[token] = Mailbox(token)
-    shift = Shift(mailbox)
-    mailbox.on_order = shift.take_order
-    threading.Thread(target=shift.run, args=(briefing,), daemon=True).start()
+    channel = _result_queues[token] = WorkerChannel(token)
+    session = WorkerSession(channel)
+    channel.on_order = session.take_order
+    threading.Thread(target=session.run, args=(briefing,), daemon=True).start()
 
 
 async def collect(token: str) -> bytes:
-    return pickle.dumps(await _mailboxes[token].collect())
+    return pickle.dumps(await _result_queues[token].collect())
 
 
 async def deliver(token: str, messages: bytes) -> None:
     for message in pickle.loads(messages):
-        _mailboxes[token].deliver(message)
+        _result_queues[token].deliver(message)
 
 
 def _not_ours(record: logging.LogRecord) -> bool:

@@ -30,7 +30,7 @@ class Listing(NamedTuple):
 
 
 @dataclass
-class Roster:
+class CaseList:
     """The worst news comes first."""
 
     cases: dict[Key, Listing] = field(default_factory=dict)
@@ -56,9 +56,9 @@ def status_of(trial: Trial) -> str:
     return trial.status if checked else "unchecked"
 
 
-def labelled(report: Report) -> Roster:
+def labelled(report: Report) -> CaseList:
     """Return the cases that a comparison has labelled; none, if it is not a comparison."""
-    roster = Roster()
+    case_list = CaseList()
     ranks: dict[str, int] = {}
     found: list[tuple[Key, Listing]] = []
     for part in parts_of(report):
@@ -74,11 +74,11 @@ def labelled(report: Report) -> Roster:
         counted = part.get("labels") or {label: len(list(alike)) for label, alike in labels}
         for label, count in counted.items():
             ranks.setdefault(label, len(ranks))
-            roster.totals[label] = roster.totals.get(label, 0) + count
+            case_list.totals[label] = case_list.totals.get(label, 0) + count
         found += listed
     found.sort(key=lambda item: ranks[item[1].label])
-    roster.cases = dict(found[:MOST_CASES])
-    return roster
+    case_list.cases = dict(found[:MOST_CASES])
+    return case_list
 
 
 def _listing(case: dict[str, Any]) -> Listing | None:
@@ -91,20 +91,20 @@ def _listing(case: dict[str, Any]) -> Listing | None:
     return None
 
 
-def recorded(trials: Iterable[Trial]) -> Roster:
+def recorded(trials: Iterable[Trial]) -> CaseList:
     """Where nothing was compared, a case goes by the statuses that its trials were given."""
     seen: dict[tuple[str, str], int] = {}
     names: dict[str, str] = {}  # one copy of each
     for trial in trials:
         key = names.setdefault(trial.workflow, trial.workflow), trial.case.id
         seen[key] = seen.get(key, 0) | _BITS[status_of(trial)]
-    roster = Roster(totals=dict.fromkeys(_RECORDED, 0))
+    case_list = CaseList(totals=dict.fromkeys(_RECORDED, 0))
     for bits in seen.values():
-        roster.totals[_label(bits)] += 1
+        case_list.totals[_label(bits)] += 1
     ranked = ((_RECORDED.index(_label(bits)), key) for key, bits in seen.items())
     for rank, (workflow, case) in heapq.nsmallest(MOST_CASES, ranked):
-        roster.cases[Key(workflow, "", case)] = Listing(_RECORDED[rank])
-    return roster
+        case_list.cases[Key(workflow, "", case)] = Listing(_RECORDED[rank])
+    return case_list
 
 
 def _label(bits: int) -> str:

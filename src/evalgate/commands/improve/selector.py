@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from evalgate.commands.improve.arena import Arena
 from evalgate.commands.improve.candidate import Candidate, Entry
+from evalgate.commands.improve.candidate_runner import CandidateRunner
 from evalgate.spec import Case
 from evalgate.trials import Trial
 
-HEAT = 8  # the fewest cases worth running at once
+MIN_BATCH = 8  # the fewest cases worth running at once
 NEAR_MISS = 0.25  # the most that a failed trial is worth
 _ROUNDING = 1e-9
 
 
-def merit(trial: Trial | None) -> float:
+def search_score(trial: Trial | None) -> float:
     """A pass is worth 1, a near miss a little, and an error or a case not run nothing."""
     if trial is None or trial.status == "error":
         return 0.0
@@ -22,18 +22,18 @@ def merit(trial: Trial | None) -> float:
     return NEAR_MISS * fmean([s.score or 0.0 for s in trial.scores if s.required] or [0.0])
 
 
-class Race:
-    def __init__(self, arena: Arena, cases: Sequence[Case]) -> None:
+class CandidateSelector:
+    def __init__(self, runner: CandidateRunner, cases: Sequence[Case]) -> None:
         self.cases = cases
-        self.leader = arena.baseline
+        self.leader = runner.baseline
         self.entries: list[Entry] = []
-        self._arena = arena
+        self._runner = runner
 
     async def start(self) -> None:
-        await self._arena.run(self.leader, self.cases)
+        await self._runner.run(self.leader, self.cases)
 
     def merits(self, candidate: Candidate, cases: Sequence[Case]) -> list[float]:
-        return [merit(self._arena.trial(candidate, case)) for case in cases]
+        return [search_score(self._runner.trial(candidate, case)) for case in cases]
 
     def passes(self, candidate: Candidate) -> int:
         return self.merits(candidate, self.cases).count(1.0)
@@ -49,19 +49,23 @@ class Race:
         """
         if candidate.name in (self.leader.name, *(entry.name for entry in self.entries)):
             return False
-        waiting = sorted(self.cases, key=lambda case: merit(self._arena.trial(self.leader, case)))
+        waiting = sorted(
+            self.cases, key=lambda case: search_score(self._runner.trial(self.leader, case))
+        )
         # How far ahead the candidate would end if it passed every case that is still waiting.
         reach = len(waiting) - sum(self.merits(self.leader, waiting))
         while waiting and reach > _ROUNDING:
-            size = max(HEAT, int(reach))
+            size = max(MIN_BATCH, int(reach))
             heat, waiting = waiting[:size], waiting[size:]
-            reach -= sum(1 - merit(trial) for trial in await self._arena.run(candidate, heat))
+            reach -= sum(
+                1 - search_score(trial) for trial in await self._runner.run(candidate, heat)
+            )
         leads = reach > _ROUNDING
         ran = len(self.cases) - len(waiting)
         entry = Entry(candidate.name, candidate.origin, self.passes(candidate), ran, leads)
         self.entries.append(entry)
         outcome = "leads" if leads else "is dropped"
-        self._arena.note(f"{entry.name} ({entry.origin}) {outcome}: {entry.passed}/{ran} passed")
+        self._runner.note(f"{entry.name} ({entry.origin}) {outcome}: {entry.passed}/{ran} passed")
         if leads:
             self.leader = candidate
         return leads

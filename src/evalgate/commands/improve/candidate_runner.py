@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from evalgate.base.values import digest
-from evalgate.commands.improve.allowance import Allowance, calls_in, usual_calls
+from evalgate.commands.improve.call_budget import CallBudget, calls_in, usual_calls
 from evalgate.commands.improve.candidate import Candidate
 from evalgate.commands.improve.journal import Journal, Proposal, journal_path, read_journal
 from evalgate.commands.improve.proposer import UnusableRewriteError
@@ -22,7 +22,7 @@ class SearchOverError(Exception):
     """The search has had its share, or the run has stopped."""
 
 
-class Arena:
+class CandidateRunner:
     def __init__(
         self,
         run: ActiveRun,
@@ -44,14 +44,14 @@ class Arena:
         for proposal in self.journal.proposals.values():
             self._earlier.usage += Usage(cost_usd=proposal.cost_usd)
         made = sum(map(calls_in, earlier)) + len(self.journal.proposals)
-        self.allowance = Allowance(setup.settings.max_calls, made)
-        run.before_each_call(self.allowance.take)
+        self.call_budget = CallBudget(setup.settings.max_calls, made)
+        run.before_each_call(self.call_budget.take)
         # Unlike the allowance, these start from nothing, so a resumed search takes the same path.
         self._charged = self._trial_calls = self._finished = 0
 
     @property
     def calls(self) -> int:
-        return max(self._charged, self.allowance.made)
+        return max(self._charged, self.call_budget.made)
 
     @property
     def spending(self) -> Totals:
@@ -64,7 +64,7 @@ class Arena:
     def cost_usd(self) -> float | None:
         """Unknown if the system is users' own code and never said what it spent."""
         calls = (call for trial in self._trials.values() for call in trial.all_calls())
-        silent = self.system.stages and not any(call.purpose == "step" for call in calls)
+        silent = self.system.prepared_steps and not any(call.purpose == "step" for call in calls)
         return None if silent else self.spending.usage.cost_usd
 
     @property
@@ -118,8 +118,8 @@ class Arena:
             for repeat in repeats
             if not (trial := self.trial(candidate, case, repeat)) or trial.status == "error"
         ]
-        room = max(0, self.allowance.ceiling - self._charged)
-        if jobs[:room] and not self.allowance.refused:
+        room = max(0, self.call_budget.ceiling - self._charged)
+        if jobs[:room] and not self.call_budget.refused:
             await self._run.execute(jobs[:room], self._keep)
 
     def _keep(self, trial: Trial) -> None:
@@ -132,7 +132,7 @@ class Arena:
         totals, seconds = self.spending, self._settings.max_duration_seconds
         if self._run.stopped:
             raise SearchOverError(self._run.stopped)
-        if self.allowance.refused or self._charged + calls > self.allowance.ceiling:
+        if self.call_budget.refused or self._charged + calls > self.call_budget.ceiling:
             raise SearchOverError("it had used its share of the calls")
         if not calls:
             return
@@ -163,7 +163,7 @@ class Arena:
 
     def open_gate(self) -> None:
         """Release the calls that were kept back."""
-        self.allowance.kept_back, self.allowance.refused = 0, False
+        self.call_budget.kept_back, self.call_budget.refused = 0, False
 
     def save_journal(self) -> None:
         self.journal.save(self._journal_path)

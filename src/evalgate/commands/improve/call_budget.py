@@ -19,11 +19,13 @@ def calls_in(trial: Trial) -> int:
 
 def usual_calls(system: System, case: Case) -> int:
     """Return the calls of a trial that needs no repair and no tool."""
-    steps = sum(stage.model is not None for stage in system.stages) * max(1, len(case.turns))
+    steps = sum(prepared.model is not None for prepared in system.prepared_steps) * max(
+        1, len(case.turns)
+    )
     return max(1, steps + sum(len(checker.models) for checker in system.checkers(case)))
 
 
-class Allowance:
+class CallBudget:
     """The hard cap. Each call asks here first, whether a step, a judge or the proposer makes it."""
 
     def __init__(self, max_calls: int, made: int) -> None:

@@ -9,7 +9,7 @@ from evalgate.gate.stats.samples import ROUNDING, Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Belief:
+class Posterior:
     """A distribution over the change in mean score: a mixture of normal ones."""
 
     weights: Floats
@@ -32,7 +32,7 @@ class Belief:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    belief: Belief
+    posterior: Posterior
     """What decisions rest on."""
     low: float
     high: float
@@ -40,13 +40,13 @@ class Estimate:
     old: Floats
     new: Floats
     """Each case's expected score."""
-    worth: Floats | None
+    rerun_value: Floats | None
     """For each case, the root of the variance that one more run would take off the change.
     None if the model needs every case run equally often."""
 
 
-def student(mean: float, variance: float, freedom: float) -> Belief:
+def student(mean: float, variance: float, freedom: float) -> Posterior:
     """Student's t, as normal distributions weighted by how likely each variance is."""
     logs = np.linspace(-7, 3, 41) * math.sqrt(2 / freedom)
     weights = np.exp(freedom / 2 * (logs - np.expm1(logs)))
-    return Belief(weights / weights.sum(), np.full(len(logs), mean), variance * np.exp(-logs))
+    return Posterior(weights / weights.sum(), np.full(len(logs), mean), variance * np.exp(-logs))

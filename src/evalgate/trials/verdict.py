@@ -1,0 +1,5 @@
+"""What a gate concludes from trials."""
+
+from typing import Literal
+
+Verdict = Literal["pass", "fail", "inconclusive"]
