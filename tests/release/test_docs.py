@@ -75,7 +75,9 @@ def test_every_link_leads_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/concepts.md", "docs/your-agent.md"])
+@pytest.mark.parametrize(
+    "name", ["README.md", "docs/concepts.md", "docs/your-agent.md", "docs/python-api.md"]
+)
 def test_the_walk_throughs_run(name, cli, write):
     for language, text in blocks(REPOSITORY / name, "python", "yaml", "console"):
         if file := re.match(r"# ([\w/.-]+\.(py|yaml))\n", text):
