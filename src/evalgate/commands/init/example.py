@@ -1,4 +1,4 @@
-"""The verb `init`: a project that runs at once, with the example workflow."""
+"""A project that runs at once, with the example workflow."""
 
 import json
 
