@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -57,7 +58,8 @@ class Model:
 
     def request_key(self, request: Request) -> str:
         """Name a request. Both Claude back ends share names, so either replays the other."""
-        return digest(["openai" if self.backend == "openai" else "claude", self.id, request])
+        maker = "openai" if self.backend == "openai" else "claude"
+        return ordered_key(digest([maker, self.id, request]), request)
 
     def max_tokens(self, request: Request) -> int:
         """Every call has an output cap, as a budget needs one. Thinking counts towards it."""
@@ -67,6 +69,29 @@ class Model:
             return 32_000
         thinking = request.thinking if isinstance(request.thinking, int) else 0
         return thinking + (4096 if self.backend == "openai" else 8192)
+
+
+def ordered_key(key: str, request: Request | None) -> str:
+    """Complete a digest, which sorts mappings, with the order of the request's schemas.
+
+    A model writes properties in the order given, so another order is another request.
+    A key that is complete already stays as it is.
+    """
+    if "_" in key or not request:
+        return key
+    order = list(
+        _property_names([request.schema, request.params, *(t.schema for t in request.tools)])
+    )
+    return f"{key}_{digest(order)[:8]}" if order else key
+
+
+def _property_names(value: object) -> Iterator[list[str]]:
+    if isinstance(value, dict):
+        if isinstance(names := value.get("properties"), dict) and len(names) > 1:
+            yield list(names)
+        value = [value[key] for key in sorted(value, key=str)]
+    for part in value if isinstance(value, list | tuple) else ():
+        yield from _property_names(part)
 
 
 def resolve_model(name: str, config: Config, place: str = "") -> Model:

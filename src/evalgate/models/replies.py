@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from evalgate.base.files.text import MEGABYTE
 from evalgate.base.values import to_json
+from evalgate.models.model import ordered_key
 from evalgate.trials.calls import Call
 from evalgate.trials.record import Trial
 
@@ -47,7 +48,7 @@ class Replies:
         return self.replay or not (judge_erred and call.purpose == "judge")
 
     def _keep(self, call: Call, repeat: int) -> None:
-        name = self._name(call.key, repeat, call.endpoint)
+        name = self._name(ordered_key(call.key, call.request), repeat, call.endpoint)
         self._offsets.setdefault(name, []).append(self._spool.tell())
         self._spool.write(to_json(replace(call, request=None, reused=True)) + b"\n")
 
