@@ -57,6 +57,18 @@ class ToolCall(Record):
     seconds: float = 0.0
 
 
+class Attachment(Record):
+    """A picture or PDF in a message. It refers to the file, and never holds its bytes.
+
+    With neither `path` nor `url`, it was seen inside an agent's request and cannot be sent again.
+    """
+
+    media_type: str  # such as image/png or application/pdf
+    digest: str = ""  # SHA-256 of the bytes, in hex; empty for a URL that only the provider reads
+    path: str = ""  # absolute, or from the working directory
+    url: str = ""
+
+
 class Message(Record):
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
@@ -64,6 +76,7 @@ class Message(Record):
     tool_call_id: str = ""
     is_error: bool = False
     blocks: Any = None  # the provider's own content, which a tool loop must send back unchanged
+    attachments: list[Attachment] = []  # sent before the text, in this order
 
 
 class Request(Record):
