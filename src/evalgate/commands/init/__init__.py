@@ -1,0 +1,1 @@
+"""The verb `init`: one module for each way to start a project."""
