@@ -2,15 +2,18 @@
 
 from array import array
 from collections import Counter
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from evalgate.analyze.spend import Spend
 from evalgate.trials import Score, Trial
+from evalgate.trials.pass_rate import pass_rate
 
 POINTS = 12
 BINS = 5
+K = TypeVar("K", bound=Hashable)
 
 
 class Point(NamedTuple):
@@ -67,17 +70,49 @@ class RunTimes:
         return self._times.setdefault(trial.run.id, trial.started)
 
 
+class Passes:
+    """Which trials passed, with the case and run of each. An error counts as not passing."""
+
+    def __init__(self) -> None:
+        self._times, self._cases, self._passed = array("d"), array("q"), array("b")
+
+    def add(self, trial: Trial, run_time: float) -> None:
+        """Count a trial of the run that started at `run_time`."""
+        self._times.append(run_time)
+        self._cases.append(hash((trial.workflow, trial.variant, trial.case.id, trial.case.digest)))
+        self._passed.append(trial.status == "passed")
+
+    @property
+    def rate(self) -> float | None:
+        """The pass rate, as a run or a snapshot of these trials gives it."""
+        return pass_rate(self._counts(self._cases).values()) if self._cases else None
+
+    def by_run(self) -> Series:
+        """Return each run's cases, by their share of passes."""
+        series, counts = Series(), self._counts(zip(self._times, self._cases, strict=True))
+        for (time, _), (passes, trials) in counts.items():
+            series.add(time, passes / trials)
+        return series
+
+    def _counts(self, keys: Iterable[K]) -> dict[K, tuple[int, int]]:
+        counts: dict[K, tuple[int, int]] = {}
+        for key, passed in zip(keys, self._passed, strict=True):
+            passes, trials = counts.get(key, (0, 0))
+            counts[key] = passes + passed, trials + 1
+        return counts
+
+
 @dataclass
 class Health:
     statuses: Counter[str] = field(default_factory=Counter)
-    success: Series = field(default_factory=Series)  # an error stays in the denominator
+    success: Passes = field(default_factory=Passes)
     spend: Spend = field(default_factory=Spend)
     reused: int = 0
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
 
     def add(self, trial: Trial, run_time: float) -> None:
         self.statuses[trial.status] += 1
-        self.success.add(run_time, trial.status == "passed")
+        self.success.add(trial, run_time)
         reused = 0
         for call in trial.all_calls():
             if call.reused:
@@ -102,7 +137,7 @@ class Quality:
 
     def add(self, score: Score, run_time: float) -> None:
         if score.score is None:
-            self.untold += 1
+            self.untold += not score.passed
             return
         self.scores.add(run_time, score.score)
         self.passed += score.passed

@@ -64,7 +64,7 @@ async def _apply(checker: PreparedCheck, subject: Subject, ask: Ask, measured: s
             _record(given.metrics, subject, measured)
             if checker.check.required:
                 raise
-            return _score(checker, 1.0, True)
+            return _score(checker, None, True)
         if finding.metrics:
             _record(finding.metrics, subject, measured)
     except OutputMismatch as mismatch:

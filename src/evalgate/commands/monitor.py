@@ -10,7 +10,7 @@ from evalgate.base.values import pluralize, shorten
 from evalgate.commands.analyze.next_commands import command
 from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
-from evalgate.report import figures
+from evalgate.report import figures, wording
 from evalgate.report.figures import moment, percent, sparkline, table
 from evalgate.report.model import Report, Section
 from evalgate.trials import Trial
@@ -29,11 +29,12 @@ def monitor_status(project: Project, scope: Scope) -> Report:
         systems[trial.workflow, trial.variant].add(trial, time)
 
     statuses, trials = whole.statuses, reading.count
-    rate = percent(statuses["passed"], trials)
+    share = whole.success.rate or 0.0
+    rate = wording.percent(share)
     p50, p95 = (figures.seconds(whole.latency(share)) for share in (0.5, 0.95))
     counts = f"{statuses['passed']:,} passed, {statuses['failed']:,} failed, "
     overview = [
-        ["success", f"{figures.bar(statuses['passed'], trials, 20)} {rate}"],
+        ["success", f"{figures.bar(share, 1, 20)} {rate}"],
         ["trials", counts + pluralize(statuses["error"], "error")],
         ["latency", f"p50 {p50}, p95 {p95}" if whole.seconds else "unknown"],
         ["spent", figures.spent(whole.spend)],
@@ -42,16 +43,17 @@ def monitor_status(project: Project, scope: Scope) -> Report:
         [
             shorten(_system(*key), 22),
             f"{health.statuses.total():,}",
-            percent(health.statuses["passed"], health.statuses.total()),
+            wording.percent(health.success.rate or 0.0),
             *(figures.seconds(health.latency(share)) for share in (0.5, 0.95)),
             figures.cost(health.spend),
-            _trend(health.success.points()),
+            _trend(health.success.by_run().points()),
         ]
         for key, health in sorted(systems.items())
     ]
     columns = ["workflow", ">trials", ">pass", ">p50", ">p95", ">cost", "trend"]
     notes = [_TREND, *_spend_notes(whole.spend, whole.reused)]
-    report = _report("status", f"{rate} of {pluralize(trials, 'trial')} passed", reading, notes)
+    headline = f"pass rate {rate} over {pluralize(trials, 'trial')}"
+    report = _report("status", headline, reading, notes)
     report.sections = [Section(rows=overview), table("", columns, rows)]
     report.data |= _health_data(whole)
     report.data["systems"] = [
@@ -67,12 +69,12 @@ def _health_data(health: Health) -> dict[str, Any]:
     return {
         "trials": health.statuses.total(),
         **{status: health.statuses[status] for status in ("passed", "failed", "error")},
-        "success_rate": health.success.mean,
+        "success_rate": health.success.rate,
         "p50_seconds": health.latency(0.5),
         "p95_seconds": health.latency(0.95),
         **health.spend.as_data(),
         "reused": health.reused,
-        "trend": _points(health.success),
+        "trend": _points(health.success.by_run()),
     }
 
 
@@ -163,6 +165,8 @@ def monitor_quality(project: Project, scope: Scope) -> Report:
 
 def _add_scores(trial: Trial, time: float, checks: dict[str, Quality]) -> None:
     for score in trial.scores:
+        if score.score is None and score.passed:
+            continue  # it gave only metrics
         if not (score.skipped and trial.status == "error"):  # an error is never a score
             checks[score.name].add(score, time)
 

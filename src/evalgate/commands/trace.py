@@ -167,7 +167,7 @@ def _tool(call: ToolCall) -> tuple[str, str]:
 def _score(score: Score) -> tuple[str, str]:
     if score.skipped:
         return "skipped", score.name
-    status = "error" if score.score is None else "passed" if score.passed else "failed"
+    status = "passed" if score.passed else "error" if score.score is None else "failed"
     said = score.name + ("" if score.score is None else f" {score.score:.2f}")
     said += "" if score.required else " (tracked only)"
     return status, said + (f": {shorten(score.reason, _LINE)}" if score.reason else "")

@@ -136,8 +136,8 @@ def _reported_changes(assessed: Assessed) -> dict[str, stats.Change]:
     """Show the rates that snapshots and rules show. The change stays the unbiased estimate."""
     changes = assessed.changes(assessed.worst)
     if change := changes.get(PASS_RATE):
-        old, new = assessed.old.filled(1.0), assessed.new.filled(0.0)
-        before, after = (float(side.means[new.count > 0].mean()) for side in (old, new))
+        ran = assessed.new.filled(0.0).count > 0
+        before, after = assessed.old.pass_rate(ran, 1.0), assessed.new.pass_rate(ran)
         changes[PASS_RATE] = replace(change, old=before, new=after)
     kindest = dict(zip(assessed.names, assessed.best.changes, strict=True))
     for name, change in changes.items():

@@ -99,7 +99,7 @@ def _mask(tally: Tally, rows: Ints) -> Mask:
 
 
 def _pass_rate(results: Results, pairs: Mask) -> Reading:
-    low, high = (float(results.filled(value).means[pairs].mean()) for value in (0.0, 1.0))
+    low, high = (results.pass_rate(pairs, value) for value in (0.0, 1.0))
     unknown = int(results.unknown[pairs].sum())
     return Reading(low, low, high, f"{pluralize(unknown, 'result')} unknown" if unknown else "")
 

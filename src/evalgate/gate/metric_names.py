@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
+from evalgate.base.errors import UsageError
 from evalgate.gate.tally import CheckInfo, Key, Kind, Tally
 
 Statistic = Literal["avg", "min", "max", "total", "percentile"]
@@ -12,6 +13,7 @@ Family = Literal["score", "usage", "latency", "own", "count"]
 
 _SUFFIX = re.compile(r"(.+)_(avg|mean|min|max|total|p(\d{1,2}(?:\.\d+)?))")
 _TURN = re.compile(r"^turn\d+\.")
+_NUMBERED = re.compile(r"(.+)-([0-9]{1,6})")
 _ALIASES = {"avg_score": "score", "min_score": "score_min", "max_score": "score_max"}
 _STATISTICS: dict[str, Statistic] = {"min": "min", "max": "max", "total": "total"}
 COUNTS = ("cases", "error_rate")
@@ -37,8 +39,14 @@ def stem_of(name: str) -> str:
 
 
 def find_metric(name: str, step: str | None, tally: Tally) -> Metric | None:
-    """Return what a name means in these trials, or None if they know no such thing."""
-    checks = sorted(check for check in tally.checks if not step or check.step == step)
+    """Return what a name means in these trials, or None if they know no such thing.
+
+    Raises UsageError for a name that is both a check's and a reported metric's.
+    """
+    unscored = {name for name in tally.metrics_only if ("score", name) not in tally.columns}
+    checks = sorted(
+        c for c in tally.checks if step in (None, "", c.step) and c.name not in unscored
+    )
     full = _ALIASES.get(name, name)
     if found := _find(full, step or "", checks, tally, groups_first=False):
         return Metric(name, *found)
@@ -70,6 +78,9 @@ def _find(
             return "count", ()
     # What the user measured under one of our names is what the user means.
     if ("metric", name) in tally.columns and not step:
+        # An evaluator may name a metric after itself. Any other check would be hidden by it.
+        if any(c.name == name != c.type and c.type != "python" for c in checks):
+            raise UsageError(f'"{name}" names both a check and a reported metric. Rename one.')
         return "own", (("metric", name),)
     match name:
         case "tokens":
@@ -78,14 +89,23 @@ def _find(
             return "usage", (("cost", step),)
         case "latency":
             return "latency", (("seconds", step),)
-    named = [
-        check
-        for check in checks
-        if {check.name, _TURN.sub("", check.name)} & {name, f"{step}.{name}"}
-    ]
+    taken = {check.name for check in tally.checks}
+    named = [check for check in checks if {name, f"{step}.{name}"} & _names_of(check, taken)]
     group = [c for c in checks if c.type == name] or [c for c in checks if c.step == name]
     chosen = (group or named) if groups_first else (named or group)
     return ("score", _score_keys(chosen)) if chosen else None
+
+
+def _names_of(check: CheckInfo, taken: Collection[str]) -> set[str]:
+    """Return a check's name with and without the turn, step and number that make it unique."""
+    names = {check.name}
+    if found := _NUMBERED.fullmatch(check.name):
+        before = found[1] if found[2] == "2" else f"{found[1]}-{int(found[2]) - 1}"
+        if found[1] in taken and before in taken:
+            names.add(found[1])
+    names |= {_TURN.sub("", name) for name in names}
+    # A type alone keeps meaning the check at the end; `TYPE_avg` covers the steps' too.
+    return names | ({name.removeprefix(f"{check.step}.") for name in names} - {check.type})
 
 
 def _score_keys(checks: Collection[CheckInfo]) -> tuple[Key, ...]:

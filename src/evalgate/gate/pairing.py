@@ -12,6 +12,7 @@ import numpy as np
 from evalgate.gate.readings import samples_of
 from evalgate.gate.stats.samples import Ints, Mask, Samples
 from evalgate.gate.tally import CheckInfo, Tally
+from evalgate.trials.pass_rate import pass_rate
 
 PASS_RATE = "pass_rate"
 
@@ -40,6 +41,11 @@ class Results(NamedTuple):
             return self.known
         total = self.unknown.astype(np.float64) * value
         return self.known + Samples(self.unknown, total, total)
+
+    def pass_rate(self, chosen: Mask, unknown: float = 0.0) -> float:
+        """Return what `Tally.pass_rate` does, by the checks that both sides share."""
+        filled = self.filled(unknown)[chosen]
+        return pass_rate(zip(filled.total.tolist(), filled.count.tolist(), strict=True))
 
 
 @dataclass

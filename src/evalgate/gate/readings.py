@@ -114,7 +114,10 @@ def _score(
     values = np.concatenate([values, np.full(blanks.sum(), math.nan)])
     if not len(rows):
         return Reading.missing(f"no trial has a value for {metric.name}")
-    low, high = (_statistic(metric, rows, np.nan_to_num(values, nan=fill)) for fill in (0, 1))
+    if metric.keys == (("pass", ""),) and metric.statistic == "avg":
+        low, high = (tally.pass_rate(chosen.tolist(), fill) for fill in (0, 1))
+    else:
+        low, high = (_statistic(metric, rows, np.nan_to_num(values, nan=fill)) for fill in (0, 1))
     unknown = int(np.isnan(values).sum()) + unseen
     gap = f"{pluralize(unknown, 'result')} unknown" if unknown else ""
     if not unseen:

@@ -5,12 +5,14 @@ import sys
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
 from evalgate.base.values import shorten
 from evalgate.trials import Call, Trial
+from evalgate.trials.pass_rate import pass_rate
 from evalgate.trials.record import OWN_CODE_KINDS
 
 REASON_WIDTH = 140
@@ -88,6 +90,7 @@ class Tally:
         self.columns: defaultdict[Key, Column] = defaultdict(Column)
         self.failures: list[tuple[int, FailedChecks]] = []  # with the case's row
         self.errors: dict[tuple[str, int, int], str] = {}  # by run, row and repeat: the reason
+        self.metrics_only: set[str] = set()  # checks that gave metrics in place of a score
         self._shared: dict[Any, Any] = {}
         for trial in trials:
             self.add(trial)
@@ -143,6 +146,14 @@ class Tally:
     def checks(self) -> set[CheckInfo]:
         return {check for checks in {case.checks for case in self.cases} for check in checks}
 
+    def pass_rate(self, chosen: Iterable[bool] | None = None, unknown: float = 0.0) -> float:
+        """Return the pass rate of all cases, or of those that `chosen` marks, row by row.
+
+        Cases weigh the same. An error, or a trial that nothing checked, counts as `unknown`.
+        """
+        cases = self.cases if chosen is None else compress(self.cases, chosen)
+        return pass_rate((c.passed + unknown * (c.errors + c.unchecked), c.trials) for c in cases)
+
     def pass_rates(self) -> dict[str, float]:
         """Return each case's share of passes. Errors stay in the denominator."""
         return {case.id: case.passed / trials for case in self.cases if (trials := case.trials)}
@@ -171,6 +182,8 @@ class Tally:
         for score in trial.scores:
             if score.skipped:
                 self.columns["skipped", score.name].add(row, 0.0)
+            elif score.score is None and score.passed:
+                self.metrics_only.add(score.name)
             else:
                 value = math.nan if score.score is None else score.score
                 self.columns["score", score.name].add(row, value)

@@ -4,6 +4,11 @@ from evalgate.base.values import pluralize
 from evalgate.trials.totals import Totals
 
 
+def percent(share: float) -> str:
+    """Spell a share to one decimal. Only all is 100%, and only none is 0%."""
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
 def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"

@@ -27,7 +27,7 @@ class Fault(Record):
 class Score(Record):
     name: str  # unique in a trial; on a step it is STEP.NAME
     type: str
-    score: float | None  # from 0 to 1; None when the check itself failed
+    score: float | None  # from 0 to 1; None if the check erred, or passed with only metrics
     passed: bool
     reason: str = ""
     step: str = ""  # whose output was looked at

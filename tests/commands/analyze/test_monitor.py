@@ -35,7 +35,7 @@ def test_status_keeps_errors_in_the_denominator_and_takes_true_percentiles(cli, 
 
 def test_one_failure_in_many_is_not_shown_as_all_passed(cli, save):
     save(make_trial("bad", "failed"), *(make_trial(f"c{n}") for n in range(300)))
-    assert cli("advanced", "monitor", "status").stdout.startswith(">99% of 301 trials passed")
+    assert cli("advanced", "monitor", "status").stdout.startswith("pass rate 99.7% over 301")
 
 
 def test_reused_replies_are_neither_money_nor_time(cli, save):

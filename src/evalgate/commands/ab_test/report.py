@@ -16,11 +16,11 @@ from evalgate.commands.ab_test.contrasts import (
     decide,
 )
 from evalgate.commands.ab_test.preference import Preference
-from evalgate.commands.diff.sections import percent
 from evalgate.commands.run.ranking import add_ranking
 from evalgate.gate.stats.across_cases import ALPHA, POWER
 from evalgate.gate.tally import Tally
 from evalgate.report.model import Report, Section
+from evalgate.report.wording import percent
 from evalgate.trials.verdict import Verdict
 
 _VERDICTS: dict[str | None, Verdict] = {"a": "fail", "b": "pass", None: "inconclusive"}

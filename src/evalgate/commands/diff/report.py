@@ -8,7 +8,6 @@ from evalgate.base.values import pluralize, shorten
 from evalgate.commands.diff.sections import (
     MAX_LISTED,
     MAX_ROWS,
-    percent,
     rule_outcomes,
     rule_sections,
     title_of,
@@ -20,6 +19,7 @@ from evalgate.gate.comparison import CaseChange, CaseLabel, Comparison, join_nam
 from evalgate.gate.pairing import PASS_RATE
 from evalgate.gate.rules import evaluate_rules, worst
 from evalgate.report.model import Outcome, Report, Section
+from evalgate.report.wording import percent
 from evalgate.spec import Rule
 from evalgate.trials.verdict import Verdict
 

@@ -107,7 +107,7 @@ class _Rescorer:
         except CallError:
             return None
         # What the snapshot required stays required, so that giving it up is seen.
-        known = score.score is not None
+        known = score.score is not None or score.passed
         return replace(score, step=old.step, required=old.required) if known else None
 
 

@@ -21,11 +21,6 @@ def command_for(verb: str, workflow: str, variant: str = DEFAULT_VARIANT) -> str
     return f"evalgate {verb} {shlex.join([workflow, *chosen])}"
 
 
-def percent(share: float) -> str:
-    """Never round to 100% or 0% what is not."""
-    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
-
-
 def rule_detail(result: RuleResult) -> str:
     value = "unknown" if result.value is None else _number(result.value)
     said = result.message if result.verdict == "fail" else ""

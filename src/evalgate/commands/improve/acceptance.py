@@ -85,7 +85,7 @@ class HeldOutTrials:
         for split in (TRAIN, VALIDATION, HELD_OUT):
             ids = {case for case in self.shared if self.splits.names[case] == split}
             if ids := ids & set(self.held_out) if split == HELD_OUT else ids:
-                old, new = (fmean(side.pass_rates().values()) for side in self.tallies(ids))
+                old, new = (side.pass_rate() for side in self.tallies(ids))
                 found[split] = Rates(len(ids), old, new)
         return found
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from evalgate.commands.diff.sections import percent
 from evalgate.gate import stats
 from evalgate.gate.metric_names import find_metric
 from evalgate.gate.readings import read_metric, select_cases
 from evalgate.gate.tally import Tally
 from evalgate.report.model import Report, Section
+from evalgate.report.wording import percent
 
 
 class Standing(Struct):
@@ -59,7 +59,7 @@ def _standing(variant: str, tally: Tally) -> Standing:
     )
     errors = len(tally.errors)
     return Standing(
-        variant, tally.model, rate.mean, rate.low, rate.high, errors, tokens, cost, latency
+        variant, tally.model, tally.pass_rate(), rate.low, rate.high, errors, tokens, cost, latency
     )
 
 

@@ -9,7 +9,6 @@ from evalgate.base.values import pluralize, shorten
 from evalgate.commands.diff.sections import (
     MAX_LISTED,
     MAX_ROWS,
-    percent,
     rule_outcomes,
     rule_sections,
     title_of,
@@ -18,6 +17,7 @@ from evalgate.gate.metric_names import BUILT_IN, stem_of
 from evalgate.gate.rules import RuleResult, evaluate_rules, worst
 from evalgate.gate.tally import CaseTally, Tally
 from evalgate.report.model import Outcome, Report, Section
+from evalgate.report.wording import percent
 from evalgate.spec import Case, Rule, Workflow
 from evalgate.spec.rule import COMPARISON_METRICS
 from evalgate.trials.record import OWN_CODE_KINDS
@@ -42,7 +42,7 @@ def check_rules(rules: Sequence[Rule], workflow: Workflow, cases: Iterable[Case]
     names |= {name for check in checks for name in (check.name, check.type) if name}
     # Users' code may report any metric.
     has_code = any(step.kind in OWN_CODE_KINDS for step in workflow.steps) or any(
-        check.type in ("python", "command") for check in checks
+        check.type == "python" for check in checks
     )
     for rule in rules:
         for kind, name, known in (
@@ -56,6 +56,13 @@ def check_rules(rules: Sequence[Rule], workflow: Workflow, cases: Iterable[Case]
                     f'the rule names an unknown {kind}, "{name}". {advice}', rule.place
                 )
         stems = {rule.metric, stem_of(rule.metric)}
+        for stem in stems & names:
+            if any(check.name == f"{stem}-2" for check in checks):
+                raise UsageError(
+                    f'a check is named "{stem}-2", which is how a second "{stem}" is numbered, so '
+                    "the rule would count both. Rename one of them.",
+                    rule.place,
+                )
         if not has_code and not names & (stems | {_AROUND_NAME.sub("", s) for s in stems}):
             advice = suggest(rule.metric, names)
             raise UsageError(f'unknown metric "{rule.metric}". {advice}', rule.place)
@@ -125,7 +132,7 @@ def summarise(tally: Tally) -> dict[str, Any]:
         "failed": statuses.count("failed"),
         "errors": statuses.count("error"),
         "unchecked": statuses.count("unchecked"),
-        "pass_rate": sum(c.passed / c.trials for c in ran) / len(ran) if checked else None,
+        "pass_rate": tally.pass_rate() if checked else None,
     }
 
 

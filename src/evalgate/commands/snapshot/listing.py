@@ -6,12 +6,13 @@ from typing import Any
 from evalgate.base.errors import EvalgateError
 from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
-from evalgate.commands.diff.sections import percent, title_of
+from evalgate.commands.diff.sections import title_of
 from evalgate.commands.run.report import summarise
 from evalgate.commands.snapshot.files import Snapshot, snapshot_files
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
 from evalgate.report.model import Report, Section
+from evalgate.report.wording import percent
 
 
 def snapshots_report(project: Project) -> Report:

@@ -6,7 +6,7 @@ from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.report import diff_report, headline
-from evalgate.commands.diff.sections import command_for, percent, title_of, unsettled
+from evalgate.commands.diff.sections import command_for, title_of, unsettled
 from evalgate.commands.run.report import case_outcomes, case_sections, summarise
 from evalgate.commands.snapshot.baseline import Baseline, passes
 from evalgate.commands.snapshot.builder import SnapshotBuilder
@@ -19,6 +19,7 @@ from evalgate.project.folder import Project
 from evalgate.project.rules import own_rules
 from evalgate.project.workflows import LoadedWorkflow
 from evalgate.report.model import Report
+from evalgate.report.wording import percent
 
 
 def previous_baseline(
