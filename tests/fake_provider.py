@@ -1,13 +1,16 @@
-"""A model provider on loopback that speaks Anthropic's and OpenAI's protocols."""
+"""A model provider on loopback that speaks Anthropic's, OpenAI's and Gemini's protocols."""
 
 import contextlib
 import itertools
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from urllib.parse import unquote
 
+import fake_shapes as shapes
 import pytest
 
 API_KEY = "sk-test-not-a-real-key"
@@ -23,6 +26,9 @@ ERROR_TYPES = {
 }
 FINISH_REASONS = {"tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
 _serial = itertools.count(1)
+_ROUTES = re.compile(
+    r"(/messages|/chat/completions|/responses|/invoke.*|:\w*([rR]awPredict|[gG]enerateContent))$"
+)
 
 
 @dataclass
@@ -58,16 +64,19 @@ class Received:
 
     @property
     def model(self):
-        return self.body["model"]
+        in_path = re.search(r"/models?/(.+)(/invoke.*|:\w+)$", self.path)
+        return unquote(in_path[1]) if in_path else self.body["model"]
 
     @property
     def messages(self):
-        return [message for message in self.body["messages"] if message["role"] != "system"]
+        return [message for message in shapes.as_messages(self.body) if message["role"] != "system"]
 
     @property
     def system(self):
-        inline = [text_of(m["content"]) for m in self.body["messages"] if m["role"] == "system"]
-        return text_of(self.body.get("system")) + "".join(inline)
+        body = self.body
+        inline = [text_of(m["content"]) for m in shapes.as_messages(body) if m["role"] == "system"]
+        apart = body.get("system") or body.get("instructions")
+        return text_of(apart or body.get("systemInstruction", {}).get("parts")) + "".join(inline)
 
     @property
     def prompt(self):
@@ -140,6 +149,7 @@ def openai_completion(request, answer):
         message.setdefault("tool_calls", []).append(call)
     names = ("prompt_tokens", "completion_tokens")
     usage = dict(zip(names, token_counts(request, answer), strict=True))
+    usage["total_tokens"] = sum(usage.values())
     finish = FINISH_REASONS.get(answer.stop, "stop")
     return {
         "id": f"chatcmpl-{next(_serial)}",
@@ -149,6 +159,23 @@ def openai_completion(request, answer):
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         "usage": answer.usage if isinstance(answer.usage, dict) else usage,
     }
+
+
+def reply_and_events(request, answer):
+    """Return a reply in the protocol of the request's path, and the same as a stream's events."""
+    counts = token_counts(request, answer)
+    if request.path.endswith("/chat/completions"):
+        reply = openai_completion(request, answer)
+        with_usage = (request.body.get("stream_options") or {}).get("include_usage")
+        return reply, shapes.chat_events(reply, with_usage=with_usage)
+    if request.path.endswith("/responses"):
+        reply = shapes.openai_response(request.model, answer, counts)
+        return reply, shapes.response_events(reply)
+    if request.path.endswith("enerateContent"):
+        reply = shapes.gemini_response(request.model, answer, counts)
+        return reply, shapes.gemini_events(reply)
+    reply = anthropic_message(request, answer)
+    return reply, anthropic_events(reply)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -163,7 +190,8 @@ class Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def send(self, body, status=200, headers=None, kind="application/json"):
-        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        text = body if isinstance(body, str | bytes) else json.dumps(body)
+        data = text.encode() if isinstance(text, str) else text
         self.send_response(status)
         sent = {"content-type": kind, "content-length": len(data)} | (headers or {})
         for name, value in sent.items():
@@ -177,20 +205,21 @@ class Handler(BaseHTTPRequestHandler):
         request = Received(body, {k.lower(): v for k, v in self.headers.items()}, path)
         if path.endswith("/batches"):
             return self.send(self.server.submit_batch(request))
-        if not path.endswith(("/messages", "/chat/completions")):
+        if not _ROUTES.search(path):
             return self.send(error_body(Answer(status=404)), 404)
         answer = self.server.answer(request)
         if answer.body is not None or answer.status != 200:
             body = error_body(answer) if answer.body is None else answer.body
             return self.send(body, answer.status, answer.headers)
-        if path.endswith("/chat/completions"):
-            return self.send(openai_completion(request, answer), 200, answer.headers)
-        message = anthropic_message(request, answer)
-        if not body.get("stream"):
-            return self.send(message, 200, answer.headers)
-        events = list(anthropic_events(message))[: -2 if answer.cut else None]
-        stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
-        return self.send(stream, 200, answer.headers, "text/event-stream")
+        reply, events = reply_and_events(request, answer)
+        if not (body.get("stream") or ":stream" in path or path.endswith("-stream")):
+            return self.send(reply, 200, answer.headers)
+        lost = 3 if path.endswith("/chat/completions") else 2
+        events = list(events)[: -lost if answer.cut else None]
+        if path.endswith("-stream"):
+            kind = "application/vnd.amazon.eventstream"
+            return self.send(shapes.aws_frames(events), 200, answer.headers, kind)
+        return self.send(shapes.server_sent(events), 200, answer.headers, "text/event-stream")
 
     def do_GET(self):
         provider = self.server

@@ -1,24 +1,19 @@
 """What every back end gives back, and the steps that they share."""
 
-import gc
-import re
 from collections.abc import Iterable
-from functools import cache
 from importlib import import_module
-from types import ModuleType
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
 from evalgate.base.redaction import register_secret
 from evalgate.base.values import as_text
+from evalgate.models.faults import damaged, provider_error
 from evalgate.models.model import Model
+from evalgate.models.protocols import ParsedReply
 from evalgate.trials.calls import Reply, Request, Usage
 
 _MODULES = {"anthropic": "anthropic_api", "openai": "openai_api", "claude-cli": "claude_cli"}
-_OPENED = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
-# Some chat templates put the opening tag in the prompt, so the reply holds only the closing one.
-_CLOSED = re.compile(r"^</think>$\s*", re.MULTILINE)
 
 
 class CallResult(Struct):
@@ -39,32 +34,17 @@ class Backend(Protocol):
 
 def open_backend(model: Model) -> Backend:
     register_secret(model.api_key)
-    backend: Backend = _load(_MODULES[model.backend]).Client(model)
+    backend: Backend = import_module(f"evalgate.models.{_MODULES[model.backend]}").Client(model)
     return backend
 
 
-@cache
-def _load(name: str) -> ModuleType:
-    """Import without the collector, then hide the SDK's many objects from its later passes."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        return import_module(f"evalgate.models.{name}")
-    finally:
-        gc.freeze()
-        if was_enabled:
-            gc.enable()
-
-
-def split_reasoning(text: str, reasoning: str) -> tuple[str, str]:
-    """Move a reply's opening `<think>` section from its text to its reasoning."""
-    if "think>" not in text:
-        return text, reasoning
-    if opened := _OPENED.match(text):
-        return text[opened.end() :], reasoning + opened[1]
-    if "<think>" not in text and (closed := _CLOSED.search(text)):
-        return text[closed.end() :], reasoning + text[: closed.start()]
-    return text, reasoning
+def result_of(model: Model, parsed: ParsedReply, body: Any) -> CallResult:
+    """Accept a whole reply. Any other raises `CallError` or `RetryableError`, quoting `body`."""
+    if parsed.error:
+        raise provider_error(model, 200, {"error": parsed.error})
+    if not parsed.whole:
+        raise damaged(model, body.decode(errors="replace") if isinstance(body, bytes) else body)
+    return CallResult(parsed.reply, parsed.usage, parsed.searches)
 
 
 def system_text(request: Request, *, with_schema: bool) -> str:
