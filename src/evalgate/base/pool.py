@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
+from evalgate.base.errors import first_error
+
 T = TypeVar("T")
 AT_ONCE = 64
 
@@ -24,4 +26,4 @@ async def for_each(
             for _ in range(at_once or AT_ONCE):
                 group.create_task(worker())
     except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+        raise first_error(failures) from None

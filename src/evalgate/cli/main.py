@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from functools import wraps
 from importlib import import_module
+from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
 import typer
@@ -146,10 +147,21 @@ def build() -> TyperGroup:
     return root
 
 
+def _remove_old_reports(words: Sequence[str]) -> None:
+    """However this command ends, even by a kill or a mistyped flag, no older report outlives it."""
+    named = [word for flag, word in pairwise(words) if flag == "--report"]
+    named += [word.partition("=")[2] for word in words if word.startswith("--report=")]
+    if named and {"-h", "--help"}.isdisjoint(words):
+        from evalgate.report.files import remove_reports
+
+        remove_reports(named)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(10_000)  # imports and trials make many objects, and little garbage
     # Text that the locale cannot show must not end a run.
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")
+    _remove_old_reports(sys.argv[1:] if arguments is None else arguments)
     build().main(arguments, prog_name="evalgate")

@@ -10,6 +10,7 @@ from evalgate.gate import stats
 from evalgate.gate.pairing import PASS_RATE, Pairing, Results
 from evalgate.gate.stats.samples import Ints, Mask
 from evalgate.spec import PROTECTED
+from evalgate.spec.case import has_label
 from evalgate.trials.verdict import Verdict
 
 # Cases may each name checks of their own. Past this many, the rarest count only in the pass rate.
@@ -103,7 +104,7 @@ def commonest_checks(pairing: Pairing, which: str) -> list[str]:
 def _tagged_protected(pairing: Pairing) -> Mask:
     """A case is protected if either side says so."""
     old, new = (
-        np.array([PROTECTED in case.tags for case in tally.cases], bool)
+        np.array([has_label(case.tags, PROTECTED) for case in tally.cases], bool)
         for tally in (pairing.old, pairing.new)
     )
     either: Mask = old[pairing.old_rows] | new[pairing.new_rows]

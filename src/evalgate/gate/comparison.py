@@ -22,6 +22,7 @@ from evalgate.gate.readings import samples_of
 from evalgate.gate.stats.labels import confirming_batch
 from evalgate.gate.tally import Key, Tally
 from evalgate.spec import PROTECTED
+from evalgate.spec.case import has_label
 from evalgate.trials.verdict import Verdict
 
 __all__ = ["CaseChange", "Comparison", "Settings", "compare", "join_names"]
@@ -117,7 +118,7 @@ def _blind_spots(pairing: Pairing, overlap: float) -> Iterator[str]:
             f"unseen: {join_names(removed)}. {_REFRESH}"
         )
     gone = [*pairing.removed, *pairing.edited]
-    if lost := [case for case in gone if PROTECTED in old.cases[old.rows[case]].tags]:
+    if lost := [case for case in gone if has_label(old.cases[old.rows[case]].tags, PROTECTED)]:
         yield f"Protected cases were removed or edited: {join_names(lost)}. {_REFRESH}"
     if overlap < MIN_OVERLAP:
         yield (

@@ -10,6 +10,7 @@ from evalgate.base.values import pluralize
 from evalgate.gate.metric_names import Metric
 from evalgate.gate.stats.samples import Floats, Ints, Mask, Samples
 from evalgate.gate.tally import Key, Tally
+from evalgate.spec.case import has_label
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,10 @@ def samples_of(tally: Tally, *keys: Key) -> Samples:
 
 def select_cases(tally: Tally, tag: str | None = None, split: str | None = None) -> Mask:
     """Mark the cases that have the tag and are in the split."""
-    wanted = ((not tag or tag in c.tags) and (not split or split == c.split) for c in tally.cases)
+    wanted = (
+        (not tag or has_label(c.tags, tag)) and (not split or has_label([c.split], split))
+        for c in tally.cases
+    )
     return np.fromiter(wanted, bool, len(tally.cases))
 
 

@@ -1,20 +1,13 @@
 """Recorded replies: traces are the cache."""
 
-import os
-import weakref
 from collections.abc import Iterable
-from tempfile import SpooledTemporaryFile
 
-import msgspec
 from msgspec.structs import replace
 
-from evalgate.base.files.text import MEGABYTE
-from evalgate.base.values import to_json
+from evalgate.base.spool import Spool
 from evalgate.models.model import ordered_key
 from evalgate.trials.calls import Call
 from evalgate.trials.record import Trial
-
-_decode = msgspec.json.Decoder(Call).decode
 
 
 class Replies:
@@ -22,9 +15,7 @@ class Replies:
 
     def __init__(self, trials: Iterable[Trial], *, replay: bool) -> None:
         self.replay = replay
-        # Only offsets stay in memory, however long the replies are.
-        self._spool = SpooledTemporaryFile(8 * MEGABYTE)  # noqa: SIM115
-        weakref.finalize(self, self._spool.close)
+        self._spool = Spool(Call)
         self._offsets: dict[str, list[int]] = {}
         seen: set[str] = set()
         for trial in trials:
@@ -39,8 +30,7 @@ class Replies:
         offsets = self._offsets.get(self._name(key, repeat, endpoint))
         if not offsets:
             return None
-        self._spool.seek(offsets.pop(), os.SEEK_SET)
-        return _decode(self._spool.readline())
+        return self._spool.get(offsets.pop())
 
     def _serves(self, trial: Trial, call: Call) -> bool:
         """A judge's unreadable reply is asked for again; reusing it would repeat the error."""
@@ -49,8 +39,8 @@ class Replies:
 
     def _keep(self, call: Call, repeat: int) -> None:
         name = self._name(ordered_key(call.key, call.request), repeat, call.endpoint)
-        self._offsets.setdefault(name, []).append(self._spool.tell())
-        self._spool.write(to_json(replace(call, request=None, reused=True)) + b"\n")
+        offset = self._spool.add(replace(call, request=None, reused=True))
+        self._offsets.setdefault(name, []).append(offset)
 
     def _name(self, key: str, repeat: int, endpoint: str) -> str:
         return f"{key} {repeat} {'' if self.replay else endpoint}"

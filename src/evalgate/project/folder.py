@@ -15,6 +15,7 @@ _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the data folders; an editable install reads them from the repository.
 BUILTIN = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.parents[1]
 YAML = (".yaml", ".yml")
+PROMPT_ENDINGS = (".md", ".txt")
 CONFIG_NAMES = ("evalgate.yaml", "eddgate.config.yaml")
 
 
@@ -82,13 +83,18 @@ class Project:
             folder / f"{given}{end}" for folder in self._own_workflow_dirs for end in YAML
         ):
             if path.is_file():
-                return path
+                return self._only_workflow(path)
         files = self.workflow_files()
         if name_or_path not in files:
             raise UsageError(
                 f'there is no workflow "{name_or_path}". {suggest(name_or_path, files)}'
             )
-        return files[name_or_path]
+        return self._only_workflow(files[name_or_path])
+
+    def _only_workflow(self, path: Path) -> Path:
+        """A file of cases may share a workflow's name. A second workflow may not."""
+        twins = (twin for twin in map(path.with_suffix, YAML) if twin.is_file())
+        return refuse_twins(path, tuple(t.suffix for t in twins if self._is_workflow(t)))
 
     @property
     def _own_workflow_dirs(self) -> list[Path]:
@@ -99,13 +105,14 @@ class Project:
         folders = self._folders("prompts", self.prompts_dir)
         if near and not self.prompts_dir:
             folders += [near.parent / "prompts", near.parent.parent / "prompts"]
-        return _by_stem([*folders, BUILTIN / "prompts"], (".md", ".txt"))
+        return _by_stem([*folders, BUILTIN / "prompts"], PROMPT_ENDINGS)
 
     def prompt_path(self, role: str, near: Path | None = None) -> Path | None:
         return self.prompt_files(near).get(role)
 
     def role_files(self) -> dict[str, Path]:
-        return _by_stem(self._folders("roles"), YAML)
+        files = _by_stem(self._folders("roles"), YAML)
+        return {stem: refuse_twins(path, YAML) for stem, path in files.items()}
 
     def is_builtin(self, path: Path) -> bool:
         return self.root != BUILTIN and path.parent in (BUILTIN / "workflows", BUILTIN / "prompts")
@@ -118,3 +125,12 @@ def _by_stem(folders: Iterable[Path], endings: tuple[str, ...]) -> dict[str, Pat
             if path.suffix in endings and not path.name.startswith(".") and path.is_file():
                 found.setdefault(path.stem, path)
     return found
+
+
+def refuse_twins(path: Path, endings: tuple[str, ...]) -> Path:
+    """Return the path, unless a file beside it has the same name and another of these endings."""
+    for twin in map(path.with_suffix, endings):
+        if twin != path and twin.is_file() and not twin.samefile(path):
+            problem = f"{twin.name} lies beside it, and only one of the two would be read."
+            raise UsageError(f"{problem} Keep one.", display_path(path))
+    return path

@@ -13,9 +13,12 @@ from evalgate.project.workflows import LoadedWorkflow, declared_name, load_workf
 from evalgate.spec import Rule, Spec, parse
 
 DEFAULT_RULES = "default"
+_ENDINGS = (*YAML, ".json")
 
 
 class RuleFile(Spec):
+    """What a rule file holds."""
+
     name: str = ""
     description: str = ""
     rules: tuple[Rule, ...] = ()
@@ -23,11 +26,14 @@ class RuleFile(Spec):
 
 @dataclass
 class RuleSet:
+    """Rules, with the files that they came from."""
+
     rules: list[Rule] = field(default_factory=list)
     sources: list[str] = field(default_factory=list)  # as a report names them
 
 
 def read_rules(path: Path) -> list[Rule]:
+    """Read one rule file. An empty one is refused."""
     data = read_yaml(path)
     written = {"rules": data} if isinstance(data, list) else {} if data is None else data
     rules = parse(RuleFile, written, display_path(path)).rules
@@ -43,8 +49,7 @@ def read_rules(path: Path) -> list[Rule]:
 def named_rules(project: Project, files: Sequence[Path]) -> RuleSet:
     """Read rule files, each given by its path or by its name in a gate-rules folder."""
     found = RuleSet()
-    for given in files:
-        path = given if given.suffix or len(given.parts) > 1 else _by_name(project, given.name)
+    for path in (path for given in files for path in _paths(project, given)):
         found.rules += read_rules(path)
         built_in = path.parent == project.builtin_dir / "gate-rules" != project.rules_dir
         place = path.relative_to(project.root) if path.is_relative_to(project.root) else path
@@ -54,38 +59,50 @@ def named_rules(project: Project, files: Sequence[Path]) -> RuleSet:
 
 def own_rules(project: Project, name: str, loaded: LoadedWorkflow | None) -> RuleSet:
     """Return a workflow's `rules`, and those of gate-rules/NAME.yaml."""
-    stems = {name, loaded.path.stem} if loaded else {name}
-    files = [path for stem, path in _rule_files(project.rules_dir).items() if stem in stems]
-    found = named_rules(project, files)
+    stems = (name, loaded.path.stem) if loaded else (name,)
+    found = named_rules(project, rule_files(project.rules_dir, *stems))
     if loaded and loaded.workflow.rules:
         found.rules[:0] = loaded.workflow.rules
         found.sources.insert(0, loaded.path.name)
     return found
 
 
-def workflow_named(project: Project, name: str) -> LoadedWorkflow | None:
-    """Find the workflow that traces call by this name, which need not be its file's."""
+def workflow_file(project: Project, name: str) -> Path | None:
+    """Find the file of the workflow that traces call by this name, which need not be its own.
+
+    The file need not be a valid workflow.
+    """
     files = project.workflow_files()
-    for stem in sorted(files, key=lambda stem: stem != name):
-        try:
-            loaded = load_workflow(project, str(files[stem]))
-        except UsageError:
-            if name in (stem, declared_name(files[stem])):
-                raise
-            continue  # another workflow's mistake
-        if loaded.workflow.name == name:
-            return loaded
-    return None
+    nearest_first = (files[stem] for stem in sorted(files, key=lambda stem: stem != name))
+    return next((path for path in nearest_first if _name_in(path) == name), None)
 
 
-def _by_name(project: Project, name: str) -> Path:
-    if Path(name).is_file():
-        return Path(name)
-    files = _rule_files(project.builtin_dir / "gate-rules") | _rule_files(project.rules_dir)
-    if name not in files:
-        raise UsageError(f'there is no rule file "{name}". {suggest(name, files)}')
-    return files[name]
+def workflow_named(project: Project, name: str) -> LoadedWorkflow | None:
+    """Load the workflow that traces call by this name. Other workflows' mistakes do not matter."""
+    path = workflow_file(project, name)
+    return load_workflow(project, str(path)) if path else None
 
 
-def _rule_files(folder: Path) -> dict[str, Path]:
-    return {path.stem: path for path in sorted(folder.glob("*")) if path.suffix in YAML}
+def rule_files(folder: Path, *names: str) -> list[Path]:
+    """Return every rule file of these names, whatever its letter case and ending."""
+    wanted = {f"{name}{ending}".casefold() for name in names for ending in _ENDINGS}
+    return [path for path in sorted(folder.glob("*")) if path.name.casefold() in wanted]
+
+
+def _name_in(path: Path) -> str:
+    try:
+        data = read_yaml(path)
+    except UsageError:
+        return declared_name(path)
+    return str(data.get("name", path.stem)) if isinstance(data, dict) else path.stem
+
+
+def _paths(project: Project, given: Path) -> list[Path]:
+    if given.suffix or len(given.parts) > 1 or given.is_file():
+        return [given]
+    folders = project.rules_dir, project.builtin_dir / "gate-rules"
+    for folder in folders:
+        if found := rule_files(folder, given.name):
+            return found
+    known = {path.stem for f in folders for path in f.glob("*") if path.suffix in _ENDINGS}
+    raise UsageError(f'there is no rule file "{given.name}". {suggest(given.name, known)}')

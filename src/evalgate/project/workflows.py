@@ -12,7 +12,7 @@ from evalgate.base.files.located import Located
 from evalgate.base.files.text import display_path, read_text
 from evalgate.base.files.yaml import parse_yaml, read_yaml
 from evalgate.project.eddgate import translate_workflow
-from evalgate.project.folder import Project
+from evalgate.project.folder import PROMPT_ENDINGS, Project, refuse_twins
 from evalgate.spec import Case, CasesFile, Role, Step, Variant, Workflow, parse
 from evalgate.worker.usercode import load_module
 
@@ -63,7 +63,7 @@ class LoadedWorkflow:
         paths = {}
         for step in self.workflow.steps:
             if step.role in files:
-                paths[step.role] = files[step.role]
+                paths[step.role] = refuse_twins(files[step.role], PROMPT_ENDINGS)
             elif step.role and step.system is None:
                 problem = f'the role "{step.role}" has no prompt. Write prompts/{step.role}.md.'
                 nearest = suggest(step.role, files)

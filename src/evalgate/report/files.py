@@ -1,6 +1,7 @@
 """Writes a report to files, in the format that each one's ending names."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -25,3 +26,12 @@ def write_reports(report: Report, paths: Sequence[Path]) -> None:
             write_text(path, import_module(f"evalgate.report.{renderer}").render(report))
         else:
             write_text(path, report.to_json() + "\n")
+
+
+def remove_reports(names: Sequence[str]) -> None:
+    """Remove the files that reports are about to replace. A link stays, and its target goes."""
+    for path in map(Path, names):
+        with suppress(UsageError, OSError):
+            check_paths([path])
+            if path.is_file():
+                path.resolve().unlink()

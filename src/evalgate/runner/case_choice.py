@@ -21,9 +21,11 @@ def narrowed(cases: list[Case], options: RunOptions) -> list[Case]:
         if not wanted:
             continue
         known = {name for case in cases for name in names_of(case) if name}
-        if missing := [name for name in wanted if name not in known]:
+        fold = str if noun == "id" else str.casefold
+        present, asked = set(map(fold, known)), set(map(fold, wanted))
+        if missing := [name for name in wanted if fold(name) not in present]:
             raise UsageError(f'no case has the {noun} "{missing[0]}". {suggest(missing[0], known)}')
-        cases = [case for case in cases if not set(wanted).isdisjoint(names_of(case))]
+        cases = [case for case in cases if not asked.isdisjoint(map(fold, names_of(case)))]
     return cases
 
 

@@ -19,6 +19,7 @@ from evalgate.runner.system import System
 from evalgate.runner.system_choice import build_systems, kept_models, with_generated
 from evalgate.runner.trial import AD_HOC
 from evalgate.spec import PROTECTED, Case, Workflow
+from evalgate.spec.case import has_label
 
 _CONFLICTS = (
     *(("input", other) for other in ("cases", "case_ids", "tags", "split", "sample", "shard")),
@@ -61,7 +62,7 @@ class Plan:
         return self.workflow.recording is not None and not live
 
     def always_runs(self, case: Case) -> bool:
-        return any(tag == PROTECTED or tag in self.workflow.always_run for tag in case.tags)
+        return has_label(case.tags, PROTECTED, *self.workflow.always_run)
 
     def answer_files(self) -> Iterator[Path]:
         """Yield the files that say what is expected, so that they can be kept from the model."""

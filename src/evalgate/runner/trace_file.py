@@ -48,18 +48,24 @@ def create_trace(project: Project, workflow: str, suffix: str = "") -> Path:
 
 def claim_trace(path: Path, project: Project, note: Callable[[str], None]) -> None:
     """Make `path` an empty trace. Trials that it held were paid for, so they move to traces/."""
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if not file.readline(64).startswith(b'{"format":'):
-                raise UsageError("this file is not a trace. Name another.", display_path(path))
-        with locked(path):
-            kept = create_trace(project, path.stem, "-earlier")
-            shutil.move(path, kept)
-        note(f"Moved the earlier {display_path(path)} to {display_path(kept)}.")
+    move_aside(path, lambda: create_trace(project, path.stem, "-earlier"), note)
     if path.parent.resolve() == project.traces_dir:
         ignored_folder(project.traces_dir)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()
+
+
+def move_aside(path: Path, new_place: Callable[[], Path], note: Callable[[str], None]) -> None:
+    """Move the trials at `path` to a new place. Any other file, or a trace in use, is refused."""
+    if not (path.is_file() and path.stat().st_size):
+        return
+    with path.open("rb") as file:
+        if not b"".join(file.read(256).split()).startswith(b'{"format":'):
+            raise UsageError("this file is not a trace. Name another.", display_path(path))
+    with locked(path):
+        kept = new_place()
+        shutil.move(path, kept)
+    note(f"Moved the earlier {display_path(path)} to {display_path(kept)}.")
 
 
 @contextmanager

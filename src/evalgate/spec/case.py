@@ -1,5 +1,6 @@
 """Cases, and the files that hold them."""
 
+from collections.abc import Iterable
 from pathlib import PureWindowsPath
 from typing import Any, Literal
 
@@ -10,6 +11,11 @@ from evalgate.spec.base import Names, Spec
 from evalgate.spec.check import Check
 
 PROTECTED = "protected"
+
+
+def has_label(labels: Iterable[str | None], *wanted: str | None) -> bool:
+    """Tell whether any wanted tag or split is among these, in any letter case."""
+    return any(a and b and a.casefold() == b.casefold() for a in labels for b in wanted)
 
 
 class Recorded(Spec):

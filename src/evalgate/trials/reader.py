@@ -2,17 +2,16 @@
 
 import re
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.text import MEGABYTE, display_path
-from evalgate.base.values import to_json
+from evalgate.base.files.text import display_path
+from evalgate.base.spool import Spool
 from evalgate.trials.lines import UNREADABLE, Lines, NewerFormatError, Note, no_note
 from evalgate.trials.record import FORMAT, Trial
 
@@ -75,22 +74,20 @@ def read_traces(traces: Iterable[Trace], note: Note) -> Iterator[tuple[Trace, Tr
     """Yield each trial once, with the trace that holds it."""
     finished: set[int] = set()  # hashes, to keep a million trials in tens of megabytes
     errors: dict[int, tuple[Trace, int]] = {}
-    with tempfile.SpooledTemporaryFile(8 * MEGABYTE) as held:
+    with closing(Spool(Trial)) as held:
         for trace in traces:
             for line, trial in _read_trace(trace, note):
                 key = hash((trial.run.id, trial.variant, trial.case.id, trial.repeat))
                 if key in finished:
                     raise _doubled(trial, f"{trace.name}:{line}" if line else trace.name)
                 if trial.status == "error":
-                    errors[key] = trace, held.tell()
-                    held.write(to_json(trial) + b"\n")
+                    errors[key] = trace, held.add(trial)
                 else:
                     finished.add(key)
                     errors.pop(key, None)
                     yield trace, trial
         for trace, offset in errors.values():
-            held.seek(offset)
-            yield trace, _decode_trial(held.readline())
+            yield trace, held.get(offset)
 
 
 def _doubled(trial: Trial, place: str) -> UsageError:

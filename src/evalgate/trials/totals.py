@@ -17,7 +17,23 @@ class Totals(Struct):
     usage: Usage = msgspec.field(default_factory=no_usage)
     seconds: float = 0.0
 
+    def __add__(self, later: "Totals") -> "Totals":
+        """Add a later run on the same cases, or on some of them."""
+        return Totals(
+            max(self.cases, later.cases),
+            self.trials + later.trials,
+            self.calls + later.calls,
+            self.reused + later.reused,
+            self.usage + later.usage,
+            self.seconds + later.seconds,
+        )
+
+    def budget_left(self, budget: float | None) -> float | None:
+        """Return what remains of a budget in dollars. None is no budget."""
+        return None if budget is None else max(0.0, budget - (self.usage.cost_usd or 0.0))
+
     def add(self, trial: Trial) -> None:
+        """Count a trial and its calls."""
         self.trials += 1
         for call in trial.all_calls():
             self.add_call(call)

@@ -1,7 +1,5 @@
 """The verb `ab-test`: two systems, interleaved on the same cases."""
 
-import tempfile
-
 from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError
@@ -52,19 +50,18 @@ async def run_ab_test(
     for tally in tallies.values():
         for unit in units:
             tally.declare(unit, "")
-    with tempfile.TemporaryFile() as spool:
-        async with open_run(plan, "ab-test", observer) as run:
-            judge = PairwiseJudge(run, given.rubric, spool) if given.pairwise else None
+    async with open_run(plan, "ab-test", observer) as run:
+        judge = PairwiseJudge(run, given.rubric) if given.pairwise else None
 
-            def on_trial(trial: Trial) -> None:
-                if judge:
-                    judge.add(trial)
-                if single:
-                    trial = replace(trial, case=replace(trial.case, id=str(trial.repeat)))
-                tallies[trial.variant].add(trial)
+        def on_trial(trial: Trial) -> None:
+            if judge:
+                judge.add(trial)
+            if single:
+                trial = replace(trial, case=replace(trial.case, id=str(trial.repeat)))
+            tallies[trial.variant].add(trial)
 
-            await run.execute(_interleaved(plan, repeats), on_trial)
-            preferred = await judge.judge() if judge else None
+        await run.execute(_interleaved(plan, repeats), on_trial)
+        preferred = await judge.judge() if judge else None
     arms, test = list(tallies.values()), stats.welch_test if single else stats.paired_test
     contrasts = dict(quality_contrasts(arms, test)) if checked else {}
     contrasts |= {PREFERRED: preferred} if preferred else {}

@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from evalgate.base.pool import for_each
-from evalgate.base.values import to_json
+from evalgate.base.spool import Spool
 from evalgate.checks import PairVerdict, compare_pair
 from evalgate.commands.ab_test.contrasts import Contrast, contrast
 from evalgate.gate import stats
@@ -40,10 +40,10 @@ class Preference:
 
 
 class PairwiseJudge:
-    """Keeps the answers in `spool` until both arms have run."""
+    """Keeps the answers on disk until both arms have run."""
 
-    def __init__(self, run: ActiveRun, rubric: str | None, spool: IO[bytes]) -> None:
-        self._run, self._rubric, self._spool = run, rubric, spool
+    def __init__(self, run: ActiveRun, rubric: str | None) -> None:
+        self._run, self._rubric, self._spool = run, rubric, Spool(_Answer)
         self._offsets: defaultdict[tuple[str, int], dict[str, int]] = defaultdict(dict)
         self._cases = {case.id: case for case in run.plan.cases}
         self._results: defaultdict[object, Counter[str]] = defaultdict(Counter)
@@ -51,9 +51,9 @@ class PairwiseJudge:
         run.check_model(run.plan.systems[0].judge)
 
     def add(self, trial: Trial) -> None:
-        self._offsets[trial.case.id, trial.repeat][trial.variant] = self._spool.tell()
         crashed = trial.fault is not None or trial.blocked
-        self._spool.write(to_json(_Answer(trial.output, crashed, trial.status == "error")) + b"\n")
+        answer = _Answer(trial.output, crashed, trial.status == "error")
+        self._offsets[trial.case.id, trial.repeat][trial.variant] = self._spool.add(answer)
 
     async def judge(self) -> Contrast | None:
         """Test across cases; or, for one input, across its pairs of answers."""
@@ -78,7 +78,7 @@ class PairwiseJudge:
 
     async def _verdict(self, case_id: str, repeat: int) -> PairVerdict:
         offsets = self._offsets[case_id, repeat]
-        a, b = (self._load(offsets[system.variant]) for system in self._run.plan.systems)
+        a, b = (self._spool.get(offsets[system.variant]) for system in self._run.plan.systems)
         if a.unknown or b.unknown or self._run.stopped:
             return PairVerdict(None, self._run.stopped or "a trial ended in an error")
         if a.crashed != b.crashed:
@@ -94,10 +94,6 @@ class PairwiseJudge:
     async def _ask(self, repeat: int, model: str | None, request: Request) -> Reply:
         judge = model or self._run.plan.systems[0].judge
         return await self._run.ask(judge, request, "judge", repeat)
-
-    def _load(self, offset: int) -> _Answer:
-        self._spool.seek(offset)
-        return msgspec.json.decode(self._spool.readline(), type=_Answer)
 
 
 def _question(case: Case) -> Any:

@@ -11,13 +11,13 @@ from evalgate.analyze.confusions import Confusion
 from evalgate.base.values import pluralize, shorten
 from evalgate.commands.analyze.next_commands import (
     command,
-    find_workflow,
     folded,
     reproduce,
     workflow_argument,
 )
 from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
+from evalgate.project.rules import workflow_file
 from evalgate.report.figures import percent, table
 from evalgate.report.model import Report, Section
 from evalgate.trials import Trial
@@ -42,9 +42,9 @@ def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
 
     clusters = analysis.clusters
     count = sum(cluster.count for cluster in clusters)
-    workflow_file = cache(partial(find_workflow, project))
+    file_of = cache(partial(workflow_file, project))
     commands = [
-        reproduce(project, trial, workflow_file, trace)
+        reproduce(project, trial, file_of, trace)
         for trial, _, trace in (cluster.examples[0] for cluster in clusters)
     ]
     workflows = sorted(analysis.last_runs)
@@ -60,7 +60,7 @@ def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
     if "-" not in reading.sources and any(c.cause in _RULED and c.count > 1 for c in clusters):
         next_command = command(project, "analyze", *reading.arguments, "--generate-rules")
     elif clusters and CAUSES[clusters[0].cause].in_prompt:
-        file = workflow_file(clusters[0].workflow)
+        file = file_of(clusters[0].workflow)
         if file and clusters[0].role and not clusters[0].examples[0].trial.case.ad_hoc:
             words = "advanced", "improve", workflow_argument(project, file)
             next_command = command(project, *words)

@@ -3,10 +3,8 @@
 import re
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
-from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path, read_text
 from evalgate.project.folder import CONFIG_NAMES, Project
 from evalgate.trials import Trial
@@ -30,19 +28,6 @@ def folded(line: str) -> str:
             lines.append("   ")
         lines[-1] += f" {word}"
     return "\n".join(lines)
-
-
-def find_workflow(project: Project, name: str) -> Path | None:
-    """A trial holds its workflow's `name`, which need not be the name of its file."""
-    from evalgate.base.files.yaml import read_yaml
-
-    files = project.workflow_files()
-    for stem in sorted(files, key=lambda stem: stem != name):
-        with suppress(UsageError):  # a broken workflow is not this command's concern
-            data = read_yaml(files[stem])
-            if isinstance(data, dict) and str(data.get("name", stem)) == name:
-                return files[stem]
-    return None
 
 
 def workflow_argument(project: Project, file: Path) -> str:

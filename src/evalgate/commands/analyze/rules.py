@@ -17,11 +17,12 @@ from evalgate.analyze.pace import Pace
 from evalgate.base.files.text import display_path, read_text, write_text
 from evalgate.base.redaction import redact
 from evalgate.base.values import digest, pluralize, to_json
-from evalgate.commands.analyze.next_commands import command, find_workflow, workflow_argument
+from evalgate.commands.analyze.next_commands import command, workflow_argument
 from evalgate.commands.analyze.remedies import remedy
 from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
 from evalgate.project.generated import generated_dir
+from evalgate.project.rules import workflow_file
 from evalgate.project.workflows import load_workflow
 from evalgate.report.model import Report, Section
 from evalgate.spec import Workflow
@@ -86,13 +87,13 @@ def generate(project: Project, scope: Scope, *, dry_run: bool = False) -> Report
     report.data = {"rules": rules, "skipped": [_skipped(*each) for each in left]}
     if rules and not dry_run:
         report.notes.append("The next run loads these. Keep those that help, and commit them.")
-        if file := find_workflow(project, rules[0]["workflow"]):
+        if file := workflow_file(project, rules[0]["workflow"]):
             report.next = command(project, "run", workflow_argument(project, file))
     return report
 
 
 def _workflow(project: Project, name: str) -> Workflow | None:
-    file = find_workflow(project, name)
+    file = workflow_file(project, name)
     return load_workflow(project, str(file)).workflow if file else None
 
 

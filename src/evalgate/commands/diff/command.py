@@ -31,6 +31,7 @@ from evalgate.runner.options import RunOptions
 from evalgate.runner.plan import Plan, check_cases, make_plan
 from evalgate.runner.system import System
 from evalgate.spec import PROTECTED, Case
+from evalgate.spec.case import has_label
 
 GROWTH_REPEATS = (2, 4, 8)  # for cases whose tokens or cost grew, while that could be noise
 
@@ -83,15 +84,16 @@ async def _diff(
             variant_diffs, comparisons, reports, strict=True
         ):
             if diff.recheck and report.verdict == "fail":
+                report.totals = totals
                 await recheck(
                     plan,
                     variant_diff.system,
                     variant_diff.baseline,
                     comparison,
                     report,
-                    totals,
                     observer,
                 )
+                totals = report.totals
     report = with_run(joined(reports), run)
     report.totals = totals
     report.notes += criteria.notes
@@ -185,7 +187,7 @@ def _in_sampling_order(plan: Plan) -> list[Case]:
 def _always_run(plan: Plan, criteria: GateCriteria, old: Tally, new: Tally) -> set[str]:
     """Sampling spares no case that is protected on either side, or that a rule singles out."""
     tags = {PROTECTED, *plan.workflow.always_run, *(rule.tag for rule in criteria.rules)}
-    return {case.id for case in (*old.cases, *new.cases) if not tags.isdisjoint(case.tags)}
+    return {case.id for case in (*old.cases, *new.cases) if has_label(case.tags, *tags)}
 
 
 def _dry_run(plan: Plan) -> Report:

@@ -18,6 +18,7 @@ from evalgate.project.revision import Revision, at_revision
 from evalgate.project.rules import named_rules, own_rules, workflow_named
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.spec import PROTECTED, Case, Rule, Workflow
+from evalgate.spec.case import has_label
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,8 @@ class GateCriteria:
         labels |= {case.id: (case.tags, case.split) for case in self.former_cases()}
         for case in (*old.cases, *new.cases):
             tags, case.split = labels.get(case.id, (case.tags, case.split))
-            case.tags = (*tags, PROTECTED) if PROTECTED in {*case.tags} - {*tags} else tags
+            newly = has_label(case.tags, PROTECTED) and not has_label(tags, PROTECTED)
+            case.tags = (*tags, PROTECTED) if newly else tags
 
 
 @dataclass(frozen=True)

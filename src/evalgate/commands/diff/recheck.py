@@ -26,6 +26,7 @@ _FINDINGS = {
 
 
 def prompts_of(plan: Plan, system: System) -> Prompts:
+    """Return what a snapshot keeps, so that its prompts can be run again."""
     steps = (prepared.step for prepared in system.prepared_steps if prepared.model)
     texts = {step.id: (system.system_prompts[step.id], step.prompt) for step in steps}
     return Prompts(texts, _with_prompts(plan, system, texts).record.digest)
@@ -37,10 +38,9 @@ async def recheck(
     baseline: Baseline,
     failed: Comparison,
     report: Report,
-    totals: Totals,
     observer: Observer,
 ) -> None:
-    """Add the finding to `report`, and its calls to `totals`. The verdict stays as it is."""
+    """Add the finding to `report`, and its calls to its totals. The verdict stays as it is."""
     chosen = set([case.id for case in failed.cases if case.label == "broke"][:MAX_CASES])
     prompts = baseline.snapshot.record.recheck
     if not chosen or not prompts or not prompts.steps:
@@ -48,8 +48,8 @@ async def recheck(
         report.notes.append(f"Nothing was rechecked: {why}.")
         return
     cases = [case for case in plan.all_cases if case.id in chosen]
-    budget = plan.options.max_budget_usd
-    left = None if budget is None else max(0.0, budget - (totals.usage.cost_usd or 0.0))
+    totals = report.totals or Totals()
+    left = totals.budget_left(plan.options.max_budget_usd)
     options = replace(plan.options, trace=None, resume=None, max_budget_usd=left)
     try:
         old = _with_prompts(plan, system, prompts.steps)
@@ -61,8 +61,7 @@ async def recheck(
     except UsageError as error:
         report.notes.append(f"Nothing was rechecked: {error}")
         return
-    for name in ("trials", "calls", "reused", "usage", "seconds"):
-        setattr(totals, name, getattr(totals, name) + getattr(run.totals, name))
+    report.totals = totals + run.totals
     compared = compare(baseline.tally, tally, Settings(rescored=baseline.rescored))
     results = [case for case in compared.cases if case.id in chosen]
     still = [case.id for case in results if case.label == "broke"]

@@ -30,7 +30,6 @@ from evalgate.runner.options import RunOptions
 from evalgate.runner.plan import Plan, make_plan
 from evalgate.trials import Trial
 from evalgate.trials.reader import read_trials
-from evalgate.trials.totals import Totals
 
 KIND = "diff-eval"
 
@@ -148,13 +147,11 @@ class RevisionDiff:
         first = await _measure(old, observer, self._builder.tally, self._builder.add)
         baseline, tally = self._baseline(), Tally()
         new = under_todays_checks(self._new, today)
-        if options.max_budget_usd is not None:
-            left = max(0.0, options.max_budget_usd - (first.totals.usage.cost_usd or 0.0))
-            new.options = replace(new.options, max_budget_usd=left)
         spent = first.totals
+        new.options = replace(new.options, max_budget_usd=spent.budget_left(options.max_budget_usd))
         second = await _measure(new, observer, tally, tally.add, baseline)
         report = self._report(baseline, tally)
-        report.totals, report.traces = _sum(spent, second.totals), [first.trace, second.trace]
+        report.totals, report.traces = spent + second.totals, [first.trace, second.trace]
         report.read_trials = lambda: read_trials([second.trace])
         report.notes += ["Both ran on the working tree's cases and checks.", *today.notes]
         if today.uses_recording:
@@ -200,8 +197,3 @@ async def _measure(
         keep = f"To keep its replies, run it again with --reuse {folder}"
         raise InconclusiveError(f"Stopped early: {run.stopped} {keep}")
     return run
-
-
-def _sum(first: Totals, second: Totals) -> Totals:
-    added = ("trials", "calls", "reused", "usage", "seconds")
-    return Totals(first.cases, **{n: getattr(first, n) + getattr(second, n) for n in added})

@@ -19,6 +19,7 @@ from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.runner.options import RunOptions
 from evalgate.runner.plan import Plan, make_plan
 from evalgate.spec import PROTECTED, Case
+from evalgate.spec.case import has_label
 from evalgate.spec.improve import ImproveSettings
 
 _SHORTEST_QUOTE = 20  # a shorter input may stand in a prompt by chance
@@ -109,7 +110,7 @@ def _protected(plan: Plan, settings: ImproveSettings) -> frozenset[str]:
         if case_id not in ids:
             problem = f'there is no case "{case_id}" to protect. {suggest(case_id, ids)}'
             raise UsageError(problem, settings.place)
-    tagged = (case.id for case in plan.all_cases if PROTECTED in case.tags)
+    tagged = (case.id for case in plan.all_cases if has_label(case.tags, PROTECTED))
     return frozenset((*settings.protected_case_ids, *tagged))
 
 

@@ -1,6 +1,5 @@
 """Where rescored trials go. They keep their run's id, so they must never join its trace."""
 
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from evalgate.base.redaction import redact
 from evalgate.base.values import to_json
 from evalgate.commands.snapshot.files import safe_name
 from evalgate.project.folder import Project
-from evalgate.runner.trace_file import new_run_id
+from evalgate.runner.trace_file import move_aside, new_run_id
 from evalgate.trials import Trial
 from evalgate.trials.lines import Note
 
@@ -30,11 +29,7 @@ def clear_trace(path: Path, project: Project, sources: Sequence[str | Path], not
             raise UsageError(
                 f"{problem} Write them outside {display_path(source)}.", display_path(path)
             )
-    if _holds_other_than(path, b'{"format":'):
-        raise UsageError("this file is not a trace. Name another.", display_path(path))
-    if path.is_file() and path.stat().st_size:
-        kept = shutil.move(path, rescored_path(project, path.stem))
-        note(f"Moved the earlier {display_path(path)} to {display_path(Path(kept))}.")
+    move_aside(path, lambda: rescored_path(project, path.stem), note)
 
 
 def clear_results(path: Path) -> None:

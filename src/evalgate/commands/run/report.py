@@ -19,6 +19,7 @@ from evalgate.gate.tally import CaseTally, Tally
 from evalgate.report.model import Outcome, Report, Section
 from evalgate.report.wording import percent
 from evalgate.spec import Case, Rule, Workflow
+from evalgate.spec.case import has_label
 from evalgate.spec.rule import COMPARISON_METRICS
 from evalgate.trials.record import OWN_CODE_KINDS
 from evalgate.trials.verdict import Verdict
@@ -50,7 +51,9 @@ def check_rules(rules: Sequence[Rule], workflow: Workflow, cases: Iterable[Case]
             ("tag", splits and rule.tag, tags),
             ("split", splits and rule.split, splits),
         ):
-            if isinstance(name, str) and name not in known:
+            if isinstance(name, str) and not (
+                name in known if kind == "step" else has_label(known, name)
+            ):
                 advice = suggest(name, filter(None, known))
                 raise UsageError(
                     f'the rule names an unknown {kind}, "{name}". {advice}', rule.place

@@ -1,15 +1,14 @@
 """A snapshot in the making: trials are trimmed as they come, and sorted when it is written."""
 
-import tempfile
 from array import array
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from evalgate.base.files.text import atomic_write
+from evalgate.base.spool import Spool
 from evalgate.base.values import digest, to_json
 from evalgate.gate.tally import Tally
 from evalgate.trials import (
@@ -26,7 +25,6 @@ from evalgate.trials.record import Prompts, SnapshotRecord
 from evalgate.trials.writer import TraceWriter
 
 MAX_OUTPUT_BYTES = 4096
-_decode = msgspec.json.Decoder(Trial).decode
 
 
 class SnapshotBuilder:
@@ -37,7 +35,7 @@ class SnapshotBuilder:
         self.runs: set[str] = set()
         self.prompts: Prompts | None = None
         self._newest: Trial | None = None
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+        self._spool = Spool(Trial)
         self._index = array("q")  # for each trial: row, repeat, offset
 
     def close(self) -> None:
@@ -50,8 +48,9 @@ class SnapshotBuilder:
             return
         if not self._newest or trial.started > self._newest.started:
             self._newest = trial
-        self._index.extend((self.tally.rows[trial.case.id], trial.repeat, self._spool.tell()))
-        self._spool.write(to_json(_trimmed(trial)) + b"\n")
+        self._index.extend(
+            (self.tally.rows[trial.case.id], trial.repeat, self._spool.add(_trimmed(trial)))
+        )
 
     @property
     def is_partial(self) -> bool:
@@ -69,8 +68,7 @@ class SnapshotBuilder:
         with atomic_write(path) as file:
             writer = TraceWriter(file)
             for offset in offsets[np.lexsort((repeats, ranks[rows]))]:
-                self._spool.seek(offset)
-                trial = _decode(self._spool.readline())
+                trial = self._spool.get(offset)
                 trial.run = run
                 if last is None:
                     trial.run = replace(run, planned=len(rows), commit=newest.run.commit)
