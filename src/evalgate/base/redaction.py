@@ -1,53 +1,233 @@
-"""Keeps the values of secrets out of files and messages."""
+"""Keeps secrets out of files and messages, and leaves keys, ids, names and numbers as they are."""
 
-import json
+import io
 import os
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evalgate.base.secret_values import (
+    SHAPE_HINT,
+    SHAPES,
+    can_be_masked,
+    looks_random,
+    pattern_for,
+    secrets_in,
+    spellings,
+)
 
 MASK = "[redacted]"
-# In the name of a header or a variable that a user passes on, any of these suggests a secret.
-SECRET_WORD = re.compile(r"key|token|secret|passw|credential|auth|cookie", re.IGNORECASE)
-_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
-# Shorter values are placeholders such as "dummy"; masking those would damage ordinary text.
-_SHORTEST_SECRET = 8
+
+# In our own records, text under these keys names something, so it is never masked.
+NAME_FIELDS = frozenset(
+    {"id", "name", "workflow", "workflows", "variant", "case", "tags", "split", "step", "group"}
+    | {"type", "kind", "status", "label", "verdict", "role", "purpose", "stop_reason", "effort"}
+    | {"backend", "model", "check", "metric", "tool_call_id", "traces", "runs", "commit"}
+    | {"digest", "key", "endpoint", "selection", "prompts", "checks"}
+    | {"runId", "traceId", "stepId", "workflowName", "evalType"}
+)
+# Under these keys lie users' own values, where a key called "id" means nothing to us.
+VALUE_FIELDS = frozenset(
+    {"input", "expected", "output", "variables", "arguments", "blocks", "params", "recheck"}
+)
+_CREDENTIAL_FIELD = re.compile(
+    r"api[_-]?key$|(access|auth|refresh)_token$|client_secret$|access_key$", re.IGNORECASE
+)
+_TEXT_HINT, _JSON_HINT = re.compile(SHAPE_HINT), re.compile(SHAPE_HINT.encode())
+_ENV_FILES = (".env", ".env.*", "*.env", ".envrc", "*/.env", "*/.env.*")
+_ENV_SAMPLES = (".example", ".sample", ".template", ".dist")
+_LARGEST_ENV_FILE = 1024 * 1024
+
+
+class _Known:
+    """A set of secrets, prepared for searching."""
+
+    def __init__(self, secrets: Iterable[str], environment: Mapping[Any, Any]) -> None:
+        self.environment = dict(environment)
+        # Bytes of the environment that are not UTF-8 reach a file as U+FFFD.
+        typed = {spelling for secret in secrets for spelling in spellings(secret)}
+        typed |= {re.sub("[\ud800-\udfff]", "\ufffd", spelling) for spelling in typed}
+        self.in_text = sorted(typed, key=len, reverse=True)
+        whole = (text for text in self.in_text if not re.search("[\ud800-\udfff]", text))
+        self.in_json = [msgspec.json.encode(text)[1:-1] for text in whole]
+        self.pattern = "|".join([re.escape(MASK), *map(pattern_for, self.in_text)])
+
+    def occurs_in(self, text: str) -> bool:
+        return any(map(text.__contains__, self.in_text))
+
+
 _registered: set[str] = set()
-_last_known: list[str] = []
-_read = threading.Event()
+_current: list[_Known] = []  # empty when it must be prepared again
+_lock = threading.RLock()
 
 
 def register_secret(value: str) -> None:
     """Mask this value from now on, whatever variable or file it came from."""
-    if value not in _registered:
-        _registered.add(value)
-        _read.clear()
+    value = value.strip()
+    if value not in _registered and can_be_masked(value):
+        with _lock:
+            _registered.add(value)
+            _current.clear()
 
 
-def register_variables(variables: Mapping[str, str]) -> None:
-    """Mask the secrets among variables that are not in this process's environment."""
+def register_variables(variables: Mapping[str, object]) -> None:
+    """Mask the secrets among variables that are not in this process's environment.
+
+    Pass any variables: harmless ones, and values that are not text, are passed over.
+    """
     for name, value in variables.items():
-        if _SECRET_NAME.search(name):
-            register_secret(value)
+        for secret in secrets_in(name, value) if isinstance(value, str) else ():
+            register_secret(secret)
 
 
-def known_secrets() -> list[str]:
-    """Return every secret as typed and as JSON spells it, longest first."""
-    named = {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
-    values = {v.strip() for v in named | _registered if len(v.strip()) >= _SHORTEST_SECRET}
-    spellings = values | {json.dumps(value, ensure_ascii=False)[1:-1] for value in values}
-    _last_known[:] = found = sorted(spellings, key=len, reverse=True)
-    _read.set()
-    return found
+def register_env_files(root: Path) -> None:
+    """Mask the secrets in the .env files that a project's code may load. Nothing is set."""
+    found = [path for pattern in _ENV_FILES for path in root.glob(pattern)]
+    for path in [*found, *(folder / ".env" for folder in root.parents)]:
+        with suppress(OSError):  # what we cannot read, the project's code cannot either
+            wanted = path.suffix not in _ENV_SAMPLES and path.is_file()
+            if wanted and path.stat().st_size <= _LARGEST_ENV_FILE:
+                register_variables(_read_env_file(path))
 
 
-def last_known_secrets() -> list[str]:
-    """Spare a hot path the reading of the environment. Every run starts by reading it."""
-    return _last_known if _read.is_set() else known_secrets()
+def _read_env_file(path: Path) -> Mapping[str, str | None]:
+    import logging
+
+    from dotenv import dotenv_values
+
+    log = logging.getLogger("dotenv.main")  # a line that it cannot parse is not ours to report
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        return dotenv_values(stream=io.StringIO(path.read_text("utf-8-sig", errors="replace")))
+    finally:
+        log.disabled = was_disabled
 
 
-def redact(text: str, secrets: list[str] | None = None) -> str:
-    """Mask secrets in text. Hot paths pass `known_secrets()`, computed once."""
-    for secret in known_secrets() if secrets is None else secrets:
-        text = text.replace(secret, MASK)
-    return text
+def _known() -> _Known:
+    # `os.environ` decodes each entry as it is read, which costs more than writing a trial.
+    environment = getattr(os.environ, "_data", os.environ)
+    for known in _current[:1]:
+        if known.environment == environment:
+            return known
+    with _lock:
+        seen = dict(environment)
+        found = {s for name, value in os.environ.items() for s in secrets_in(name, value)}
+        found = set(filter(can_be_masked, found))
+        _registered.update(filter(looks_random, found))  # code may remove a key once it has read it
+        known = _Known(found | _registered, seen)
+        _current[:] = [known]
+    return known
+
+
+def redact_known(text: str) -> str:
+    """Mask only the values of known secrets, for text in which a made-up key must stay."""
+    known = _known()
+    return re.sub(known.pattern, MASK, text) if known.occurs_in(text) else text
+
+
+def redact(text: str) -> str:
+    """Mask known secrets in any spelling, and whatever has the shape of a key or password.
+
+    This is for free text. Mask before cutting or escaping, and never mask serialised data.
+    """
+    return _without_shapes(redact_known(text))
+
+
+def _without_shapes(text: str) -> str:
+    return SHAPES.sub(_mask_last_group, text) if _TEXT_HINT.search(text) else text
+
+
+def _mask_last_group(found: re.Match[str]) -> str:
+    start, end = found.span(found.lastindex or 0)
+    return found.string[found.start() : start] + MASK + found.string[end : found.end()]
+
+
+def redactor(names: Iterable[str] = ()) -> Callable[[str], str]:
+    """Return `redact` for text that mentions these names, which stay as they are."""
+    known = _known()
+    kept = sorted({name for name in names if known.occurs_in(name)}, key=len, reverse=True)
+    if not kept:
+        return redact
+    either = "|".join(map(re.escape, kept))
+    pattern = re.compile(f"(?<![A-Za-z0-9])({either})(?![A-Za-z0-9])|{known.pattern}")
+    return lambda text: _without_shapes(pattern.sub(lambda found: found[1] or MASK, text))
+
+
+def may_hold_secret(encoded: bytes) -> bool:
+    """Tell quickly whether encoded JSON needs a closer look. False is certain."""
+    return any(map(encoded.__contains__, _known().in_json)) or bool(_JSON_HINT.search(encoded))
+
+
+def redact_value(value: Any) -> Any:
+    """Return a user's JSON value with all its text masked. Numbers stay.
+
+    Keys stay too, unless one is itself a generated secret, as in a table of tokens.
+    """
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, list | tuple):
+        return [redact_value(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    masked: dict[Any, Any] = {}
+    for key, each in value.items():
+        name = str(key)
+        if isinstance(each, str) and _CREDENTIAL_FIELD.search(name) and looks_random(each):
+            each = MASK
+        if looks_random(name) and len(name) >= 16 and (hidden := redact(name)) != name:
+            key = f"{hidden} {len(masked) + 1}" if hidden in masked else hidden
+        masked[key] = redact_value(each)
+    return masked
+
+
+def redact_record(record: Any, mask: Callable[[str], str] = redact) -> Any:
+    """Return one of our own records, given as plain JSON values, with its free text masked.
+
+    Keys, numbers and `NAME_FIELDS` stay. A field that this does not know is taken as free text.
+    """
+    if isinstance(record, str):
+        return mask(record)
+    if isinstance(record, list):
+        return [redact_record(each, mask) for each in record]
+    if not isinstance(record, dict):
+        return record
+    return {key: _redact_field(key, value, mask) for key, value in record.items()}
+
+
+def _redact_field(key: str, value: Any, mask: Callable[[str], str]) -> Any:
+    if key not in VALUE_FIELDS:
+        return value if _names_under(key, value) else redact_record(value, mask)
+    try:
+        return redact_value(value)
+    except RecursionError:
+        return MASK
+
+
+def _names_under(key: str, value: Any) -> Collection[str]:
+    names = value if isinstance(value, list) else [value]
+    return names if key in NAME_FIELDS and all(isinstance(n, str) for n in names) else ()
+
+
+def names_in(record: Any) -> Iterator[str]:
+    """Yield the ids, names and tags in one of our own records, given as plain JSON values."""
+    if isinstance(record, list):
+        for each in record:
+            yield from names_in(each)
+    elif isinstance(record, dict):
+        for key, value in record.items():
+            if key not in VALUE_FIELDS:
+                yield from _names_under(key, value) or names_in(value)
+
+
+def redact_json(encoded: bytes) -> bytes:
+    """Apply `redact_record` to encoded JSON. Without a secret, the same bytes come back."""
+    if not may_hold_secret(encoded):
+        return encoded
+    record = msgspec.json.decode(encoded)
+    masked = redact_record(record)
+    return encoded if masked == record else msgspec.json.encode(masked)

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from evalgate.base.redaction import last_known_secrets, redact
+from evalgate.base.redaction import redact
 
 _FENCED = re.compile(r"\A\s*```(?:json)?[ \t]*\n(.*)\n\s*```\s*\Z", re.DOTALL | re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -70,7 +70,7 @@ def shorten(value: Any, width: int = 60) -> str:
     """Return a value on one line, cut to `width` characters."""
     text = as_text(value)
     if len(text) > width:  # the start of a secret that was cut would not be recognised later
-        text = redact(text, last_known_secrets())
+        text = redact(text)
     line = " ".join(text[: width * 8].split())
     return line if len(line) <= width else line[: width - 1] + "…"
 

@@ -1,5 +1,6 @@
 """Turns whatever ends a command early into one message and an exit code."""
 
+import logging
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -16,9 +17,16 @@ from evalgate.report.model import Report
 from evalgate.report.safe_text import for_terminal
 
 
+class _Masking(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return for_terminal(super().format(record))
+
+
 @contextmanager
 def reported(command: str, *, as_json: bool, reports: Sequence[Path]) -> Iterator[None]:
     """Nothing here exits 0 or 1: those are verdicts."""
+    if logging.lastResort:  # where libraries' warnings go, such as asyncio's about a lost task
+        logging.lastResort.setFormatter(_Masking())
     try:
         yield
     except (typer.Exit, typer.TyperException):

@@ -56,6 +56,7 @@ def to_cases(
     )
     from evalgate.report.safe_text import for_terminal
     from evalgate.trials.reader import read_trials
+    from evalgate.trials.writer import masked_trial
 
     def note(text: str) -> None:
         print(for_terminal(text), file=sys.stderr)
@@ -64,7 +65,8 @@ def to_cases(
     existing = cases_in(file) if file else []
     choice = TrialChoice(status or ("all" if case_ids else "failed"), case_ids or (), workflow)
     trials = choice.among(read_trials(traces or [open_project(where).traces_dir], note=note), note)
-    found = new_cases(trials, existing, tags=tags or (), expect_output=expect_output)
+    masked = map(masked_trial, trials)
+    found = new_cases(masked, existing, tags=tags or (), expect_output=expect_output)
     if found.rows and file:
         append_cases(file, found.rows)
     elif found.rows:

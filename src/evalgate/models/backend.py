@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from evalgate.base.redaction import register_secret
+from evalgate.base.redaction import register_secret, register_variables
 from evalgate.base.values import as_text
 from evalgate.models.faults import damaged, provider_error
 from evalgate.models.model import Model
@@ -34,6 +34,7 @@ class Backend(Protocol):
 
 def open_backend(model: Model) -> Backend:
     register_secret(model.api_key)
+    register_variables({"base_url": model.base_url})
     backend: Backend = import_module(f"evalgate.models.{_MODULES[model.backend]}").Client(model)
     return backend
 

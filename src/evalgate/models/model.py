@@ -49,8 +49,8 @@ class Model:
 
     @property
     def address(self) -> str:
-        """The server as a message shows it, without any password."""
-        return re.sub(r"//[^/]*@", "//", self.base_url)
+        """The server as a message shows it, without any password or query."""
+        return re.sub(r"(?<=//)[^/]*@|[?#].*", "", self.base_url)
 
     @property
     def api_key(self) -> str:

@@ -34,6 +34,8 @@ class Replies:
 
     def _serves(self, trial: Trial, call: Call) -> bool:
         """A judge's unreadable reply is asked for again; reusing it would repeat the error."""
+        if trial.was_masked(call.reply):
+            return False
         judge_erred = trial.status == "error" and (not trial.fault or trial.fault.kind == "judge")
         return self.replay or not (judge_erred and call.purpose == "judge")
 

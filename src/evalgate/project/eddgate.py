@@ -6,7 +6,7 @@ from pydantic import Field
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.located import Located
-from evalgate.base.redaction import SECRET_WORD
+from evalgate.base.secret_values import SECRET_WORD
 from evalgate.spec import Spec, parse
 from evalgate.spec.base import Names, snake_case
 from evalgate.spec.check import OnFail

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.files.text import display_path
+from evalgate.base.redaction import register_env_files
 
 if TYPE_CHECKING:
     from evalgate.spec import Config
@@ -37,6 +38,7 @@ class Project:
         self.snapshots_dir = self.root / "snapshots"
         self.rules_dir = self.root / "gate-rules"
         self.state_dir = self.root / ".evalgate"
+        register_env_files(self.root)
 
     @cached_property
     def config(self) -> "Config":

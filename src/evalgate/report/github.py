@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from evalgate.base.redaction import redact
 from evalgate.report import markdown
 from evalgate.report.model import Report
 from evalgate.report.safe_text import printable
@@ -20,6 +19,7 @@ def append_summary(report: Report, path: Path) -> None:
 
 def annotations(report: Report) -> list[str]:
     """Return workflow commands for what failed. A passing report has none."""
+    report = report.masked()
     bad = [o for o in report.with_verdict() if o.status in ("failed", "error") and report.exit_code]
     return [
         f"::error title={_property(f'{o.group}: {o.name}'[:200])}::{_data(o.message)[:2000]}"
@@ -28,7 +28,7 @@ def annotations(report: Report) -> list[str]:
 
 
 def _data(text: str) -> str:
-    return printable(redact(text)).replace("%", "%25").replace("\n", "%0A")
+    return printable(text).replace("%", "%25").replace("\n", "%0A")
 
 
 def _property(text: str) -> str:

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from xml.etree import ElementTree
 
-from evalgate.base.redaction import known_secrets, redact
 from evalgate.report.model import Outcome, Report
 from evalgate.report.safe_text import printable
 
@@ -12,26 +11,22 @@ _COUNTS = {"failures": "failed", "errors": "error", "skipped": "skipped"}
 
 
 def render(report: Report) -> str:
-    outcomes, secrets = report.with_verdict(), known_secrets()
-
-    def text(value: str) -> str:
-        return printable(redact(value, secrets))
-
+    outcomes = report.masked().with_verdict()
     groups: defaultdict[str, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
-        groups[text(outcome.group)].append(outcome)
+        groups[printable(outcome.group)].append(outcome)
     root = ElementTree.Element("testsuites", _totals("evalgate", outcomes))
     for group, members in groups.items():
         suite = ElementTree.SubElement(root, "testsuite", _totals(group, members))
         seen: Counter[str] = Counter()
         for outcome in members:
-            name = text(outcome.name)
+            name = printable(outcome.name)
             seen[name] += 1  # GitLab drops all but the first of a name
             name += f" ({seen[name]})" if seen[name] > 1 else ""
             names = {"classname": group, "name": name, "time": f"{outcome.seconds:.3f}"}
             case = ElementTree.SubElement(suite, "testcase", names)
             if tag := _TAGS.get(outcome.status):
-                message = text(outcome.message)
+                message = printable(outcome.message)
                 ElementTree.SubElement(case, tag, message=message[:200]).text = message
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from evalgate.base.redaction import redact
 from evalgate.report.model import Report, Section
 from evalgate.report.safe_text import printable
 from evalgate.report.wording import totals_line
@@ -21,7 +20,7 @@ def render(report: Report) -> str:
     """The verdict comes first, so that it survives a cut."""
     kept: list[str] = []
     size = len(_CUT)
-    for line in _lines(report):
+    for line in _lines(report.masked()):
         size += len(line.encode()) + 1
         if size > COMMENT_LIMIT:
             return "\n".join(kept) + _CUT + "\n"
@@ -72,5 +71,5 @@ def _fenced(text: str, language: str = "") -> str:
 
 
 def _cut(text: str, limit: int) -> str:
-    text = printable(redact(text))
+    text = printable(text)
     return text if len(text) <= limit else text[:limit] + "…"

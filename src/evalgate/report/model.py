@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError
-from evalgate.base.redaction import redact
 from evalgate.base.values import to_json
+from evalgate.report.masking import masked_record
 from evalgate.trials import Trial
 from evalgate.trials.totals import Totals
 from evalgate.trials.verdict import Verdict
@@ -82,4 +82,24 @@ class Report(Struct):
         for name in ("sections", "misconfigured", "read_trials", "read_snapshots"):
             del fields[name]
         data = fields.pop("data")
-        return redact(to_json({"format": FORMAT, **fields, **data}).decode())
+        encoded = to_json({"format": FORMAT, **fields, **data})
+        return masked_record(encoded, self).decode()
+
+    def masked(self) -> "Report":
+        """Return a copy with no secret in its text. Every renderer starts with this."""
+        encoded = to_json(replace(self, read_trials=None, read_snapshots=[]))
+        if (masked := masked_record(encoded, self)) is encoded:
+            return self
+        text = msgspec.json.decode(masked, type=_Text)
+        return replace(self, **msgspec.structs.asdict(text))
+
+
+class _Text(Struct):
+    """The fields of a report that renderers show as they are."""
+
+    headline: str
+    sections: list[Section]
+    notes: list[str]
+    next: str
+    outcomes: list[Outcome]
+    answer: str | None

@@ -11,7 +11,6 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from evalgate.base.redaction import redact
 from evalgate.report.model import Report, Section
 from evalgate.report.safe_text import printable, without_log_commands
 from evalgate.report.wording import totals_line
@@ -44,6 +43,7 @@ def render(report: Report, stream: TextIO) -> str:
 
 def renderables(report: Report, width: int = WIDTH) -> Iterator[RenderableType]:
     """Yield the report's parts. All text goes in as `Text`, so none is read as markup."""
+    report = report.masked()
     headline = _text(report.headline)
     if report.verdict:
         verdict = Text(report.verdict.upper(), f"bold {_STYLES[report.verdict]}")
@@ -101,4 +101,4 @@ def _indented(text: Text) -> RenderableType:
 
 
 def _text(text: str, style: str = "") -> Text:
-    return Text(printable(redact(text)), style, overflow="fold")
+    return Text(printable(text), style, overflow="fold")

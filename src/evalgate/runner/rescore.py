@@ -49,6 +49,7 @@ async def rescore_trial(saved: Trial, job: Job, services: Services) -> Trial:
         trial.fault = Fault("check", f'step "{unreached[0]}" has no saved output. Run it again.')
     system = replace(saved.system, checks=job.system.record.checks)
     kept = {name: getattr(saved, name) for name in ("variant", "memory", "started", "seconds")}
+    trial.masked = saved.masked
     return replace(trial, system=system, case=replace(trial.case, ad_hoc=saved.case.ad_hoc), **kept)
 
 
@@ -76,6 +77,8 @@ def _obstacles(
         yield services.stopped.fault
     if _crashed(saved):
         return
+    if saved.was_masked([saved.output, *(step.output for step in steps)]):
+        yield Fault("check", "a secret was masked in the saved output. Run the case again.")
     checks = job.system.checklist.for_case(job.case)
     for checker in checks.everything if job.case.files is not None else ():
         if checker.check.required and checker.check.type in ("files", "python"):

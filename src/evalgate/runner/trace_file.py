@@ -49,7 +49,7 @@ def create_trace(project: Project, workflow: str, suffix: str = "") -> Path:
 def claim_trace(path: Path, project: Project, note: Callable[[str], None]) -> None:
     """Make `path` an empty trace. Trials that it held were paid for, so they move to traces/."""
     move_aside(path, lambda: create_trace(project, path.stem, "-earlier"), note)
-    if path.parent.resolve() == project.traces_dir:
+    if path.resolve().is_relative_to(project.traces_dir):
         ignored_folder(project.traces_dir)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from evalgate.base.values import digest
+from evalgate.base.redaction import MASK
+from evalgate.base.values import digest, to_json
 from evalgate.trials.calls import Call, Message, Record, ToolCall, Usage, no_usage
 
 FORMAT = 1
@@ -149,12 +150,17 @@ class Trial(Record):
     started: float = 0.0  # Unix time
     seconds: float = 0.0
     snapshot: SnapshotRecord | None = None
+    masked: bool = False  # a secret was masked, so text that holds the mask is not what was said
 
     def all_calls(self) -> Iterator[Call]:
         for step in self.steps:
             for attempt in step.attempts:
                 yield from attempt.calls
         yield from self.calls
+
+    def was_masked(self, part: Any) -> bool:
+        """Tell whether a part of this trial lost a secret, and so cannot be checked again."""
+        return self.masked and MASK.encode() in to_json(part)
 
     @property
     def usage(self) -> Usage:

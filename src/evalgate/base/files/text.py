@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -71,8 +71,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 def ignored_folder(path: Path) -> Path:
-    """Create a folder that git ignores. A folder that the user made is left as it is."""
-    if not path.is_dir():
-        path.mkdir(parents=True, exist_ok=True)
-        (path / ".gitignore").write_text("*\n")
+    """Make sure that a folder exists and git ignores it. A user's own rules there stay."""
+    path.mkdir(parents=True, exist_ok=True)
+    rules = path / ".gitignore"
+    with suppress(OSError):  # what is written next reports a read-only folder
+        if not rules.exists() or not rules.stat().st_size:
+            rules.write_text("*\n")
     return path

@@ -18,7 +18,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from evalgate.base.errors import EvalgateError, suggest
-from evalgate.base.redaction import redact
+from evalgate.base.redaction import redact_json
 from evalgate.base.values import shorten, to_json
 from evalgate.cli.server.guard import Guard
 from evalgate.cli.server.queue import QueueFullError, RunQueue
@@ -157,7 +157,7 @@ async def _posted(request: Request) -> Posted:
 
 
 def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
-    return Response(redact(to_json(content).decode()), status, headers, "application/json")
+    return Response(redact_json(to_json(content)), status, headers, "application/json")
 
 
 async def _refusal(_: Request, error: Exception) -> Response:

@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 from evalgate.analyze import CAUSES, Analysis, Cluster
 from evalgate.analyze.pace import Pace
 from evalgate.base.files.text import display_path, read_text, write_text
-from evalgate.base.redaction import redact
+from evalgate.base.redaction import redact_json
 from evalgate.base.values import digest, pluralize, to_json
 from evalgate.commands.analyze.next_commands import command, workflow_argument
 from evalgate.commands.analyze.remedies import remedy
@@ -134,8 +134,8 @@ def _yaml(data: dict[str, Any]) -> str:
     writer, page = YAML(pure=True), io.StringIO()
     writer.width = 64  # it is passed by a word at most
     writer.indent(mapping=2, sequence=4, offset=2)
-    writer.dump(json.loads(to_json(data)), page)  # as plain values, whatever loaded them
-    return re.sub(r"(?m) +$", "", redact(page.getvalue()))
+    writer.dump(json.loads(redact_json(to_json(data))), page)  # as plain values
+    return re.sub(r"(?m) +$", "", page.getvalue())
 
 
 def _sealed(draft: _Draft) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from evalgate.analyze import CAUSES, Failure
+from evalgate.base.redaction import redact_value
 from evalgate.base.values import as_text
 from evalgate.commands.improve.examples import message_of
 from evalgate.commands.improve.fixed import damage, fixed_passages, placeholders, restore
@@ -63,7 +64,7 @@ def rewrite_request(prompt: str, records: Sequence[Mapping[str, str]]) -> Reques
     shown = (
         f"## Record {number}\n"
         + "\n".join(f"{key}: {text[:MAX_FIELD_CHARACTERS]}" for key, text in record.items() if text)
-        for number, record in enumerate(records, 1)
+        for number, record in enumerate(map(redact_value, records), 1)  # a rewrite may quote them
     )
     task = _TASK.format(fence=_FENCE, prompt=prompt.strip(), records="\n\n".join(shown), keep=keep)
     return Request([Message("user", task)])

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import atomic_write, display_path, ignored_folder, write_text
-from evalgate.base.redaction import redact
+from evalgate.base.redaction import redact_json
 from evalgate.base.values import to_json
 from evalgate.commands.snapshot.files import safe_name
 from evalgate.project.folder import Project
@@ -55,7 +55,7 @@ def write_results(path: Path, trials: Iterable[Trial]) -> None:
         file.write(b"[")
         entries = (entry for trial in trials for entry in _entries(trial))
         for number, entry in enumerate(entries):
-            file.write((b",\n" if number else b"\n") + redact(to_json(entry).decode()).encode())
+            file.write((b",\n" if number else b"\n") + redact_json(to_json(entry)))
         file.write(b"\n]\n")
 
 

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import ignored_folder, read_text, write_text
-from evalgate.base.redaction import redact
+from evalgate.base.redaction import redact_json
 from evalgate.base.values import digest, pluralize, shorten, to_json
 from evalgate.project.folder import Project
 from evalgate.trials import Trial
@@ -44,7 +44,7 @@ def remember(project: Project, trial: Trial) -> None:
     with suppress(OSError):
         ignored_folder(project.state_dir)
         path = folder / f"{time.time_ns():020}-{secrets.token_hex(4)}.json"
-        write_text(path, redact(to_json(_outcome(trial)).decode()))
+        write_text(path, redact_json(to_json(_outcome(trial))).decode())
         for old in sorted(folder.glob("*.json"))[:-RUNS_KEPT]:
             old.unlink(missing_ok=True)
 

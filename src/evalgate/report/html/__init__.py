@@ -10,12 +10,11 @@ from typing import Any
 import minijinja
 import msgspec
 
-from evalgate.base.redaction import known_secrets
 from evalgate.base.values import shorten
 from evalgate.report.html.cases import Grid
 from evalgate.report.html.charts import change_charts, cost_chart, place
 from evalgate.report.html.sections import table_of
-from evalgate.report.html.text import excerpt
+from evalgate.report.html.text import cut
 from evalgate.report.model import Report
 from evalgate.report.wording import totals_line
 
@@ -32,10 +31,10 @@ def render(report: Report) -> str:
 
 
 def _pieces(report: Report) -> Iterator[bytes]:
-    secrets = known_secrets()
-    grid = Grid(report, secrets)
+    report = report.masked()
+    grid = Grid(report)
     style, script = ("".join(map(_asset, names)) for names in (_STYLES, _SCRIPTS))
-    yield _document(report, grid, secrets, style=style, policy=_policy(style, script)).encode()
+    yield _document(report, grid, style=style, policy=_policy(style, script)).encode()
     if not grid.is_empty:
         yield b'\n<script type="application/json" id="grid">'
         yield grid.to_json()
@@ -45,7 +44,7 @@ def _pieces(report: Report) -> Iterator[bytes]:
     yield b"\n</body>\n</html>\n"
 
 
-def _document(report: Report, grid: Grid, secrets: list[str], **own: str) -> str:
+def _document(report: Report, grid: Grid, **own: str) -> str:
     """Fill the template, which stops short of the scripts."""
     shown = {
         **{name: getattr(report, name) for name in _FIELDS},
@@ -53,7 +52,7 @@ def _document(report: Report, grid: Grid, secrets: list[str], **own: str) -> str
         "changes": list(change_charts(report)),
         "costs": cost_chart(report),
         "sections": [
-            {"title": s.title, "text": s.text, "syntax": s.syntax, "table": table_of(s, secrets)}
+            {"title": s.title, "text": s.text, "syntax": s.syntax, "table": table_of(s)}
             for s in report.sections
             if s.rows or s.text
         ],
@@ -70,15 +69,15 @@ def _document(report: Report, grid: Grid, secrets: list[str], **own: str) -> str
     pages.add_filter("shorten", shorten)
     pages.add_filter("arrows", lambda text: _ARROW.sub(" → ", text))
     pages.add_filter("signed", _signed)
-    return pages.render_template("page.html", **_masked(msgspec.to_builtins(shown), secrets), **own)
+    return pages.render_template("page.html", **_shortened(msgspec.to_builtins(shown)), **own)
 
 
-def _masked(value: Any, secrets: list[str]) -> Any:
+def _shortened(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _masked(each, secrets) for name, each in value.items()}
+        return {name: _shortened(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_masked(each, secrets) for each in value]
-    return excerpt(value, secrets, _LONGEST_BLOCK) if isinstance(value, str) else value
+        return [_shortened(each) for each in value]
+    return cut(value, _LONGEST_BLOCK) if isinstance(value, str) else value
 
 
 def _signed(points: float) -> str:

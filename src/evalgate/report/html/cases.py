@@ -9,7 +9,7 @@ from evalgate.base.errors import EvalgateError
 from evalgate.base.values import pluralize
 from evalgate.report.html.case_list import Key, Listing, labelled, recorded, standings, status_of
 from evalgate.report.html.detail import CaseDetail, for_script
-from evalgate.report.html.text import one_line
+from evalgate.report.html.text import name_line, one_line
 from evalgate.report.model import Report, TrialSource
 from evalgate.trials import Trial
 from evalgate.trials.reader import read_trials
@@ -40,8 +40,8 @@ class _Row:
 
 
 class Grid:
-    def __init__(self, report: Report, secrets: list[str]) -> None:
-        self._report, self._secrets = report, secrets
+    def __init__(self, report: Report) -> None:
+        self._report = report
         self._lacks: dict[str, None] = {}
         self._prompts: dict[str, int] = {}
         self._runs: dict[str, str] = {}  # one copy of each id
@@ -78,7 +78,7 @@ class Grid:
     def to_json(self) -> bytes:
         groups = {key[:2] for key in self._rows}
         page = {
-            "sides": [self._line(side) for side in self._sides],
+            "sides": [name_line(side) for side in self._sides],
             "paired": self._paired,
             "totals": [(label, count) for label, count in self._case_list.totals.items() if count],
             "prompts": list(self._prompts),
@@ -141,21 +141,21 @@ class Grid:
         if index is None:
             return
         if not row.sides:
-            row.preview = self._line(trial.case.input)
+            row.preview = one_line(trial.case.input)
             tags = filter(None, (trial.case.split, *trial.case.tags[:_MOST_TAGS]))
-            row.tags = [self._line(tag, 40) for tag in tags]
+            row.tags = [name_line(tag, 40) for tag in tags]
         side, status = row.sides.setdefault(index, _Side()), status_of(trial)
         side.trials += 1
         side.passed += status == "passed"
         if not (row.reason or saved or row.listing.counts or trial.status == "passed"):
-            row.reason = self._line(trial.reason)
+            row.reason = one_line(trial.reason)
         # Past the limit, a status that is not yet among the cells still gets one.
         if len(side.cells) >= MOST_CELLS and status[0] in side.cells:
             return
         side.cells += status[0]
         side.order.append((self._runs.setdefault(trial.run.id, trial.run.id), trial.repeat))
         if row.rank < len(self._detailed):
-            row.detail = detail = row.detail or CaseDetail(self._secrets, self._prompts)
+            row.detail = detail = row.detail or CaseDetail(self._prompts)
             self._size -= detail.size
             detail.add(trial, index, len(side.cells) - 1, status, saved=saved)
             self._size += detail.size
@@ -170,18 +170,15 @@ class Grid:
     def _row(self, key: Key, row: _Row, grouped: bool) -> dict[str, Any]:
         group = key.workflow + (f" ({key.variant})" if key.variant not in ("", "default") else "")
         fields = {
-            "id": self._line(key.case, 200),
+            "id": name_line(key.case, 200),
             "label": row.listing.label,
             "input": row.preview,
-            "reason": self._line(row.listing.reason) or row.reason,
-            "tags": [self._line(group), *row.tags] if grouped else row.tags,
-            "group": grouped and self._line(group),
+            "reason": one_line(row.listing.reason) or row.reason,
+            "tags": [name_line(group), *row.tags] if grouped else row.tags,
+            "group": grouped and name_line(group),
             "sides": [_cells(row, index) for index in range(len(self._sides))],
         }
         return {name: value for name, value in fields.items() if value}
-
-    def _line(self, value: Any, width: int = 140) -> str:
-        return one_line(value, self._secrets, width)
 
 
 def _cells(row: _Row, index: int) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from evalgate.base.values import pluralize, to_json
-from evalgate.report.html.text import LONGEST_TEXT, excerpt, one_line
+from evalgate.report.html.text import LONGEST_TEXT, excerpt, name_line, one_line
 from evalgate.report.wording import dollars
 from evalgate.trials import Attempt, Call, Score, Source, StepRecord, ToolCall, Trial, Usage
 
@@ -20,10 +20,10 @@ T = TypeVar("T")
 class CaseDetail:
     """Entries name their texts by number, as a trial and its repeats say much of it twice."""
 
-    def __init__(self, secrets: list[str], prompts: dict[str, int]) -> None:
+    def __init__(self, prompts: dict[str, int]) -> None:
         """`prompts` holds the system prompts of the whole page; their numbers are negative."""
         self.size = 0  # in bytes, as encoded
-        self._secrets, self._prompts = secrets, prompts
+        self._prompts = prompts
         self._texts = {"": 0}
         self._case: Entry = {}
         self._trials: list[bytes] = []
@@ -63,7 +63,7 @@ class CaseDetail:
         return fields[:-1] + b',"trials":[' + b",".join(self._trials) + b"]}"
 
     def _text(self, value: Any, limit: int = LONGEST_TEXT) -> int:
-        text = excerpt(value, self._secrets, limit)
+        text = excerpt(value, limit)
         if text not in self._texts:
             self._texts[text] = len(self._texts)
             self._room -= len(text)
@@ -71,13 +71,13 @@ class CaseDetail:
         return self._texts[text]
 
     def _system(self, prompt: str) -> int:
-        text = excerpt(prompt, self._secrets)
+        text = excerpt(prompt)
         if text and (text in self._prompts or len(self._prompts) < _SHARED_PROMPTS):
             return -1 - self._prompts.setdefault(text, len(self._prompts))
         return self._text(prompt)
 
     def _name(self, name: str) -> str:
-        return one_line(name, self._secrets, 80)
+        return name_line(name, 80)
 
     def _list(self, items: Sequence[T], convert: Callable[[T], Entry]) -> list[Entry]:
         entries: list[Entry] = []
@@ -129,7 +129,7 @@ class CaseDetail:
 
     def _source(self, source: Source) -> Entry:
         text = self._text(source.text, 2000)
-        return _entry(name=self._name(source.source), score=f"{source.score:.2f}", text=text)
+        return _entry(name=one_line(source.source, 80), score=f"{source.score:.2f}", text=text)
 
     def _call(self, call: Call) -> Entry:
         request, reply = call.request, call.reply

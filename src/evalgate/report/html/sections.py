@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from evalgate.report.html.text import excerpt
+from evalgate.report.html.text import cut
 from evalgate.report.model import Section
 
 MOST_ROWS = 500
@@ -30,10 +30,10 @@ class Table(Struct):
     cut: int
 
 
-def table_of(section: Section, secrets: list[str]) -> Table | None:
+def table_of(section: Section) -> Table | None:
     if not section.rows:
         return None
-    rows = [[excerpt(cell, secrets).strip() for cell in row] for row in section.rows[:MOST_ROWS]]
+    rows = [[cut(cell).strip() for cell in row] for row in section.rows[:MOST_ROWS]]
     width = max(len(row) for row in [section.columns, *rows])
     rows = [row + [""] * (width - len(row)) for row in rows]
     kinds = [_kind(column) for column in zip(*rows, strict=True)]

@@ -4,28 +4,37 @@ from typing import Any
 
 import msgspec
 
-from evalgate.base.redaction import redact
+from evalgate.base.redaction import redact_value
 from evalgate.base.values import shorten, to_json
 from evalgate.report.safe_text import printable
 
 LONGEST_TEXT = 8000
 
 
-def excerpt(value: Any, secrets: list[str], limit: int = LONGEST_TEXT) -> str:
+def excerpt(value: Any, limit: int = LONGEST_TEXT) -> str:
+    """Return a value from a trial as masked text, cut to about `limit` characters."""
+    return cut(_masked(value), limit)
+
+
+def cut(text: str, limit: int = LONGEST_TEXT) -> str:
     """Keep the start and the end of a long text, since answers often come last."""
-    text = _masked(value, secrets)
     if len(text) > limit:
         tail = limit // 4
-        cut = f"\n[… {len(text) - limit:,} characters cut …]\n"
-        text = text[: limit - tail] + cut + text[-tail:]
+        gap = f"\n[… {len(text) - limit:,} characters cut …]\n"
+        text = text[: limit - tail] + gap + text[-tail:]
     return printable(text)
 
 
-def one_line(value: Any, secrets: list[str], width: int = 140) -> str:
-    return printable(shorten(_masked(value, secrets), width))
+def one_line(value: Any, width: int = 140) -> str:
+    return printable(shorten(_masked(value), width))
 
 
-def _masked(value: Any, secrets: list[str]) -> str:
-    if value is not None and not isinstance(value, str):
-        value = msgspec.json.format(to_json(value)).decode()
-    return redact(value or "", secrets)
+def name_line(name: str, width: int = 140) -> str:
+    """Return an id, a name or a tag on one line. Those are never masked."""
+    return printable(shorten(name, width))
+
+
+def _masked(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return str(redact_value(value or ""))
+    return msgspec.json.format(to_json(redact_value(value))).decode()

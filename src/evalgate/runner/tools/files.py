@@ -11,7 +11,7 @@ from pydantic import Field
 
 from evalgate.base.files.documents import is_pdf, read_document
 from evalgate.base.files.text import MEGABYTE, write_text
-from evalgate.base.redaction import redact
+from evalgate.base.redaction import redact_known
 from evalgate.runner.tools.folder import Folder
 from evalgate.runner.tools.tool import ToolFailure
 
@@ -116,7 +116,8 @@ class FileTools:
                 except TimeoutError:
                     raise ToolFailure("The pattern takes too long. Simplify it.") from None
                 if found:
-                    yield f"{self.folder.name(file)}:{number}:{redact(line)[:MAX_MATCH_WIDTH]}"
+                    shown = redact_known(line)[:MAX_MATCH_WIDTH]
+                    yield f"{self.folder.name(file)}:{number}:{shown}"
 
 
 def _with_crlf(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from evalgate.base.redaction import redact
+from evalgate.base.redaction import redact_known
 from evalgate.runner.tools.variables import REFERENCE
 from evalgate.spec.tools import McpServer
 
@@ -24,7 +24,7 @@ _SIGNS = re.compile(
 
 def address_holds_secret(server: McpServer) -> bool:
     address = REFERENCE.sub("\0", server.url or " ".join(server.argv))
-    return redact(address) != address or bool(_SIGNS.search(address))
+    return redact_known(address) != address or bool(_SIGNS.search(address))
 
 
 def is_reference(value: str) -> bool:

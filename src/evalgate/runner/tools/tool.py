@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalgate.base.errors import InconclusiveError
-from evalgate.base.redaction import redact
+from evalgate.base.redaction import redact_known
 from evalgate.trials import ToolSpec
 
 MAX_RESULT = 50_000  # characters
@@ -27,7 +27,7 @@ class Tool(NamedTuple):
 
 def for_model(result: str) -> str:
     """Mask secrets, then keep both ends of a long result: a log's verdict comes last."""
-    text = redact(result).encode(errors="replace").decode()
+    text = redact_known(result).encode(errors="replace").decode()
     if len(text) <= MAX_RESULT:
         return text
     half = MAX_RESULT // 2

@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 
 from evalgate.base.errors import UsageError
-from evalgate.base.redaction import SECRET_WORD, register_secret
+from evalgate.base.redaction import register_secret
+from evalgate.base.secret_values import SECRET_WORD
 from evalgate.spec.tools import McpServer
 
 REFERENCE = re.compile(r"\$\{(\w+)\}")

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
-from evalgate.base.redaction import known_secrets, redact
+from evalgate.base.redaction import redact_value
 from evalgate.base.values import as_text, to_json
 from evalgate.trials import Attempt, Call, Fault, Message, Score, StepRecord, Trial
 
@@ -28,7 +28,6 @@ class Spans:
 
     def __init__(self, trial: Trial, include_text: bool, *, for_langfuse: bool = False) -> None:
         self._include_text = include_text
-        self._secrets = known_secrets() if include_text else []
         identity = [trial.run.id, trial.variant, trial.case.id, trial.repeat, trial.started]
         self.trace_id = hashlib.sha256(to_json(identity)).hexdigest()[:32]
         self.root_id = self._span_id(0)
@@ -40,7 +39,7 @@ class Spans:
         """Every value that a user or a model wrote passes through here."""
         if not self._include_text or value is None:
             return None
-        text = redact(as_text(value), self._secrets)[:MAX_TEXT]
+        text = as_text(redact_value(value))[:MAX_TEXT]
         return text.encode(errors="replace").decode()  # protobuf refuses a lone surrogate
 
     def _add_trial(self, trial: Trial, for_langfuse: bool) -> None:
