@@ -39,6 +39,7 @@ _CREDENTIAL_FIELD = re.compile(
     r"api[_-]?key$|(access|auth|refresh)_token$|client_secret$|access_key$", re.IGNORECASE
 )
 _TEXT_HINT, _JSON_HINT = re.compile(SHAPE_HINT), re.compile(SHAPE_HINT.encode())
+_LONG_SECRET = 20
 _ENV_FILES = (".env", ".env.*", "*.env", ".envrc", "*/.env", "*/.env.*")
 _ENV_SAMPLES = (".example", ".sample", ".template", ".dist")
 _LARGEST_ENV_FILE = 1024 * 1024
@@ -147,10 +148,22 @@ def _mask_last_group(found: re.Match[str]) -> str:
     return found.string[found.start() : start] + MASK + found.string[end : found.end()]
 
 
+def redact_name(name: str) -> str:
+    """Return an id, name or tag as a page shows it: masked only where it holds a long secret.
+
+    A short secret is in a name by coincidence. A long one was pasted there.
+    """
+    known = _known()
+    if not known.occurs_in(name):
+        return name
+    return re.sub(known.pattern, lambda f: MASK if len(f[0]) >= _LONG_SECRET else f[0], name)
+
+
 def redactor(names: Iterable[str] = ()) -> Callable[[str], str]:
     """Return `redact` for text that mentions these names, which stay as they are."""
     known = _known()
-    kept = sorted({name for name in names if known.occurs_in(name)}, key=len, reverse=True)
+    holding = set(filter(known.occurs_in, names))
+    kept = sorted((name for name in holding if redact_name(name) == name), key=len, reverse=True)
     if not kept:
         return redact
     either = "|".join(map(re.escape, kept))

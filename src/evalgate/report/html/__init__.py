@@ -10,6 +10,7 @@ from typing import Any
 import minijinja
 import msgspec
 
+from evalgate.base.redaction import redact_name
 from evalgate.base.values import shorten
 from evalgate.report.html.cases import Grid
 from evalgate.report.html.charts import change_charts, cost_chart, place
@@ -77,7 +78,7 @@ def _shortened(value: Any) -> Any:
         return {name: _shortened(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [_shortened(each) for each in value]
-    return cut(value, _LONGEST_BLOCK) if isinstance(value, str) else value
+    return cut(redact_name(value), _LONGEST_BLOCK) if isinstance(value, str) else value
 
 
 def _signed(points: float) -> str:

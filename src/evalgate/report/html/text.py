@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from evalgate.base.redaction import redact_value
+from evalgate.base.redaction import redact_name, redact_value
 from evalgate.base.values import shorten, to_json
 from evalgate.report.safe_text import printable
 
@@ -30,8 +30,8 @@ def one_line(value: Any, width: int = 140) -> str:
 
 
 def name_line(name: str, width: int = 140) -> str:
-    """Return an id, a name or a tag on one line. Those are never masked."""
-    return printable(shorten(name, width))
+    """Return an id, a name or a tag on one line."""
+    return printable(shorten(redact_name(name), width))
 
 
 def _masked(value: Any) -> str:
