@@ -192,10 +192,14 @@ def redact_value(value: Any) -> Any:
         name = str(key)
         if isinstance(each, str) and _CREDENTIAL_FIELD.search(name) and looks_random(each):
             each = MASK
-        if looks_random(name) and len(name) >= 16 and (hidden := redact(name)) != name:
+        if len(name) >= 16 and (hidden := _redact_key(name)) != name:
             key = f"{hidden} {len(masked) + 1}" if hidden in masked else hidden
         masked[key] = redact_value(each)
     return masked
+
+
+def _redact_key(key: str) -> str:
+    return redact(key) if looks_random(key) else redact_name(key)
 
 
 def redact_record(record: Any, mask: Callable[[str], str] = redact) -> Any:
