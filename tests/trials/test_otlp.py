@@ -112,3 +112,72 @@ def test_traces_with_no_llm_spans_are_never_dropped_in_silence(save):
         list(read_trials([save("t.jsonl", envelope(health))]))
     with pytest.raises(UsageError, match=r"t\.jsonl:2: this is JSON, but not OTLP"):
         list(read_trials([save("t.jsonl", envelope(*AGENT), {"resourceLogs": []})]))
+
+
+KIND = "openinference.span.kind"
+
+
+def only_trial(save, *spans):
+    (trial,) = read_trials([save("t.jsonl", envelope(*spans))])
+    return trial
+
+
+def test_an_sdks_span_with_no_text_takes_it_from_its_wrapper(save):
+    inner = {"gen_ai.operation.name": "chat", "gen_ai.usage.output_tokens": 5}
+    said = chat([ASKED], {"type": "text", "content": "Fine"})
+    trial = only_trial(save, span(1, None, said), span(2, 1, inner))
+    assert (trial.case.input, trial.output, trial.usage.tokens) == ("Weather?", "Fine", 15)
+
+
+@pytest.mark.parametrize(("name", "calls"), [("sdk", 1), ("span 2", 2)])
+def test_two_libraries_spans_of_one_call_count_once_under_any_parents(save, name, calls):
+    said = chat([ASKED], {"type": "text", "content": "Fine"})
+    during = span(2, 1, said) | {"spanId": "f" * 16, "parentSpanId": "", "name": name}
+    later = span(3, None, said) | {"name": name}
+    trial = only_trial(save, AGENT[0], span(2, 1, said), during, later)
+    assert len(list(trial.all_calls())) == calls + 1
+
+
+def test_a_graphs_state_gives_the_question_the_answer_and_the_arguments(save):
+    def saved(kind, content):
+        return {"type": kind, "data": {"content": content}}
+
+    given = {"messages": [["user", "Hi"], ["assistant", "Hello"], ["user", "Weather?"]]}
+    state = {"messages": [saved("human", "Weather?"), saved("ai", "18 degrees")]}
+    first = "llm.input_messages.0.message"
+    root = {"input.value": given, "output.value": state, f"{first}.role": "user"}
+    call = "llm.output_messages.0.message.tool_calls.0.tool_call"
+    asking = {f"{call}.id": "c", f"{call}.function.name": "weather"}
+    asking[f"{call}.function.arguments"] = {"city": "Oslo"}
+    tool = {"tool.name": "weather", "input.value": "Oslo", "output.value": saved("tool", "18")}
+    trial = only_trial(
+        save,
+        span(1, None, {KIND: "CHAIN", **root}),
+        span(2, 1, {KIND: "LLM", **asking}),
+        span(3, 1, {KIND: "TOOL", **tool}),
+    )
+    (used,) = trial.steps[0].attempts[0].tool_calls
+    assert (trial.case.input, trial.output) == ("Weather?", "18 degrees")
+    assert [message.content for message in trial.case.history] == ["Hi", "Hello"]
+    assert (used.arguments, used.result) == ({"city": "Oslo"}, "18")
+
+
+def test_reasoning_is_not_the_answer_and_the_stop_reason_is_read(save):
+    parts = {KIND: "LLM", "llm.finish_reason": "length"}
+    for number, (kind, text) in enumerate([("reasoning", "Hm"), ("text", "Fine")]):
+        part = f"llm.output_messages.{number}.message.contents.0.message_content"
+        parts |= {f"{part}.type": kind, f"{part}.text": text}
+    trial = only_trial(save, span(1, None, parts))
+    assert (trial.output, next(trial.all_calls()).reply.stop_reason) == ("Fine", "max_tokens")
+
+
+def test_a_typed_answer_is_the_agents_final_result(save):
+    agent = {"gen_ai.operation.name": "invoke_agent", "final_result": {"degrees": 18}}
+    trial = only_trial(save, span(1, None, agent), span(2, 1, chat([ASKED], LOOK_UP)))
+    assert trial.output == {"degrees": 18}
+
+
+def test_a_trace_with_no_text_is_noted(save):
+    notes = []
+    list(read_trials([save("t.jsonl", envelope(*AGENT[:2]))], note=notes.append))
+    assert notes[0].startswith("t.jsonl: no input or output text in 1 trace.")

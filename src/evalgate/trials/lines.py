@@ -1,10 +1,11 @@
 """The numbered lines of a trace, in blocks, and what is said when one cannot be read."""
 
+import re
 import shutil
 import tempfile
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, groupby
 from typing import IO, Any, TypeVar
@@ -20,6 +21,7 @@ T = TypeVar("T")
 LINE_LIMIT_MB = 256
 BLOCK_BYTES = 64 * 1024  # small enough to stay in the processor's cache
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 
 
 class NewerFormatError(msgspec.ValidationError):
@@ -42,6 +44,7 @@ class Lines:
 
     @property
     def first_line(self) -> bytes:
+        """The first line that is not blank."""
         return self.head.lstrip().partition(b"\n")[0]
 
     def _next_block(self) -> bytes:
@@ -82,13 +85,37 @@ class Lines:
                 if not line.strip():
                     continue
                 if number != last or not _is_cut_short(line, error):
+                    refuse_conflict(line, self.name, number)
                     raise unreadable(error, noun, place) from None
                 self.note(f"{place}: the last line was cut short, so it is left out.")
+
+    def values(self, decode: Callable[[bytes], T], noun: str) -> Iterator[tuple[int, T]]:
+        """Decode every line, and yield it with its number."""
+        first = 1
+        for block in self.blocks():
+            yield from self.decode(block, first, decode, noun)
+            first += block.count(b"\n")
+
+    def whole(self, decode: Callable[[bytes], T], noun: str) -> T:
+        """Decode the file as one JSON document."""
+        data = bytearray()
+        for block in self.blocks():
+            data += block
+            if len(data) > LINE_LIMIT_MB * MEGABYTE:
+                problem = f"one JSON document is over the limit of {LINE_LIMIT_MB} MB."
+                raise UsageError(f"{problem} Export it as JSON Lines.", self.name)
+        try:
+            return decode(document := bytes(data))
+        except UNREADABLE as error:
+            refuse_conflict(document, self.name)
+            offset = re.search(r"\(byte (\d+)\)", str(error))
+            line = f":{document.count(10, 0, int(offset[1])) + 1}" if offset else ""
+            raise unreadable(error, noun, self.name + line) from None
 
     def grouped(
         self,
         decode: Callable[[bytes, int], list[T]],
-        keys: Callable[[bytes], set[str]],
+        keys: Callable[[bytes], Iterable[str]],
         key: Callable[[T], str],
     ) -> Iterator[list[T]]:
         """Gather items that lie anywhere in the file, holding each group only while it is open.
@@ -132,7 +159,18 @@ def readable(block: bytes, decoder: "msgspec.json.Decoder[T]") -> list[T]:
         return found
 
 
+def refuse_conflict(data: bytes, file: str, first: int = 1) -> None:
+    """Raise if text that could not be read, from line `first` on, holds git's conflict marks."""
+    if mark := _CONFLICT.search(data):
+        raise UsageError(
+            "the file holds a merge conflict. Resolve it. For a snapshot, take one side whole "
+            f"with `git checkout --theirs {file}`, then run `evalgate test snapshot` again.",
+            f"{file}:{first + data.count(10, 0, mark.start())}",
+        )
+
+
 def unreadable(error: Exception, noun: str, place: str) -> UsageError:
+    """Say why text that should have been `noun` could not be decoded."""
     if isinstance(error, NewerFormatError):
         return UsageError(f"{error}. Upgrade evalgate.", place)
     if isinstance(error, msgspec.ValidationError):

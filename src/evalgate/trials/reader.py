@@ -1,4 +1,4 @@
-"""The one reader of traces: ours, eddgate's events and OTLP."""
+"""The one reader of traces: ours, and those that `importers` knows."""
 
 import re
 import sys
@@ -16,11 +16,14 @@ from evalgate.trials.lines import UNREADABLE, Lines, NewerFormatError, Note, no_
 from evalgate.trials.record import FORMAT, Trial
 
 _OTLP = re.compile(rb'"(resourceSpans|batches)"\s*:\s*\[')
+_EXPORT = re.compile(rb'"(traceID|htmlPath|bookmarked|parentObservationId|projectId)"\s*:')
 _OTLP_WITHIN = 1024  # bytes from the start
 _decode_trial = msgspec.json.Decoder(Trial).decode
 
 
 class Trace(NamedTuple):
+    """A file of trials, or stdin."""
+
     name: str  # as messages show it
     path: Path | None  # None for stdin
 
@@ -36,6 +39,12 @@ class _Marks(msgspec.Struct, rename="camel"):
 def read_trials(sources: Iterable[str | Path], *, note: Note = no_note) -> Iterator[Trial]:
     """Stream the trials in files, folders and "-". Errors that nothing superseded come last."""
     return (trial for _, trial in read_traces(find_traces(sources), note))
+
+
+def read_logs(sources: Iterable[str | Path], note: Note) -> Iterator[Trial]:
+    """Stream trials as a source of cases: chat logs are read too, and copies are no fault."""
+    for trace in find_traces(sources):
+        yield from (trial for _, trial in _read_trace(trace, note, chat_logs=True))
 
 
 def trace_files(source: Path) -> list[Path]:
@@ -57,10 +66,12 @@ def _is_trace(path: Path) -> bool:
     if path.suffix.lower() != ".json":
         return path.suffix.lower() in (".jsonl", ".ndjson")
     with path.open("rb") as file:  # reports and settings are .json too
-        return _OTLP.search(file.read(_OTLP_WITHIN)) is not None
+        start = file.read(_OTLP_WITHIN)
+    return bool(_OTLP.search(start) or _EXPORT.search(start))
 
 
 def find_traces(sources: Iterable[str | Path]) -> list[Trace]:
+    """Return the traces that files, folders and "-" stand for."""
     traces = []
     for source in sources:
         if str(source) == "-":
@@ -98,7 +109,9 @@ def _doubled(trial: Trial, place: str) -> UsageError:
     )
 
 
-def _read_trace(trace: Trace, note: Note) -> Iterator[tuple[int, Trial]]:
+def _read_trace(
+    trace: Trace, note: Note, *, chat_logs: bool = False
+) -> Iterator[tuple[int, Trial]]:
     """Yield trials with their line numbers; 0 for those that were put together from many lines."""
     if trace.path is None and sys.stdin.isatty():
         raise UsageError("nothing is piped in. Pipe a trace, or name a file.", trace.name)
@@ -110,14 +123,20 @@ def _read_trace(trace: Trace, note: Note) -> Iterator[tuple[int, Trial]]:
 
             yield from ((0, trial) for trial in eddgate_trials(lines))
         elif not marks.format and _OTLP.search(lines.head, 0, _OTLP_WITHIN):
-            from evalgate.trials.importers.otlp import otlp_trials
+            from evalgate.trials.importers.otlp import span_trials
+            from evalgate.trials.importers.otlp_spans import traces_of
 
-            yield from ((0, trial) for trial in otlp_trials(lines))
+            yield from ((0, trial) for trial in span_trials(traces_of(lines), lines))
+        elif marks.format or (exported := _exported(lines, chat_logs)) is None:
+            yield from lines.values(_decode_known_format, "a trial")
         else:
-            first = 1
-            for block in lines.blocks():
-                yield from lines.decode(block, first, _decode_known_format, "a trial")
-                first += block.count(b"\n")
+            yield from ((0, trial) for trial in exported)
+
+
+def _exported(lines: Lines, chat_logs: bool) -> Iterator[Trial] | None:
+    from evalgate.trials.importers.exports import exported_trials
+
+    return exported_trials(lines, chat_logs=chat_logs)
 
 
 def _marks(line: bytes) -> _Marks:

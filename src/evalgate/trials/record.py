@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from evalgate.base.redaction import MASK
 from evalgate.base.values import digest, to_json
-from evalgate.trials.calls import Call, Message, Record, ToolCall, Usage, no_usage
+from evalgate.trials.calls import Attachment, Call, Message, Record, ToolCall, Usage, no_usage
 
 FORMAT = 1
 OWN_CODE_KINDS = ("python", "command", "http")  # of steps that run the user's code
@@ -91,6 +91,8 @@ class CaseRecord(Record):
     split: str | None = None
     variables: dict[str, Any] = {}
     ad_hoc: bool = False  # not from a cases file, so its output stays out of snapshots
+    history: list[Message] = []  # what was said before the input
+    attachments: list[Attachment] = []  # the pictures and PDFs that the case names
 
 
 class Run(Record):

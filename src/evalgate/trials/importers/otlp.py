@@ -1,22 +1,26 @@
-"""OTLP traces as trials: one for each trace of an LLM system. Nothing in them was checked."""
+"""Spans as trials: one for each trace of an LLM system. Nothing in them was checked."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import as_text, as_value, digest, pluralize
-from evalgate.trials.calls import Call, ToolCall
+from evalgate.trials.calls import Call, Message, ToolCall
 from evalgate.trials.importers import imported_run
 from evalgate.trials.importers.otlp_attributes import (
+    OLDER_NAMES,
     Kind,
     call_of,
     kind_of,
     messages_of,
     sources_of,
     tool_call_of,
+    usage_of,
 )
-from evalgate.trials.importers.otlp_spans import Span, traces_of
+from evalgate.trials.importers.otlp_spans import Span
+from evalgate.trials.importers.payloads import asked_in, question_in, replied_in
 from evalgate.trials.lines import Lines
 from evalgate.trials.record import (
     FORMAT,
@@ -30,15 +34,19 @@ from evalgate.trials.record import (
 )
 
 _SYSTEM = SystemRecord("otlp", opaque=True)
+_CLOCK_SLACK = 0.002  # seconds: some libraries round their times
 
 
-def otlp_trials(lines: Lines) -> Iterator[Trial]:
-    found = others = 0
-    for spans in traces_of(lines):
+def span_trials(traces: Iterable[list[Span]], lines: Lines) -> Iterator[Trial]:
+    """Yield a trial for each trace with LLM spans, and note what was left out or lacks text."""
+    found = others = silent = 0
+    for spans in traces:
         tree = _Tree(spans)
         if tree.outermost:
             found += 1
-            yield _trial(tree)
+            trial = _trial(tree)
+            silent += trial.case.input is None and trial.output is None
+            yield trial
         else:
             others += 1
     if others and not found:
@@ -46,6 +54,9 @@ def otlp_trials(lines: Lines) -> Iterator[Trial]:
         raise UsageError(f"{problem} Export traces of an instrumented LLM system.", lines.name)
     if others:
         lines.note(f"{lines.name}: left out {pluralize(others, 'trace')} with no LLM spans.")
+    if silent:
+        problem = f"no input or output text in {pluralize(silent, 'trace')}."
+        lines.note(f"{lines.name}: {problem} Have the instrumentation record message content.")
 
 
 class _Tree:
@@ -53,18 +64,23 @@ class _Tree:
         # By id, because an exporter that retries sends spans twice.
         self.by_id = {span.id: span for span in sorted(spans, key=lambda span: span.start)}
         self.kinds = {span.id: kind_of(span) for span in self.by_id.values()}
+        _nest_doubled_calls(self.of_kind("model"))
         self.depths: dict[str, int] = {}
-        wrappers = set()
+        wrapped: defaultdict[str, list[Span]] = defaultdict(list)
         for span in self.of_kind("model", "tool", "retrieval", "agent"):
             above = self._known_above(span)
             self.depths[span.id] = len(above)
             if above and self.kinds[span.id] == self.kinds[above[0].id] == "model":
-                wrappers.add(above[0].id)
-        # A framework and the SDK beneath it each record the same call. The innermost counts.
-        self.calls = [span for span in self.of_kind("model") if span.id not in wrappers]
+                wrapped[above[0].id].append(span)
         self.outermost = [
             self.by_id[key] for key in sorted(self.depths, key=self.depths.__getitem__)
         ]
+        # A framework and the SDK beneath it each record the same call. The innermost counts, and
+        # takes what it lacks from a wrapper that holds no other.
+        for span in self.outermost:
+            if len(inner := wrapped.get(span.id, [])) == 1:
+                inner[0].attributes = _filled(inner[0], span)
+        self.calls = [span for span in self.of_kind("model") if span.id not in wrapped]
         self.tops = [span for span in self.outermost if not self.depths[span.id]]
         self.roots = [span for span in self.by_id.values() if span.parent not in self.by_id]
 
@@ -78,12 +94,53 @@ class _Tree:
         return [span for span in above.values() if self.kinds[span.id] != "other"]
 
 
+def _filled(inner: Span, wrapper: Span) -> dict[str, Any]:
+    """Messages are numbered attributes, so each side comes whole from one span or the other."""
+    taken = wrapper.attributes
+    for side, older in OLDER_NAMES.items():
+        if messages_of(inner, side):
+            own = (f"gen_ai.{side}.", f"llm.{side}_messages.", older, f"{side}.")
+            taken = {key: value for key, value in taken.items() if not key.startswith(own)}
+    return taken | inner.attributes
+
+
+def _nest_doubled_calls(spans: list[Span]) -> None:
+    """Put a call's span below another library's span of the same call, where it is not yet."""
+    parents = {span.parent for span in spans}
+    alike: defaultdict[object, list[Span]] = defaultdict(list)
+    for span in spans if len({(one.scope, one.name) for one in spans}) > 1 else ():
+        usage = usage_of(span)
+        mark = usage.output_tokens or span.get("gen_ai.response.id")
+        if span.id in parents or not mark:
+            continue
+        outer = next((other for other in alike[mark] if _is_same_call(other, span)), None)
+        if outer:
+            alike[mark].remove(outer)
+            span.parent = outer.id
+        else:
+            alike[mark].append(span)
+
+
+def _is_same_call(outer: Span, inner: Span) -> bool:
+    if (outer.scope, outer.name) == (inner.scope, inner.name):
+        return False  # one library records a call once, so these were made side by side
+    end = outer.start + outer.seconds
+    if inner.start >= end or inner.start + inner.seconds > end + _CLOCK_SLACK:
+        return False
+    said = [
+        (span.get("gen_ai.response.id"), usage_of(span).input_tokens, call_of(span).reply)
+        for span in (outer, inner)
+    ]
+    facts = [(reply_id, tokens, reply and reply.text) for reply_id, tokens, reply in said]
+    return all(one == other or not (one and other) for one, other in zip(*facts, strict=True))
+
+
 def _trial(tree: _Tree) -> Trial:
     spans = list(tree.by_id.values())
     began, top = spans[0].start, tree.outermost[0]
     seconds = max(span.start + span.seconds for span in spans) - began
     calls = [call_of(span) for span in tree.calls]
-    asked, output = _input(tree, calls), _output(tree, calls)
+    (asked, history), output = _input(tree), _output(tree, calls)
     status, fault = _outcome(tree)
     attempt = Attempt(
         output,
@@ -101,7 +158,7 @@ def _trial(tree: _Tree) -> Trial:
         imported_run(datetime.fromtimestamp(began, UTC), top.trace),
         as_text(next(filter(None, names), None)) or service or top.name,
         "default",
-        CaseRecord(fingerprint[:12], fingerprint, asked, ad_hoc=True),
+        CaseRecord(fingerprint[:12], fingerprint, asked, ad_hoc=True, history=history),
         0,
         status,
         _SYSTEM,
@@ -113,18 +170,18 @@ def _trial(tree: _Tree) -> Trial:
     )
 
 
-def _input(tree: _Tree, calls: list[Call]) -> Any:
-    """What the outermost agent was given, or else the user's last words to the first call."""
-    for span in tree.outermost:
-        if tree.kinds[span.id] == "agent":
-            if said := [one for one in messages_of(span, "input") if one.role == "user"]:
-                return said[-1].content
-            if (value := span.get("input.value")) is not None:
-                return as_value(value)
-    for call in calls:
-        if call.request and (said := [m for m in call.request.messages if m.role == "user"]):
-            return said[-1].content
-    return as_value(tree.outermost[0].get("input.value"))
+def _input(tree: _Tree) -> tuple[Any, list[Message]]:
+    """What the outermost agent was given, or else the first call; and what was said before."""
+    agents = [span for span in tree.outermost if tree.kinds[span.id] == "agent"]
+    for span in (*agents, *tree.calls):
+        value = as_value(span.get("input.value"))
+        # A chain's own list of messages may hold only the first of those in its value.
+        asked, history = question_in(asked_in(value, files=True) or messages_of(span, "input"))
+        if asked is not None:
+            return asked, history
+        if value not in (None, "", {}, []) and not asked_in(value):
+            return value, []
+    return as_value(tree.outermost[0].get("input.value")), []
 
 
 def _output(tree: _Tree, calls: list[Call]) -> Any:
@@ -133,12 +190,12 @@ def _output(tree: _Tree, calls: list[Call]) -> Any:
     span = tree.tops[-1] if tree.tops else tree.outermost[0]
     if tree.kinds[span.id] != "agent" and reply is not None:
         return reply
-    if said := messages_of(span, "output"):
-        return said[-1].content
-    value = as_value(span.get("output.value"))
+    value = as_value(span.get("final_result", "output.value"))
+    if said := [one.content for one in messages_of(span, "output") if one.content]:
+        return said[-1]
     # A chain returns its whole state, with the answer somewhere in it.
     is_state = reply and isinstance(value, dict) and reply in value.values()
-    return reply if value is None or is_state else value
+    return reply if value is None or is_state or replied_in(value) else value
 
 
 def _outcome(tree: _Tree) -> tuple[Status, Fault | None]:
@@ -162,7 +219,15 @@ def _tool_calls(tree: _Tree, calls: list[Call]) -> list[ToolCall]:
     }
     tools = [tool_call_of(span) for span in tree.of_kind("tool")]
     tools = tools or [ToolCall(tool.name, tool.arguments, tool.id) for tool in asked]
+    unclaimed = [call for call in asked if call.id not in {tool.id for tool in tools if tool.id}]
     for tool in tools:
-        tool.arguments = arguments.get(tool.id, tool.arguments)
+        namesake = next((call for call in unclaimed if call.name == tool.name), None)
+        if not tool.id and namesake:  # its span names no call, and may hold only one argument
+            unclaimed.remove(namesake)
+            tool.id = namesake.id
+            if not isinstance(tool.arguments, dict):
+                tool.arguments = namesake.arguments
+        else:
+            tool.arguments = arguments.get(tool.id, tool.arguments)
         tool.result = results.get(tool.id, tool.result)
     return tools

@@ -5,20 +5,19 @@ from typing import Any, Literal
 
 from evalgate.base.values import as_text, as_value
 from evalgate.trials.calls import Call, Message, Reply, Request, ToolCall, Usage
+from evalgate.trials.chats import ROLES, is_message, read_chat
 from evalgate.trials.importers.otlp_spans import Span
+from evalgate.trials.importers.payloads import asked_in, replied_in
 from evalgate.trials.record import Source
 
 Kind = Literal["model", "tool", "retrieval", "agent", "other"]
+Side = Literal["input", "output"]
+OLDER_NAMES: dict[Side, str] = {"input": "gen_ai.prompt", "output": "gen_ai.completion"}
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("chat", "text_completion", "completion", "generate_content", "llm"), "model"),
     **dict.fromkeys(("execute_tool", "tool"), "tool"),
     **dict.fromkeys(("retrieval", "retriever"), "retrieval"),
     **dict.fromkeys(("invoke_agent", "invoke_workflow", "agent", "chain"), "agent"),
-}
-_ROLES: dict[str, Literal["system", "user", "assistant", "tool"]] = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("assistant", "model", "ai"), "assistant"),
-    **dict.fromkeys(("tool", "function"), "tool"),
 }
 _STOP_REASONS = {
     "stop": "end_turn",
@@ -28,41 +27,55 @@ _STOP_REASONS = {
     "content_filter": "refusal",
 }
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
+_FINISHED = (
+    *("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason"),
+    *("llm.finish_reason", "anthropic.message.stop_reason"),
+)
+_ADK = "gcp.vertex.agent."
 _USAGE = "gen_ai.usage."
 
 
 def kind_of(span: Span) -> Kind:
+    """Say what a span recorded: by its own word, or else by the attributes that it has."""
     named = span.get("openinference.span.kind", "gen_ai.operation.name", "llm.request.type")
     if named is not None:
         return _KINDS.get(str(named).lower(), "other")
+    if span.name.startswith(("invoke_agent ", "execute_tool ")):
+        return _KINDS[span.name.partition(" ")[0]]
     return "tool" if span.get("gen_ai.tool.name") else "model" if span.get(*_MODEL) else "other"
 
 
 def call_of(span: Span) -> Call:
+    """Read a model's span. What it does not hold, such as the request, is None."""
     sent, answers = messages_of(span, "input"), messages_of(span, "output")
     system = [one.content for one in sent if one.role == "system"]
     if instructions := as_value(span.get("gen_ai.system_instructions")):
         system.insert(0, _content(instructions))
     request = Request([one for one in sent if one.role != "system"], "\n\n".join(system))
-    reply = Reply(answers[0].content, tool_calls=answers[0].tool_calls) if answers else None
-    reason = as_value(
-        span.get("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason")
-    )
+    reply = None
+    if answers:  # reasoning, each tool call and the answer may all be messages of their own
+        text = next((one.content for one in answers if one.content), "")
+        reply = Reply(text, tool_calls=[call for one in answers for call in one.tool_calls])
+    reason = as_value(span.get(*_FINISHED))
     if reply and reason:
         reason = str(reason[0] if isinstance(reason, list) else reason).lower()
         reply.stop_reason = _STOP_REASONS.get(reason, reason)
+    if reply and reply.tool_calls and reply.stop_reason == "end_turn":  # as Gemini ends any turn
+        reply.stop_reason = "tool_use"
     return Call(
         id=f"{span.trace}:{span.id}",
         backend=as_text(span.get("gen_ai.provider.name", "gen_ai.system", "llm.provider")),
         model=as_text(span.get(*_MODEL)),
-        usage=_usage(span),
+        usage=usage_of(span),
         request=request if sent else None,
         reply=reply,
         seconds=span.seconds,
     )
 
 
-def _usage(span: Span) -> Usage:
+def usage_of(span: Span) -> Usage:
+    """Read the tokens and cost of a model's span. What it does not give is unknown."""
+
     def count(gen_ai: str, open_inference: str) -> int | None:
         value = span.get(
             *(_USAGE + name for name in gen_ai.split()), f"llm.token_count.{open_inference}"
@@ -81,31 +94,18 @@ def _usage(span: Span) -> Usage:
     )
 
 
-def messages_of(span: Span, side: Literal["input", "output"]) -> list[Message]:
+def messages_of(span: Span, side: Side) -> list[Message]:
+    """Return the messages that went in or came out, from the first attribute that has any."""
     if listed := _mappings(as_value(span.get(f"gen_ai.{side}.messages"))):
-        return [message for item in listed for message in _messages_of_parts(item)]
-    older = "gen_ai.prompt" if side == "input" else "gen_ai.completion"
+        return read_chat({"role": "user", **item} for item in listed)
+    older = OLDER_NAMES[side]
     flat = _numbered(span.attributes, f"llm.{side}_messages") or _numbered(span.attributes, older)
-    return [_flat_message({k.removeprefix("message."): v for k, v in m.items()}) for m in flat]
-
-
-def _messages_of_parts(item: Mapping[str, Any]) -> list[Message]:
-    parts = _mappings(item.get("parts"))
-    results = [
-        Message("tool", as_text(p.get("response", p.get("result"))), [], as_text(p.get("id")))
-        for p in parts
-        if p.get("type") == "tool_call_response"
-    ]
-    calls = [
-        ToolCall(
-            as_text(part.get("name")), as_value(part.get("arguments")), as_text(part.get("id"))
-        )
-        for part in parts
-        if part.get("type") == "tool_call"
-    ]
-    text = _content(parts or item.get("content"))
-    own = [Message(_ROLES.get(str(item.get("role")), "user"), text, calls)]
-    return results + (own if text or calls or not results else [])
+    found = [_flat_message({k.removeprefix("message."): v for k, v in m.items()}) for m in flat]
+    if any(message.content or message.tool_calls for message in found):
+        return found
+    if side == "input":
+        return asked_in(as_value(span.get("input.value", f"{_ADK}llm_request", older)))
+    return replied_in(as_value(span.get("output.value", f"{_ADK}llm_response", older)))
 
 
 def _flat_message(fields: dict[str, Any]) -> Message:
@@ -117,18 +117,24 @@ def _flat_message(fields: dict[str, Any]) -> Message:
         )
         for call in _numbered(fields, "tool_calls")
     ]
-    pieces = (as_text(part.get("message_content.text")) for part in _numbered(fields, "contents"))
+    parts = (
+        p for p in _numbered(fields, "contents") if p.get("message_content.type") != "reasoning"
+    )
+    pieces = (as_text(part.get("message_content.text")) for part in parts)
     text = as_text(fields.get("content")) or "\n".join(filter(None, pieces))
-    role = _ROLES.get(str(fields.get("role")), "user")
+    role = ROLES.get(str(fields.get("role")), "user")
     return Message(role, text, calls, as_text(fields.get("tool_call_id")))
 
 
 def tool_call_of(span: Span) -> ToolCall:
-    adk = "gcp.vertex.agent."
-    result = span.get("gen_ai.tool.call.result", "output.value", f"{adk}tool_response")
+    """Read a tool's span."""
+    result = span.get("gen_ai.tool.call.result", "output.value", f"{_ADK}tool_response")
+    if is_message(wrapped := as_value(result)):
+        result = "".join(message.content for message in read_chat([wrapped]))
     return ToolCall(
-        as_text(span.get("gen_ai.tool.name", "tool.name")) or span.name,
-        as_value(span.get("gen_ai.tool.call.arguments", "input.value", f"{adk}tool_call_args")),
+        as_text(span.get("gen_ai.tool.name", "tool.name"))
+        or span.name.removeprefix("execute_tool "),
+        as_value(span.get("gen_ai.tool.call.arguments", "input.value", f"{_ADK}tool_call_args")),
         as_text(span.get("gen_ai.tool.call.id", "tool_call.id", "tool.id")),
         span.error if result is None else as_text(result),
         is_error=span.error is not None,
@@ -137,6 +143,7 @@ def tool_call_of(span: Span) -> ToolCall:
 
 
 def sources_of(span: Span) -> list[Source]:
+    """Read the passages of a retriever's span."""
     documents = _mappings(as_value(span.get("gen_ai.retrieval.documents"))) or [
         {key.removeprefix("document."): value for key, value in document.items()}
         for document in _numbered(span.attributes, "retrieval.documents")

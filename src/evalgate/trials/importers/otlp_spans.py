@@ -2,7 +2,7 @@
 
 import base64
 import binascii
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Annotated, Any
@@ -10,15 +10,15 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.json import Decoder
 
-from evalgate.base.errors import UsageError
-from evalgate.base.files.text import MEGABYTE
-from evalgate.trials.lines import LINE_LIMIT_MB, UNREADABLE, Lines, readable, unreadable
+from evalgate.trials.lines import Lines, readable
 
 _Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 @dataclass(slots=True)
 class Span:
+    """One timed operation. Its attributes are named as `gen_ai` or OpenInference names them."""
+
     trace: str
     id: str
     parent: str
@@ -28,6 +28,7 @@ class Span:
     attributes: dict[str, Any]
     service: str
     error: str | None
+    scope: str = ""  # the library that recorded it
 
     def get(self, *keys: str) -> Any:
         """Return the first of these attributes that the span has."""
@@ -84,7 +85,12 @@ class _Span(_Part):
     status: _Status | None = None
 
 
+class _Library(_Part):
+    name: str = ""
+
+
 class _Scope(_Part):
+    scope: _Library | None = None
     spans: list[_Span] = []
 
 
@@ -120,29 +126,21 @@ def traces_of(lines: Lines) -> Iterator[list[Span]]:
         documents = lines.decode(block, first, _documents.decode, "OTLP")
         return [span for _, document in documents for span in _spans(document)]
 
-    def traces_in(block: bytes) -> set[str]:
-        return {span.trace for one in readable(block, _documents) for span in _spans(one)}
+    def traces_in(block: bytes) -> list[str]:
+        return [span.trace for one in readable(block, _documents) for span in _spans(one)]
 
     if readable(lines.first_line, Decoder(msgspec.Raw)):
         yield from lines.grouped(decode, traces_in, attrgetter("trace"))
         return
+    yield from by_trace(_spans(lines.whole(_documents.decode, "OTLP")))
+
+
+def by_trace(spans: Iterable[Span]) -> Iterable[list[Span]]:
+    """Gather spans into traces, in the order in which those first appear."""
     traces: dict[str, list[Span]] = {}
-    for span in _spans(_whole_file(lines)):
+    for span in spans:
         traces.setdefault(span.trace, []).append(span)
-    yield from traces.values()
-
-
-def _whole_file(lines: Lines) -> _Document:
-    data = bytearray()
-    for block in lines.blocks():
-        data += block
-        if len(data) > LINE_LIMIT_MB * MEGABYTE:
-            problem = f"one JSON document is over the limit of {LINE_LIMIT_MB} MB."
-            raise UsageError(f"{problem} Export it as JSON Lines.", lines.name)
-    try:
-        return _documents.decode(data)
-    except UNREADABLE as error:
-        raise unreadable(error, "OTLP", lines.name) from None
+    return traces.values()
 
 
 def _spans(document: _Document) -> Iterator[Span]:
@@ -152,12 +150,12 @@ def _spans(document: _Document) -> Iterator[Span]:
         for batch in envelope.resource_spans or envelope.batches or ():
             resource = _plain(batch.resource.attributes) if batch.resource else {}
             for scope in batch.scope_spans or batch.instrumentation_library_spans:
-                yield from (
-                    _span(one, str(resource.get("service.name", ""))) for one in scope.spans
-                )
+                library = scope.scope.name if scope.scope else ""
+                service = str(resource.get("service.name", ""))
+                yield from (_span(one, service, library) for one in scope.spans)
 
 
-def _span(span: _Span, service: str) -> Span:
+def _span(span: _Span, service: str, library: str) -> Span:
     status = span.status or _Status()
     failed = status.code in (2, "2", "STATUS_CODE_ERROR", "ERROR")
     return Span(
@@ -170,6 +168,7 @@ def _span(span: _Span, service: str) -> Span:
         _plain(span.attributes),
         service,
         (status.message or f"{span.name} ended in an error") if failed else None,
+        library,
     )
 
 

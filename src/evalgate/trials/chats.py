@@ -1,0 +1,186 @@
+"""Chats as people keep them in case files and logs, read as messages."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from evalgate.base.values import as_text, as_value
+from evalgate.trials.calls import Attachment, Message, ToolCall
+from evalgate.trials.content_parts import file_of, is_other_media, text_of
+
+Role = Literal["system", "user", "assistant", "tool"]
+# Given the path, URL or data URL in a part, it returns the file, or None to leave it out.
+Attach = Callable[[str], Attachment | None]
+ROLES: dict[str, Role] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "model", "ai", "gpt", "bot"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
+_CONTENT = ("content", "parts", "value", "text")
+_ITEMS = ("function_call", "function_call_output", "reasoning")  # of OpenAI's Responses API
+
+
+class Exchange(NamedTuple):
+    """What a user said in one go, and all that came back before they spoke again."""
+
+    asked: list[Message]
+    replies: list[Message]
+
+    @property
+    def answer(self) -> str | None:
+        """The assistant's last words, unless it was still waiting for a tool."""
+        last = self.replies[-1] if self.replies else None
+        return last.content if last and last.role == "assistant" and not last.tool_calls else None
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """The calls in the replies, each with its result."""
+        results = {m.tool_call_id: m.content for m in self.replies if m.role == "tool"}
+        return [
+            ToolCall(call.name, call.arguments, call.id, results.get(call.id))
+            for message in self.replies
+            for call in message.tool_calls
+        ]
+
+
+def is_chat(value: Any) -> bool:
+    """Tell whether a value is a list in which every item is a message with a known role."""
+    return isinstance(value, list | tuple) and bool(value) and all(map(is_message, value))
+
+
+def is_message(item: Any) -> bool:
+    """Tell whether a value is one chat message, in any form that `read_chat` takes."""
+    fields = _fields(item)
+    if fields.get("type") in _ITEMS:
+        return True
+    return _role(fields) is not None and any(key in fields for key in (*_CONTENT, "tool_calls"))
+
+
+def parts_of(item: Any) -> list[Any]:
+    """Return a message's content as a list of parts. A text is one part."""
+    fields = _fields(item)
+    content: Any = next((fields[key] for key in _CONTENT if fields.get(key) is not None), [])
+    return content if isinstance(content, list) else [content]
+
+
+def read_chat(chat: Iterable[Any], attach: Attach | None = None) -> list[Message]:
+    """Read items that pass `is_message`. With no `attach`, pictures and PDFs are left out."""
+    messages: list[Message] = []
+    for item in chat:
+        for message in _messages(item, attach):
+            last = messages[-1] if messages else None
+            if last and last.role == "assistant" and message.tool_calls and not message.content:
+                last.tool_calls = last.tool_calls + message.tool_calls  # calls made at once
+            else:
+                messages.append(message)
+    return messages
+
+
+def exchanges(messages: Iterable[Message]) -> tuple[list[Message], list[Exchange]]:
+    """Split a chat into what precedes the user's first words, with all system text; and turns."""
+    opening: list[Message] = []
+    found: list[Exchange] = []
+    for message in messages:
+        if message.role == "user":
+            if not found or found[-1].replies:
+                found.append(Exchange([], []))
+            found[-1].asked.append(message)
+        else:
+            (found[-1].replies if found and message.role != "system" else opening).append(message)
+    return opening, found
+
+
+def as_mapping(message: Message, name: Callable[[Attachment], str] | None = None) -> dict[str, Any]:
+    """Write a message as OpenAI's chat API does. `name` gives each attached file's URL."""
+    content: Any = message.content
+    if message.attachments and name:
+        content = [file_part(one.media_type, name(one)) for one in message.attachments]
+        content += [{"type": "text", "text": message.content}] if message.content else []
+    written: dict[str, Any] = {"role": message.role, "content": content}
+    if message.tool_calls:
+        written["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": as_text(call.arguments or {})},
+            }
+            for call in message.tool_calls
+        ]
+    return written | ({"tool_call_id": message.tool_call_id} if message.tool_call_id else {})
+
+
+def file_part(media_type: str, url: str) -> dict[str, Any]:
+    """Write a picture or PDF as a content part of OpenAI's chat API."""
+    if media_type == "application/pdf":
+        return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _fields(item: Any) -> Mapping[str, Any]:
+    """Take off the wrappers in which LangChain takes or saves a message."""
+    if isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[1], str):
+        return {"role": item[0], "content": item[1]}
+    if not isinstance(item, Mapping):
+        return {}
+    if item.get("type") == "constructor" and isinstance(item.get("kwargs"), Mapping):
+        name = as_text(item["id"][-1]) if isinstance(item.get("id"), list) and item["id"] else ""
+        return {"role": name.partition("Message")[0], **item["kwargs"]}
+    if isinstance(item.get("data"), Mapping) and "content" in item["data"]:
+        return {"type": item.get("type"), **item["data"]}
+    return item
+
+
+def _role(fields: Mapping[str, Any]) -> Role | None:
+    named = fields.get("role") or fields.get("from") or fields.get("type")
+    return ROLES.get(named.lower()) if isinstance(named, str) else None
+
+
+def _messages(item: Any, attach: Attach | None) -> list[Message]:
+    """One item gives several messages where it holds tools' results, as Anthropic's do."""
+    fields = _fields(item)
+    is_item = fields.get("type") in _ITEMS
+    own = Message(_role(fields) or "assistant", tool_call_id=as_text(fields.get("tool_call_id")))
+    listed = fields.get("tool_calls") or [fields.get("function_call")]
+    own.tool_calls = [_call(call) for call in listed if isinstance(call, Mapping)]
+    results, texts = [], []
+    for part in [fields] if is_item else parts_of(item):
+        kind = _kind(part)
+        if (text := text_of(part)) is not None:
+            texts.append(text)
+        elif (file := file_of(part)) is not None:
+            own.attachments += filter(None, [attach(file) if attach else None])
+        elif kind in ("tool_use", "tool_call", "function_call", "functionCall"):
+            own.tool_calls += [] if fields.get("tool_calls") else [_call(part.get(kind) or part)]
+        elif kind.endswith(("_result", "_response", "Response", "_output")):
+            results.append(_result(part.get(kind) or part))
+        elif "thinking" not in kind and kind not in ("reasoning", "thought"):
+            texts += [] if is_other_media(part) else [as_text(part)]  # data, such as a tool's
+    own.content = "\n".join(texts)
+    is_empty = not (own.content or own.tool_calls or own.attachments)
+    return results + ([] if is_empty and (results or is_item) else [own])
+
+
+def _kind(part: Any) -> str:
+    if not isinstance(part, Mapping):
+        return ""
+    untyped = ("function_call", "functionCall", "function_response", "functionResponse", "thought")
+    return as_text(part.get("type") or next(filter(part.get, untyped), ""))
+
+
+def _first(fields: Mapping[str, Any], *keys: str) -> Any:
+    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+
+
+def _call(call: Mapping[str, Any]) -> ToolCall:
+    named = call.get("function")
+    fields = {**call, **named} if isinstance(named, Mapping) else {"name": named or "", **call}
+    arguments = as_value(_first(fields, "arguments", "args", "input"))
+    return ToolCall(as_text(fields.get("name")), arguments, as_text(_first(call, "call_id", "id")))
+
+
+def _result(part: Mapping[str, Any]) -> Message:
+    result = _first(part, "content", "response", "result", "output")
+    texts = list(map(text_of, result)) if isinstance(result, list) else [None]
+    text = as_text(result) if None in texts else "\n".join(filter(None, texts))
+    call_id = as_text(_first(part, "tool_use_id", "call_id", "id"))
+    return Message("tool", text, tool_call_id=call_id, is_error=bool(part.get("is_error")))

@@ -1,0 +1,61 @@
+"""The messages inside the requests, replies and agents' states that logs and spans hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evalgate.base.values import as_value
+from evalgate.trials.calls import Attachment, Message
+from evalgate.trials.chats import as_mapping, is_chat, is_message, read_chat
+
+_CHATS = ("messages", "contents", "conversations", "conversation", "turns", "chat")
+_AROUND_REQUESTS = (*_CHATS, "input", "inputs", "request", "body", "kwargs", "args", "prompt")
+_AROUND_REPLIES: tuple[str, ...] = (
+    "choices",
+    "candidates",
+    "generations",
+    "message",
+    "output",
+    "content",
+)
+_AROUND_REPLIES += ("messages", "response", "body")
+_MAX_WRAPPERS = 5
+
+
+def asked_in(value: Any, *, files: bool = False) -> list[Message]:
+    """Return the chat that a value is or holds. With `files`, each picture's URL is kept."""
+    chat = _find(value, _AROUND_REQUESTS, _MAX_WRAPPERS)
+    return read_chat(chat, _as_written if files else None)
+
+
+def replied_in(value: Any) -> list[Message]:
+    """Return the assistant's messages, after the user's last, in a reply or a state."""
+    messages = read_chat(_find(value, _AROUND_REPLIES, _MAX_WRAPPERS))
+    start = max((n for n, one in enumerate(messages) if one.role == "user"), default=-1)
+    return [one for one in messages[start + 1 :] if one.role == "assistant"]
+
+
+def question_in(messages: list[Message]) -> tuple[Any, list[Message]]:
+    """Return the user's last words, or None; and the talk before them, less system prompts."""
+    spoken = (
+        n for n, m in enumerate(messages) if m.role == "user" and (m.content or m.attachments)
+    )
+    if (last := max(spoken, default=None)) is None:
+        return None, []
+    asked = as_mapping(messages[last], lambda file: file.url)["content"]
+    return asked, [message for message in messages[:last] if message.role != "system"]
+
+
+def _find(value: Any, keys: tuple[str, ...], depth: int) -> list[Any]:
+    if is_chat(value):
+        return list(value)
+    if isinstance(value, Mapping) and is_message(value):
+        return [value]
+    inside = value[:1] if isinstance(value, list) else []
+    if isinstance(value, Mapping):
+        inside = [as_value(value[key]) for key in keys if key in value]
+    return next(filter(None, (_find(one, keys, depth - 1) for one in inside if depth)), [])
+
+
+def _as_written(url: str) -> Attachment:
+    is_pdf = url.startswith("data:application/pdf") or url.lower().endswith(".pdf")
+    return Attachment("application/pdf" if is_pdf else "image/*", url=url)

@@ -1,0 +1,134 @@
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from evalgate.base.errors import UsageError
+from evalgate.trials.reader import read_trials
+
+ASKED = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Weather?"}]
+TRACE = {
+    "id": "t1",
+    "projectId": "p",
+    "name": "support",
+    "timestamp": "2026-01-05T10:00:00.000Z",
+    "userId": None,
+    "sessionId": None,
+    "input": json.dumps("Weather?"),
+    "output": json.dumps("18 degrees"),
+}
+GENERATION = {
+    "id": "o1",
+    "traceId": "t1",
+    "type": "GENERATION",
+    "name": "support",
+    "parentObservationId": None,
+    "startTime": "2026-01-05T10:00:00.000Z",
+    "endTime": "2026-01-05T10:00:02.000Z",
+    "model": "small",
+    "input": ASKED,
+    "output": {"role": "assistant", "content": "18 degrees"},
+    "usageDetails": {"input": 6, "input_cached_tokens": 4, "output": 2, "total": 12},
+    "costDetails": {"total": 0.5},
+}
+IN_A_BUCKET = {
+    "id": "o1",
+    "trace_id": "t1",
+    "type": "GENERATION",
+    "name": "support",
+    "parent_observation_id": "",
+    "start_time": "2026-01-05 10:00:00.000000",
+    "end_time": "2026-01-05 10:00:02.000000",
+    "provided_model_name": "small",
+    "input": json.dumps({"messages": ASKED}),
+    "output": "18 degrees",
+    "usage_details": {"input": "10", "output": "2"},
+    "cost_details": {"total": 0.5},
+}
+
+
+def read(name, text):
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return list(read_trials([name]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"trace": TRACE, "observations": [GENERATION]}, indent=2),
+        json.dumps([TRACE | {"observations": [GENERATION]}], indent=2).replace("\n", "\r\n"),
+        json.dumps({"data": [GENERATION], "meta": {"page": 1}}),
+        f"{json.dumps(TRACE)}\n{json.dumps(GENERATION)}\n",
+        json.dumps(IN_A_BUCKET),
+    ],
+)
+def test_each_of_langfuses_exports_gives_the_same_trial(text):
+    (trial,) = read("export.json", text)
+    assert (trial.workflow, trial.case.input, trial.output) == ("support", "Weather?", "18 degrees")
+    assert (trial.usage.tokens, trial.usage.cost_usd) == (12, 0.5)
+    assert (trial.seconds, trial.scores) == (2, [])
+
+
+def test_a_decorated_functions_argument_is_the_input():
+    listed = TRACE | {"input": {"args": [], "kwargs": {"question": "Why?"}}, "observations": ["o1"]}
+    (trial,) = read("export.json", json.dumps({"data": [listed]}))
+    assert trial.case.input == "Why?"
+
+
+def test_jaegers_json_is_read_from_a_folder(write):
+    def span(name, parent, **tags):
+        return {
+            "spanID": name,
+            "operationName": name,
+            "references": [{"refType": "CHILD_OF", "spanID": parent}] if parent else [],
+            "startTime": 1_700_000_000_000_000,
+            "duration": 1_500_000,
+            "tags": [{"key": key, "value": value} for key, value in tags.items()],
+            "processID": "p1",
+        }
+
+    call = {
+        "gen_ai.request.model": "small",
+        "gcp.vertex.agent.llm_request": '{"contents":[{"role":"user","parts":[{"text":"Q"}]}]}',
+        "gcp.vertex.agent.llm_response": '{"content": {"role": "model", "parts": [{"text": "A"}]}}',
+    }
+    root = "invoke_agent helper"
+    spans = [
+        span(root, None),
+        span("execute_tool add", root, error=True),
+        span("llm", root, **call),
+    ]
+    trace = {"traceID": "ab", "spans": spans, "processes": {"p1": {"serviceName": "shop"}}}
+    write("traces/jaeger.json", json.dumps({"data": [trace], "total": 0}, indent=4))
+    (trial,) = read_trials(["traces"])
+    (tool,) = trial.steps[0].attempts[0].tool_calls
+    assert (trial.workflow, trial.case.input, trial.output, trial.seconds) == (
+        "shop",
+        "Q",
+        "A",
+        1.5,
+    )
+    assert (tool.name, tool.is_error) == ("add", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("<<<<<<< HEAD\n{}\n=======\n{}\n>>>>>>> main\n", "t.json:1: the file holds a merge conf"),
+        ("[\n {},\n<<<<<<< HEAD\n {}\n]", "t.json:3: the file holds a merge conflict"),
+        ('[\n {"a": 1},\n]', "t.json:3: this is not JSON"),
+        (json.dumps([{"traceId": "a", "id": "b", "localEndpoint": {}}]), "Zipkin's spans are not"),
+        (json.dumps({"run_type": "llm", "inputs": {}}), "LangSmith's runs are not read"),
+        (json.dumps({"name": "a", "context": {}, "attributes": {}}, indent=4) * 2, "console"),
+        (json.dumps({"messages": ASKED}), "a log of chats, not a trace"),
+        (json.dumps({"settings": 1}, indent=1), "JSON, but not a trace"),
+        (json.dumps(TRACE | {"timestamp": "noon"}), "not Langfuse's export: Invalid RFC3339"),
+        ("id,input,output\n1,a,b\n", "this is a table"),
+        (json.dumps(TRACE).encode("utf-16"), "is UTF-16"),
+        (gzip.compress(b"{}", mtime=0), "is compressed"),
+    ],
+)
+def test_a_form_that_is_not_read_is_named(text, said):
+    with pytest.raises(UsageError, match=said):
+        read("t.json", text)
