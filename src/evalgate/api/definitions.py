@@ -8,6 +8,7 @@ from evalgate.base.errors import UsageError
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow
 from evalgate.spec import Case, Workflow, parse
+from evalgate.spec.case import parse_case
 
 F = TypeVar("F", bound=Callable[..., Any])
 CheckLike = Mapping[str, Any] | Callable[..., Any]
@@ -34,7 +35,7 @@ def case(function: Callable[[], Any] | None = None, /, **given: Any) -> Any:
         place = f"{Path(code.co_filename).name}:{code.co_firstlineno}"
         derived = {"id": own["id"] or function.__name__, "checks": _checks(own["checks"] or ())}
         fields = own | derived | {"input": function(), "variables": given, "place": place}
-        return parse(Case, fields, place)
+        return parse_case(fields, place)
 
     return make(function) if function else make
 

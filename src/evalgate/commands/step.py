@@ -57,7 +57,7 @@ async def run_single_step(
     for other in sorted(system.prepared_steps[0].reads - outputs.keys()):
         fix = f"Pass --upstream {other}=TEXT, or --from TRACE."
         raise UsageError(f'step "{step_id}" needs the output of "{other}". {fix}', step.place)
-    plan.systems, plan.cases = [system], [plan.cases[0].model_copy(update={"checks": ()})]
+    plan.systems, plan.cases = [system], [replace(plan.cases[0], checks=())]
     if options.dry_run:
         return dry_run_report(plan)
     trials: list[Trial] = []

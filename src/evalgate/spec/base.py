@@ -1,7 +1,8 @@
 """What all specifications share: strict keys, places, and errors in plain words."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -77,8 +78,15 @@ S = TypeVar("S", bound=BaseModel)
 
 def parse(spec: type[S], data: Any, place: str = "") -> S:
     """Validate data, or raise one `UsageError`. `place` serves where the data knows none."""
-    try:
+    with in_plain_words(data, place):
         return spec.model_validate(data)
+
+
+@contextmanager
+def in_plain_words(data: Any, place: str) -> Iterator[None]:
+    """Turn pydantic's complaints about `data` into one `UsageError`."""
+    try:
+        yield
     except UsageError as error:
         raise error if place_of(data) else UsageError(str(error), place) from None
     except ValidationError as invalid:

@@ -1,16 +1,20 @@
 """Cases, and the files that hold them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import field
 from pathlib import PureWindowsPath
 from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, field_validator
+from pydantic.dataclasses import dataclass
 
+from evalgate.base.files.located import place_of
 from evalgate.base.values import digest
-from evalgate.spec.base import Names, Spec
+from evalgate.spec.base import Names, Spec, in_plain_words
 from evalgate.spec.check import Check
 
 PROTECTED = "protected"
+_STRICT_KEYS = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
 
 
 def has_label(labels: Iterable[str | None], *wanted: str | None) -> bool:
@@ -38,8 +42,10 @@ class Turn(Spec):
     recorded: Recorded | None = None
 
 
-class Case(Spec):
-    text_keys = ("id", "input", "expected")
+# Not a `Spec`: suites hold 100,000 of these, and a pydantic model takes six times the memory.
+@dataclass(frozen=True, slots=True, kw_only=True, config=_STRICT_KEYS)
+class Case:
+    """One thing to ask, and what to expect. Copy it with `dataclasses.replace`."""
 
     id: str = ""  # readers fill it from the content where the file gives none
     input: Any = None
@@ -47,11 +53,12 @@ class Case(Spec):
     tags: Names = ()
     split: str | None = None
     checks: tuple[Check, ...] = ()
-    variables: dict[str, Any] = Field(default_factory=dict)
+    variables: dict[str, Any] = field(default_factory=dict)
     turns: tuple[Turn, ...] = ()  # a conversation, in place of input and expected
     history: tuple[dict[Literal["role", "content"], str], ...] = ()  # earlier messages, as given
     files: dict[str, str] | None = None  # laid out in a fresh folder for each trial
     recorded: Recorded | None = None
+    place: str = field(default="", repr=False)  # its file and line
 
     @field_validator("files")
     @classmethod
@@ -81,34 +88,11 @@ class Case(Spec):
         return {name: value for name, value in self.variables.items() if value != self.input}
 
 
-class _SharedKeys:
-    """Copies of an instance's dictionary share their keys, which halves the size of a case."""
-
-    def __init__(self) -> None:
-        for name, field in Case.model_fields.items():
-            setattr(self, name, field.default)
-
-
-# CPython trims the room that it reserves in such a dictionary with each of the first 30 instances.
-_defaults = vars([_SharedKeys() for _ in range(30)][-1])
-_ALL_FIELDS = set(Case.model_fields)
-
-
-def unchecked_case(fields: dict[str, Any]) -> Case:
-    """Build a case from values that already have their fields' types, `variables` among them.
-
-    Validation, and `model_construct` too, cost several times the reading of a row.
-    """
-    values = _defaults.copy()
-    for name, value in fields.items():
-        values[name] = value
-    case = object.__new__(Case)
-    assign = object.__setattr__
-    assign(case, "__dict__", values)
-    assign(case, "__pydantic_fields_set__", _ALL_FIELDS)
-    assign(case, "__pydantic_extra__", None)
-    assign(case, "__pydantic_private__", None)
-    return case
+def parse_case(fields: Mapping[str, Any], place: str = "") -> Case:
+    """Validate a case's fields, or raise one `UsageError`. `place` serves where they know none."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    with in_plain_words(fields, place):
+        return Case(**{"place": place_of(fields) or place, **given})
 
 
 class CasesFile(Spec):

@@ -109,3 +109,20 @@ def test_a_file_editing_case_gets_its_file_and_a_check(load, write):
     assert (case.id, case.input, case.files) == ("rename", "Rename", {"a.py": "x=1"})
     assert [(c.type, c.options) for c in case.checks] == [("files", {"value": {"a.py": "y=1"}})]
     assert case.variables == {"file_name": "a.py"}
+
+
+def test_ids_and_digests_are_those_that_released_snapshots_hold(load):
+    text = """
+    - {input: a, expected: 1.50, tags: [x], checks: [{type: contains, value: b}]}
+    - {input: a, expected: {k: 1}, output: z}
+    - {turns: [a, {input: b, expected: c}], history: [{role: system, content: s}]}
+    - {turns: [a, {input: b, expected: d}], history: [{role: system, content: s}]}
+    - {input: [{role: user, content: hi}], files: {a.txt: b}, size: 2}
+    """
+    assert [(case.id, case.digest) for case in load("a.yaml", text)] == [
+        ("53dac01bbfa4-077f35", "2fb5a06e33c9d68b"),
+        ("53dac01bbfa4-361763", "51d6cae13fba27c9"),
+        ("bf4662ab88cb-7e4a02", "d328692b5208b06c"),
+        ("bf4662ab88cb-5881a3", "4a337088f1032ee9"),
+        ("35bb1c380fa4", "c0dd94141af2ffb8"),
+    ]

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 from datetime import date
 
 import openpyxl
@@ -10,7 +11,7 @@ CLEAN = 'input,expected,first_name\n"Half of 3, please?",1.5,Łucja\nLate?,no,Bo
 
 
 def contents(cases):
-    return [case.model_dump() for case in cases]
+    return [replace(case, place="") for case in cases]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def with_split_files(loaded: LoadedWorkflow) -> LoadedWorkflow:
     settings = loaded.workflow.improve or ImproveSettings()
     files = {TRAIN: settings.train, VALIDATION: settings.validation, HELD_OUT: settings.held_out}
     cases = [
-        case.model_copy(update={"split": split})
+        replace(case, split=split)
         for split, source in files.items()
         if source
         for case in _read(loaded, source, settings.place)
@@ -56,4 +56,4 @@ def _answered(case: Case, other: Case | None, place: str) -> Case:
         turn.model_copy(update={"recorded": theirs.recorded})
         for turn, theirs in zip(case.turns, other.turns, strict=True)
     )
-    return case.model_copy(update={"recorded": other.recorded, "turns": turns})
+    return replace(case, recorded=other.recorded, turns=turns)

@@ -114,7 +114,7 @@ def _plan(loaded: LoadedWorkflow, options: RunOptions, cases: list[Case]) -> Pla
     bare = replace(loaded, workflow=workflow, cases=[])
     plan = make_plan(loaded.project, bare, replace(options, cases=None, variants=[]))
     # Trials that match no case are scored too, and may bring an `expected` of their own.
-    plan.cases = [ad_hoc_case("").model_copy(update={"expected": ""}), *cases]
+    plan.cases = [replace(ad_hoc_case(""), expected=""), *cases]
     if not any(c.check.required for case in plan.cases for c in plan.systems[0].checkers(case)):
         problem = "the workflow has no required check. Add one, such as `checks: [{type: equals}]`."
         raise UsageError(problem, workflow.place)

@@ -1,5 +1,6 @@
 """Which of today's cases a saved trial answers."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from evalgate.base.values import as_text, digest
 from evalgate.project.cases.from_trials import new_cases
 from evalgate.spec import Case
+from evalgate.spec.case import parse_case
 from evalgate.trials import Fault, Trial
 
 
@@ -40,7 +42,7 @@ class CaseMatcher:
 def recorded_case(trial: Trial) -> Case:
     """Rebuild a case from what its trial holds."""
     row = next(iter(new_cases([trial]).rows), {})
-    return Case.model_validate(row | {"id": trial.case.id})
+    return parse_case(row | {"id": trial.case.id})
 
 
 def with_lost_case(trial: Trial, saved: Trial) -> Trial:
@@ -58,7 +60,7 @@ def _asks_the_same(case: Case, trial: Trial) -> bool:
     if _input_key(_input(case)) != _input_key(record.input):
         return False
     if case.history or case.files:  # a trial knows these only through its digest
-        return case.model_copy(update={"expected": record.expected}).digest == record.digest
+        return dataclasses.replace(case, expected=record.expected).digest == record.digest
     # Outputs made elsewhere seldom come with every column.
     partial = trial.run.kind == "imported" or record.ad_hoc
     return all(

@@ -17,6 +17,7 @@ from evalgate.project.cases.identity import content_id
 from evalgate.project.cases.sources import file_cases
 from evalgate.project.cases.table import LIMIT_MB
 from evalgate.spec import Case, CasesFile
+from evalgate.spec.case import parse_case
 from evalgate.trials import Trial
 from evalgate.trials.lines import Note
 
@@ -84,7 +85,7 @@ def new_cases(
             found.without_input += 1
             continue
         asked = _asked(trial, expect_output)
-        content = content_id(Case.model_validate(asked | {"variables": record.variables}))
+        content = content_id(parse_case(asked | {"variables": record.variables}))
         if content in seen:
             continue
         seen.add(content)
@@ -112,7 +113,7 @@ def _asked(trial: Trial, expect_output: bool) -> dict[str, Any]:
         turns = [
             {"input": one, "expected": answer} for one, answer in zip(inputs, answers, strict=True)
         ]
-        conversation = Case.model_validate({"turns": turns, "variables": record.variables})
+        conversation = parse_case({"turns": turns, "variables": record.variables})
         if conversation.digest == record.digest or any(step.turn for step in trial.steps):
             if expect_output:
                 turns[-1]["expected"] = trial.output

@@ -3,9 +3,24 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from pydantic_core import to_jsonable_python
+
 from evalgate.base.errors import UsageError
 from evalgate.base.values import digest, pluralize
 from evalgate.spec import Case
+
+# Snapshots hold ids made from these, so a new field of a case must not join them.
+_CONTENT: tuple[str, ...] = (
+    "input",
+    "expected",
+    "tags",
+    "split",
+    "checks",
+    "variables",
+    "turns",
+    "history",
+)
+_CONTENT += ("files", "recorded")
 
 
 def content_id(case: Case) -> str:
@@ -34,7 +49,7 @@ def _name(unnamed: Sequence[Case], note: Callable[[str], None]) -> None:
             case_id = _told_apart(case, case_id)
             copies[case_id] += 1
             case_id += f"-{copies[case_id]}" if copies[case_id] > 1 else ""
-        vars(case)["id"] = case_id  # a copy of each frozen case would double the cost of loading
+        object.__setattr__(case, "id", case_id)  # a copy of each would cost as much as reading it
     if repeated := copies.total() - len(copies):
         note(
             f"Found {pluralize(repeated, 'exact copy', 'exact copies')} of a case. Each one counts."
@@ -43,4 +58,5 @@ def _name(unnamed: Sequence[Case], note: Callable[[str], None]) -> None:
 
 def _told_apart(case: Case, shared_id: str) -> str:
     """Cases that ask the same are told apart by the rest of their content, never by order."""
-    return f"{shared_id}-{digest(case.model_dump(mode='json', exclude={'id'}))[:6]}"
+    content = {name: getattr(case, name) for name in _CONTENT}
+    return f"{shared_id}-{digest(to_jsonable_python(content))[:6]}"

@@ -14,10 +14,9 @@ from evalgate.project.cases.columns import Layout, lay_out, require_named
 from evalgate.project.cases.file_edits import file_edit_as_ours, is_file_edit
 from evalgate.project.cases.promptfoo import check_of_assertion, check_of_cell
 from evalgate.project.cases.table import Table
-from evalgate.spec import Case, CasesFile, Recorded, parse
-from evalgate.spec.case import unchecked_case
+from evalgate.spec import Case, CasesFile, Recorded
+from evalgate.spec.case import parse_case
 
-_NO_VARIABLES: dict[str, Any] = {}  # one for all such cases; users' code is given copies
 _PLAIN = frozenset(("id", "input", "expected", "tags", "split", "output", "variables", "place"))
 _TAG_SEPARATOR = re.compile(r"[,;|\n]")
 
@@ -98,8 +97,7 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
     fields["variables"] = {name: cells[index] for name, index in layout.variables}
     if given is None and not layout.assertions and _PLAIN.issuperset(fields):
         fields["recorded"] = fields.pop("output", None)
-        fields["variables"] = fields["variables"] or _NO_VARIABLES
-        return unchecked_case(fields)
+        return Case(**fields)
     if not isinstance(given, Mapping | None):
         raise UsageError('"variables" must be a mapping of names to values.', place)
     fields["variables"] |= given or {}
@@ -121,7 +119,7 @@ def _validated(fields: dict[str, Any], cells: list[str], item: Mapping[str, Any]
         turns = _as_list(fields["turns"])
         fields["turns"] = [{"input": turn} if isinstance(turn, str) else turn for turn in turns]
     if isinstance(item, Located):
-        return parse(Case, item.holding(fields))
+        return parse_case(item.holding(fields))
     return placed_case(fields, place)
 
 
@@ -129,7 +127,7 @@ def placed_case(fields: dict[str, Any], place: str) -> Case:
     """Validate a case from a format that knows no lines: its parts all take its place."""
     for key in ("checks", "turns"):
         fields[key] = [_placed(one, place) for one in fields.get(key, ())]
-    return parse(Case, Located(fields, file=place))
+    return parse_case(Located(fields, file=place))
 
 
 def _placed(value: Any, place: str) -> Any:

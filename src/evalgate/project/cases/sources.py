@@ -1,6 +1,7 @@
 """From `cases:` as it is written to the cases that it names."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,7 @@ def _is_file(item: Any) -> bool:
 def _inline(items: Iterable[Placed]) -> Iterator[Case]:
     for is_built, group in groupby(items, lambda item: isinstance(item[1], Case)):
         if is_built:
-            yield from (case.model_copy() for _, case in group)
+            yield from (replace(case) for _, case in group)
         else:
             yield from mapping_cases(group, CasesFile(path=""))
 
@@ -92,7 +93,7 @@ def file_cases(path: Path, source: CasesFile, lone_id: str = "") -> Iterator[Cas
         yield from evalset_cases(chain([first], items), path, source)
         return
     for case in mapping_cases(chain([first], items), source):
-        yield case if is_list or case.id else case.model_copy(update={"id": lone_id})
+        yield case if is_list or case.id else replace(case, id=lone_id)
 
 
 def _folder_cases(folder: Path, source: CasesFile) -> Iterator[Case]:
