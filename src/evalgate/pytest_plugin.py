@@ -1,5 +1,7 @@
 """Shows a gated workflow as tests. Until one is named, this imports and collects nothing."""
 
+from __future__ import annotations  # older pytests lack these types, and load this plugin too
+
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -53,7 +55,7 @@ class Suite(pytest.Collector):
             yield CaseResult.from_parent(self, name=f"case[{case.id}]")
 
     @cached_property
-    def report(self) -> "Report":
+    def report(self) -> Report:
         import asyncio
 
         from evalgate import api

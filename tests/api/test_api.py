@@ -1,10 +1,13 @@
 import asyncio
+import runpy
 import subprocess
 import sys
+from dataclasses import fields
 
 import pytest
 
-from evalgate import api
+from evalgate import api, pytest_plugin
+from evalgate.runner.options import ProjectOptions, RunOptions
 
 WORDS = [{"input": f"word {n}", "expected": f"WORD {n}"} for n in range(20)]
 EXACT = {"type": "equals", "exact": True}
@@ -33,6 +36,65 @@ def test_two_runs_are_compared_and_gated():
         assert api.gate(new, [{"metric": "pass_rate", "condition": bound}]).verdict == verdict
     with pytest.raises(api.UsageError, match="no rules"):
         api.gate(new, [])
+
+
+def test_a_report_has_typed_cases_and_changes():
+    old, new = (asyncio.run(api.run(s, trials=4)) for s in (shouting(), shouting(["word 3"])))
+    (failed,) = (case for case in new.cases if case.label != "passed")
+    assert (len(new.cases), failed.label, failed.new, new.changes) == (20, "failed", (0, 4), {})
+    compared = asyncio.run(api.compare(old, new))
+    broke = compared.cases[0]
+    assert broke == api.CaseResult(failed.id, "broke", "default", (0, 4), (4, 4), failed.reason)
+    assert (compared.changes["pass_rate"].old, compared.changes["pass_rate"].new) == (1, 0.95)
+    assert compared.data["labels"]["broke"] == 1
+
+
+def test_a_run_is_read_rescored_and_analysed():
+    asyncio.run(api.run(shouting(["word 1", "word 2"])))  # an earlier run, which must not count
+    ran = asyncio.run(api.run(shouting(["word 3"])))
+    for source in (ran, ran.traces[0]):
+        failed = [trial for trial in api.read_trials(source) if trial.status == "failed"]
+        assert [(type(trial), trial.output) for trial in failed] == [(api.Trial, "word 3")]
+    assert api.analyze(ran).data["failures"] == 1
+    lenient = api.workflow(
+        "shout", lambda _: "never called", cases=WORDS, checks=[{"type": "equals"}]
+    )
+    rescored = asyncio.run(api.rescore(lenient, ran))
+    assert [case.label for case in rescored.cases] == ["passed"] * 20
+    rule = [{"metric": "pass_rate", "condition": ">= 1"}]
+    assert (api.gate(ran, rule).verdict, api.gate(rescored, rule).verdict) == ("fail", "pass")
+    with pytest.raises(api.UsageError, match="no trials"):
+        api.analyze(asyncio.run(api.run(shouting(), dry_run=True)))
+
+
+def test_the_api_has_every_option_of_a_run():
+    declared = {each.name for bundle in (ProjectOptions, RunOptions) for each in fields(bundle)}
+    assert set(api.Options.__annotations__) == declared
+
+
+def test_options_are_converted_or_refused(tmp_path):
+    ran = asyncio.run(api.run(shouting(), sample=5, trace=tmp_path / "t.jsonl", seed=None))
+    assert asyncio.run(api.run(shouting(), case_ids=ran.cases[0].id)).cases == ran.cases[:1]
+    assert len(list(api.read_trials(tmp_path / "t.jsonl"))) == 5
+    for wrong, message in ({"trails": 2}, 'mean "trials"'), ({"trials": 0}, "at least 1"):
+        with pytest.raises(api.UsageError, match=message):
+            asyncio.run(api.run(shouting(), **wrong))
+
+
+def test_windows_is_refused_in_one_line(cli, monkeypatch):
+    script = "import sys; sys.platform = 'win32'; sys.modules['fcntl'] = None; import evalgate.api"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stderr.endswith("inside WSL.\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        result = cli("run", "w")
+    assert (result.code, result.stderr.count("\n"), "WSL" in result.stderr) == (2, 1, True)
+
+
+def test_the_plugin_loads_under_a_pytest_that_exports_no_types(monkeypatch):
+    for name in ("Parser", "Config"):  # as in pytest 6.2
+        monkeypatch.delattr(pytest, name)
+    assert "pytest_addoption" in runpy.run_path(pytest_plugin.__file__)
 
 
 def test_a_gate_evaluator_decides_and_a_metric_does_not():

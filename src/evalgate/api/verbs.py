@@ -1,15 +1,19 @@
 """The commands as functions. Those that may call a model are coroutines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
+from evalgate.api.options import Options, Paths, RescoreOptions, as_list, read_options
 from evalgate.base.errors import UsageError
+from evalgate.commands.analyze.failures import analyze_failures
+from evalgate.commands.analyze.scope import Scope
 from evalgate.commands.diff.command import diff_workflow
 from evalgate.commands.diff.criteria import DiffOptions
 from evalgate.commands.diff.saved import diff_traces
 from evalgate.commands.gate import gate_traces
+from evalgate.commands.rescore.command import rescore_saved
 from evalgate.commands.run.command import run_workflow
 from evalgate.commands.snapshot.command import snapshot_traces, snapshot_workflow
 from evalgate.project.folder import Project
@@ -19,50 +23,40 @@ from evalgate.report.model import Report
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
 from evalgate.spec import Rule, parse
+from evalgate.trials import Trial, reader
 
 WorkflowLike = str | Path | LoadedWorkflow
 Finished = Report | str | Path  # a run's report, or the path of its trace
 
 
-class Options(TypedDict, total=False):
-    """The options of `evalgate run`. Here `input` is always the text itself."""
-
-    root: str | Path
-    input: str
-    cases: str | Path
-    case_ids: list[str]
-    tags: list[str]
-    split: str
-    sample: str | int
-    seed: int
-    variants: list[str]
-    models: list[str]
-    effort: str
-    thinking: str
-    trials: int
-    concurrency: int
-    max_budget_usd: float
-    dry_run: bool
-    trace: str | Path
-    resume: str | Path
-    reuse: str | Path
-    replay: str | Path
-
-
 async def run(workflow: WorkflowLike, *, gate: bool = True, **options: Unpack[Options]) -> Report:
+    """Run a workflow's cases, as `evalgate run` does. With `gate=False` there is no verdict."""
     return await run_workflow(*_request(workflow, options), Observer(), gate=gate)
 
 
 async def snapshot(
     workflow: WorkflowLike, *, accept: bool = False, **options: Unpack[Options]
 ) -> Report:
+    """Save today's results as the baseline, as `test snapshot` does. `accept` allows a drop."""
     return await snapshot_workflow(*_request(workflow, options), Observer(), accept=accept)
 
 
 async def diff(
-    workflow: WorkflowLike, *, against: str | None = None, **options: Unpack[Options]
+    workflow: WorkflowLike,
+    *,
+    against: str | None = None,
+    baseline: str | Path | None = None,
+    rules: Paths = (),
+    recheck: bool = False,
+    **options: Unpack[Options],
 ) -> Report:
-    return await diff_workflow(*_request(workflow, options), Observer(), DiffOptions(against))
+    """Tell whether the system got worse than its snapshot, as `test diff` does.
+
+    The snapshot is that of the git revision `against`, the one at `baseline`, or the project's.
+    """
+    files = [Path(each) for each in as_list(rules)]
+    how = DiffOptions(against, Path(baseline) if baseline else None, files, recheck)
+    return await diff_workflow(*_request(workflow, options), Observer(), how)
 
 
 async def compare(old: Finished, new: Finished, *, root: str | Path = ".") -> Report:
@@ -87,26 +81,52 @@ def gate(
     return gate_traces(project, _traces(run), RuleSet(parsed, ["the program"]))
 
 
-def _traces(run: Finished) -> Sequence[str | Path]:
-    return run.traces if isinstance(run, Report) else [run]
+async def rescore(
+    workflow: WorkflowLike, *sources: Finished, **options: Unpack[RescoreOptions]
+) -> Report:
+    """Score saved outputs with today's checks, as `advanced eval` does. Only judges are called.
+
+    `sources` are runs, traces or a spreadsheet of outputs; by default the traces folder. It gives
+    no verdict: hand the report to `gate` or `compare`.
+    """
+    project, chosen, given = _request(workflow, options, RescoreOptions)
+    return await rescore_saved(project, chosen, _traces(*sources), given, Observer())
+
+
+def analyze(
+    *runs: Finished,
+    workflow: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    top: int = 4,
+    root: str | Path = ".",
+) -> Report:
+    """Group the failures of these runs by cause; by default, those of the traces folder.
+
+    `since` and `until` are dates or times ago, such as "7d". `top` groups are explained.
+    """
+    scope = Scope(_traces(*runs), workflow, since, until)
+    return analyze_failures(Project(Path(root)), scope, top=top)
+
+
+def read_trials(run: Finished, *more: Finished) -> Iterator[Trial]:
+    """Stream the trials of runs, traces or folders, in any form that the commands read."""
+    for each in (run, *more):
+        yield from each.trials() if isinstance(each, Report) else reader.read_trials([each])
+
+
+def _traces(*runs: Finished) -> Sequence[str | Path]:
+    """No traces would mean the whole traces folder, which is not what a report stands for."""
+    for run in runs:
+        if isinstance(run, Report) and not run.traces:
+            raise UsageError(f"this {run.kind} report has no trials. Pass the report of a run.")
+    return [path for run in runs for path in (run.traces if isinstance(run, Report) else [run])]
 
 
 def _request(
-    workflow: WorkflowLike, options: Options
+    workflow: WorkflowLike, options: Mapping[str, Any], allowed: type = Options
 ) -> tuple[Project, str | LoadedWorkflow, RunOptions]:
-    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
-    for key, value in given.items():
-        if key in ("cases", "resume"):
-            given[key] = Path(value)
-        elif key in ("reuse", "replay"):
-            given[key] = [Path(value)]
-        elif key in ("sample", "trace"):
-            given[key] = str(value)
-        elif key in ("case_ids", "tags", "variants", "models") and isinstance(value, str):
-            given[key] = [value]
-        elif key in ("trials", "concurrency") and value < 1:
-            raise UsageError(f"{key} must be at least 1.")
-    root = Path(given.pop("root", "."))
+    project, given = read_options(options, allowed)
     if isinstance(workflow, LoadedWorkflow):
-        return workflow.project, workflow, RunOptions(**given)
-    return Project(root), str(workflow), RunOptions(**given)
+        return workflow.project, workflow, given
+    return project, str(workflow), given

@@ -1,5 +1,6 @@
 """The errors that end a command with one message and an exit code."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -23,6 +24,12 @@ class InconclusiveError(EvalgateError):
     exit_code = 3
 
 
+def require_posix() -> None:
+    """Refuse Windows, which lacks the file locks and process groups that a run depends on."""
+    if sys.platform == "win32":
+        raise UsageError("evalgate does not run on Windows itself. Install and run it inside WSL.")
+
+
 def first_error(error: BaseException) -> BaseException:
     """Return the error itself, or the first one inside a group of them."""
     while isinstance(error, BaseExceptionGroup):
@@ -43,11 +50,17 @@ def missing_extra(purpose: str, extra: str) -> UsageError:
     )
 
 
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest choice, or nothing if none is near."""
+    nearest = get_close_matches(word, sorted(choices), n=1)
+    return f'Did you mean "{nearest[0]}"?' if nearest else ""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest choice, or else lists the choices."""
     known = sorted(choices)
-    if nearest := get_close_matches(word, known, n=1):
-        return f'Did you mean "{nearest[0]}"?'
+    if offer := did_you_mean(word, known):
+        return offer
     if not known:
         return "There are none."
     return f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else ''}."

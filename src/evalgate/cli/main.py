@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 from typer.main import get_command
 
+from evalgate.base.errors import UsageError, require_posix
 from evalgate.cli.options import with_flags
 
 
@@ -158,6 +159,11 @@ def _remove_old_reports(words: Sequence[str]) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        require_posix()
+    except UsageError as refusal:
+        print(refusal, file=sys.stderr)
+        sys.exit(refusal.exit_code)
     gc.set_threshold(10_000)  # imports and trials make many objects, and little garbage
     # Text that the locale cannot show must not end a run.
     for stream in (sys.stdout, sys.stderr):

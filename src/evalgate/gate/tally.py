@@ -60,6 +60,13 @@ class CaseTally(Struct, gc=False):
     def trials(self) -> int:
         return self.passed + self.failed + self.errors + self.unchecked
 
+    @property
+    def status(self) -> Literal["failed", "error", "unchecked", "passed"]:
+        """That of its worst trial."""
+        if self.failed:
+            return "failed"
+        return "error" if self.errors else "unchecked" if self.unchecked else "passed"
+
 
 class Column:
     """One measure's values, each with its case's row. NaN is a value that is not known."""

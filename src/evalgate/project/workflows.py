@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evalgate.base.errors import UsageError, suggest
+from evalgate.base.errors import UsageError, did_you_mean, suggest
 from evalgate.base.files.located import Located
 from evalgate.base.files.text import display_path, read_text
 from evalgate.base.files.yaml import parse_yaml, read_yaml
@@ -66,10 +66,7 @@ class LoadedWorkflow:
                 paths[step.role] = refuse_twins(files[step.role], PROMPT_ENDINGS)
             elif step.role and step.system is None:
                 problem = f'the role "{step.role}" has no prompt. Write prompts/{step.role}.md.'
-                nearest = suggest(step.role, files)
-                raise UsageError(
-                    f"{problem} {nearest}" if "mean" in nearest else problem, step.place
-                )
+                raise UsageError(f"{problem} {did_you_mean(step.role, files)}".strip(), step.place)
         roles = {step.role for step in self.workflow.steps if step.role}
         for role, path in variant.prompts.items() if variant else ():
             assert variant

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -26,11 +25,8 @@ def masked_record(encoded: bytes, report: "Report") -> bytes:
 
 
 def _names_in_trials(report: "Report") -> Iterator[str]:
-    from evalgate.trials.reader import read_trials
-
     with suppress(EvalgateError, OSError):  # without them, more is masked, never less
-        files = [path for path in report.traces if Path(path).is_file()]  # never a pipe
-        for trial in report.read_trials() if report.read_trials else read_trials(files):
+        for trial in report.trials():
             yield from (trial.workflow, trial.variant, trial.case.id, *trial.case.tags)
             yield from (score.name for score in trial.scores)
             yield from (step.id for step in trial.steps)

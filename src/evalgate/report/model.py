@@ -1,7 +1,8 @@
 """The report that every command returns and every renderer takes."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +14,10 @@ from evalgate.report.masking import masked_record
 from evalgate.trials import Trial
 from evalgate.trials.totals import Totals
 from evalgate.trials.verdict import Verdict
+
+if TYPE_CHECKING:
+    from evalgate.gate.stats import Change
+    from evalgate.report.cases import CaseResult
 
 FORMAT = 1
 TrialSource = Callable[[], Iterable[Trial]]
@@ -60,6 +65,27 @@ class Report(Struct):
     def exit_code(self) -> int:
         return UsageError.exit_code if self.misconfigured else EXIT_CODES[self.verdict]
 
+    @property
+    def cases(self) -> list["CaseResult"]:
+        """Each case of a run, snapshot, rescoring or comparison. Other reports have none."""
+        from evalgate.report.cases import cases_of
+
+        return list(cases_of(self))
+
+    @property
+    def changes(self) -> dict[str, "Change"]:
+        """What a comparison found for `pass_rate` and each score. Other reports have none."""
+        from evalgate.report.cases import changes_of
+
+        return changes_of(self)
+
+    def trials(self) -> Iterator[Trial]:
+        """Stream the trials behind the report. Those that came or went by a pipe are gone."""
+        from evalgate.trials.reader import read_trials
+
+        kept = [path for path in self.traces if path != "-" and not _is_stream(Path(path))]
+        return iter(self.read_trials()) if self.read_trials else read_trials(kept)
+
     def with_verdict(self) -> list[Outcome]:
         """Return the outcomes, with at least one of them bad exactly when the exit code is."""
         bad = ("failed", "error")
@@ -92,6 +118,10 @@ class Report(Struct):
             return self
         text = msgspec.json.decode(masked, type=_Text)
         return replace(self, **msgspec.structs.asdict(text))
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device() or path.is_relative_to("/dev")
 
 
 class _Text(Struct):

@@ -14,7 +14,7 @@ from evalgate.project.folder import Project
 from evalgate.project.generated import load_generated
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.runner.case_choice import narrowed, parse_shard, sampled, sharded
-from evalgate.runner.options import RunOptions
+from evalgate.runner.options import RunOptions, flag_of
 from evalgate.runner.system import System
 from evalgate.runner.system_choice import build_systems, kept_models, with_generated
 from evalgate.runner.trial import AD_HOC
@@ -28,7 +28,6 @@ _CONFLICTS = (
     ("resume", "trace"),
     ("cluster", "batch"),
 )
-_FLAGS = {"case_ids": "case", "tags": "tag", "trace": "trace-jsonl"}
 
 
 @dataclass
@@ -103,7 +102,7 @@ def _are_shared(checkers: list[PreparedCheck], case: Case) -> bool:
 def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOptions) -> Plan:
     for pair in _CONFLICTS:
         if all(getattr(options, name) for name in pair):
-            first, second = (f"--{_FLAGS.get(name, name)}" for name in pair)
+            first, second = map(flag_of, pair)
             raise UsageError(f"{first} and {second} do not go together. Drop one.")
     loaded = load_workflow(project, workflow) if isinstance(workflow, str) else workflow
     generated = load_generated(project, loaded.workflow)

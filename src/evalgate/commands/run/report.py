@@ -15,7 +15,7 @@ from evalgate.commands.diff.sections import (
 )
 from evalgate.gate.metric_names import BUILT_IN, stem_of
 from evalgate.gate.rules import RuleResult, evaluate_rules, worst
-from evalgate.gate.tally import CaseTally, Tally
+from evalgate.gate.tally import Tally
 from evalgate.report.model import Outcome, Report, Section
 from evalgate.report.wording import percent
 from evalgate.spec import Case, Rule, Workflow
@@ -117,16 +117,10 @@ def _quality(tally: Tally, results: Sequence[RuleResult]) -> Verdict | None:
     return None if any(case.unchecked for case in tally.cases) else "pass"
 
 
-def _status(case: CaseTally) -> str:
-    if case.failed:
-        return "failed"
-    return "error" if case.errors else "unchecked" if case.unchecked else "passed"
-
-
 def summarise(tally: Tally) -> dict[str, Any]:
     """Count cases by their worst trial. The pass rate weights cases equally."""
     ran = [case for case in tally.cases if case.trials]
-    statuses = [_status(case) for case in ran]
+    statuses = [case.status for case in ran]
     checked = ran and "unchecked" not in statuses
     return {
         "cases": len(ran),
@@ -160,7 +154,7 @@ def case_sections(tally: Tally, title: str = "") -> list[Section]:
     repeated = any(case.trials > 1 for case in tally.cases)
     rows = []
     for status, most in (("failed", MAX_ROWS), ("error", 3)):  # errors mostly share a cause
-        cases = [case for case in tally.cases if _status(case) == status]
+        cases = [case for case in tally.cases if case.status == status]
         cases.sort(key=lambda case: (case.passed / case.trials, case.id))
         for case in cases[:most]:
             share = [f"{case.passed}/{case.trials}"] if repeated else []
@@ -175,7 +169,7 @@ def case_outcomes(group: str, tally: Tally, *, decisive: bool = True) -> list[Ou
     """One for each case, up to a limit. A failure that decides nothing shows as skipped."""
     errors = tally.error_reasons()
     ran = [case for case in tally.cases if case.trials]
-    ran.sort(key=lambda case: (_status(case) == "passed", case.id))
+    ran.sort(key=lambda case: (case.status == "passed", case.id))
     outcomes = []
     for case in ran[:MAX_LISTED]:
         outcome = Outcome(group, case.id, "passed", seconds=case.seconds)
