@@ -4,7 +4,9 @@ import pytest
 
 from evalgate.base.errors import UsageError
 from evalgate.checks import CHECK_TYPES, build_checkers
+from evalgate.checks.judges import Judge
 from evalgate.spec import Check
+from evalgate.trials.record import JUDGE_TYPES
 
 
 def test_a_misspelt_option_is_refused_with_its_line(cli, write):
@@ -90,3 +92,7 @@ def test_every_type_has_a_json_schema_and_is_documented():
     for name, kind in CHECK_TYPES.items():
         for word in (name, *kind.model_json_schema().get("properties", ())):
             assert f"`{word}`" in pages or f"`{word}:" in pages, (name, word)
+
+
+def test_traces_know_which_types_are_judges():
+    assert {name for name, kind in CHECK_TYPES.items() if issubclass(kind, Judge)} == JUDGE_TYPES

@@ -112,7 +112,6 @@ CAUSES = {
 # A fault whose kind is not itself a cause.
 FAULT_CAUSES = {"judge": "check_error", "check": "check_error", "tool": "tool_error"}
 
-JUDGES = frozenset({"judge", "groundedness", "relevance", "reference"})
 SHAPE_CHECKS = frozenset(
     {"enum", "regex", "json_schema", "required_fields", "schema", "format", "length", "range"}
     | {"not_empty", "custom"}

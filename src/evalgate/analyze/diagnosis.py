@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from evalgate.analyze.causes import CAUSES, CHECK_CAUSES, FAULT_CAUSES, JUDGES
+from evalgate.analyze.causes import CAUSES, CHECK_CAUSES, FAULT_CAUSES
 from evalgate.analyze.symptoms import explain
 from evalgate.trials import Attempt, Fault, Score, StepRecord, Trial
 
@@ -113,7 +113,7 @@ def _from_scores(
         return Failure("check_error", step.id, "error", reason, step.role, score, retried)
     cause, culprit = explain(_plain_cause(score), score, trial, step, attempt)
     kind: Literal["evaluation", "validation"]
-    kind = "evaluation" if score.type in JUDGES else "validation"
+    kind = "evaluation" if score.is_judge else "validation"
     return Failure(cause, culprit.id, kind, reason, culprit.role, score, retried)
 
 

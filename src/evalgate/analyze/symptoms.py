@@ -11,7 +11,6 @@ _REFUSAL = re.compile(
     r" (?:help|assist|provide|comply|do that|fulfil|answer|share|engage)",
     re.IGNORECASE,
 )
-_BAD_ARGUMENTS = re.compile("wrong arguments for |with their arguments")
 _TERM = re.compile(r"\w{4,}|\d+")
 _ABOUT_THE_OUTPUT = ("format", "wrong_answer", "ungrounded", "low_quality")
 
@@ -20,7 +19,7 @@ def explain(
     cause: str, score: Score, trial: Trial, step: StepRecord, attempt: Attempt
 ) -> tuple[str, StepRecord]:
     """Return the deepest cause that the record supports, and the step where it lies."""
-    if cause == "wrong_tool" and score.type == "tool_calls" and _BAD_ARGUMENTS.search(score.reason):
+    if cause == "wrong_tool" and score.kind == "wrong_arguments":
         return "wrong_arguments", step
     if cause not in _ABOUT_THE_OUTPUT:
         return cause, step
@@ -87,8 +86,10 @@ def _terms(text: str) -> set[str]:
 def _is_misshapen(output: str, score: Score, expected: object) -> bool:
     """Tell an answer in the wrong wrapping from a wrong one."""
     is_json = not isinstance(as_value(output), str)
-    if score.type == "json_match" or "expected JSON with this field" in score.reason:
-        return not is_json or "with this field" in score.reason
+    if score.kind == "missing_field":
+        return True
+    if score.type == "json_match":
+        return not is_json
     if score.type == "number":
         return not any(map(str.isdigit, output))
     wanted = as_text(expected).strip()

@@ -17,10 +17,15 @@ class Finding(NamedTuple):
     score: float | None = None  # a grade; otherwise 1 or 0
     said: str = ""  # a judge's or an evaluator's own words, in place of wanted and got
     metrics: Mapping[str, float] | None = None
+    kind: str = ""  # as in `Score`
 
 
 class OutputMismatch(Exception):
     """The output lacks what the check looks at. It fails, negated or not."""
+
+
+class MissingField(OutputMismatch):
+    """The output is not JSON with the `field` that the check names."""
 
 
 class CheckError(Exception):

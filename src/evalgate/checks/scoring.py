@@ -7,7 +7,7 @@ from typing import Any
 from evalgate.base.values import at_path
 from evalgate.checks.asking import together
 from evalgate.checks.base import SyncCheck, same_field
-from evalgate.checks.finding import CheckError, Finding, OutputMismatch, quoted
+from evalgate.checks.finding import CheckError, Finding, MissingField, OutputMismatch, quoted
 from evalgate.checks.json_values import parsed
 from evalgate.checks.prepared_check import PreparedCheck
 from evalgate.checks.python import OnlyMetrics
@@ -68,7 +68,8 @@ async def _apply(checker: PreparedCheck, subject: Subject, ask: Ask, measured: s
         if finding.metrics:
             _record(finding.metrics, subject, measured)
     except OutputMismatch as mismatch:
-        return _failure(checker, 0.0, str(mismatch))
+        kind = "missing_field" if isinstance(mismatch, MissingField) else ""
+        return _failure(checker, 0.0, str(mismatch), kind)
     except CheckError as error:
         return _score(checker, None, False, str(error))
     except RecursionError:
@@ -80,7 +81,7 @@ def _field(output: Any, path: str) -> Any:
     try:
         return at_path(parsed(output), path)
     except LookupError:
-        raise OutputMismatch(f"expected JSON with this field, got {quoted(output)}") from None
+        raise MissingField(f"expected JSON with this field, got {quoted(output)}") from None
 
 
 def _record(metrics: Mapping[str, float], subject: Subject, measured: set[str]) -> None:
@@ -97,14 +98,16 @@ def _verdict(checker: PreparedCheck, finding: Finding) -> Score:
     if finding.holds != negate:
         return _score(checker, score, True, "" if negate else finding.said)
     if finding.said:
-        return _failure(checker, score, f"negated, but {finding.said}" if negate else finding.said)
+        said = f"negated, but {finding.said}" if negate else finding.said
+        return _failure(checker, score, said, finding.kind)
     verb = "did not expect" if negate else "expected"
-    return _failure(checker, score, f"{verb} {finding.wanted}, got {finding.got}")
+    return _failure(checker, score, f"{verb} {finding.wanted}, got {finding.got}", finding.kind)
 
 
-def _failure(checker: PreparedCheck, value: float, reason: str) -> Score:
+def _failure(checker: PreparedCheck, value: float, reason: str, kind: str = "") -> Score:
     check = checker.check
     score = _score(checker, value, False, f"{check.field}: {reason}" if check.field else reason)
+    score.kind = kind
     if check.message:
         score.message, score.reason = check.message, f"{check.message} ({score.reason})"
     return score

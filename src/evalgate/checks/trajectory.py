@@ -102,8 +102,9 @@ class ToolCalls(Comparing, Conduct):
         others = [at] if self.match == "exact" else [i for i in named[at] if i not in fitting[at]]
         if others and (difference := self._difference(wanted[at], calls[others[0]])):
             said = f"wrong arguments for {wanted[at].name}: expected {difference[0]}"
-            return Finding(False, said=f"{said}, got {difference[1]}")
-        return Finding(False, f"{described[0]} with their arguments", described[1])
+            return Finding(False, said=f"{said}, got {difference[1]}", kind="wrong_arguments")
+        wanted_calls = f"{described[0]} with their arguments"
+        return Finding(False, wanted_calls, described[1], kind="wrong_arguments")
 
     def _difference(self, wanted: _Wanted, call: ToolCall) -> tuple[str, str] | None:
         if self.ignore_arguments or wanted.arguments is None:

@@ -55,7 +55,7 @@ class Attachment(Observer):
             return asyncio.run(verb(self))
 
     def show(self, report: Report, output: OutputOptions) -> None:
-        shown = replace(report, data={}, outcomes=[], read_trials=None, read_snapshots=[])
+        shown = replace(report.masked(), data={}, outcomes=[], read_trials=None, read_snapshots=[])
         shown.notes = [*shown.notes, *(f"Wrote {path}." for path in output.reports)]
         self.ending, self.code = Ending(shown, edits_of(report)), report.exit_code
 

@@ -11,7 +11,7 @@ from evalgate.commands.analyze.next_commands import command
 from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
 from evalgate.report import figures, wording
-from evalgate.report.figures import moment, percent, sparkline, table
+from evalgate.report.figures import moment, percent_of, sparkline, table
 from evalgate.report.model import Report, Section
 from evalgate.trials import Trial
 
@@ -178,7 +178,7 @@ def _quality_row(name: str, quality: Quality) -> list[str]:
         name if len(name) <= 22 else f"{name[:13]}…{name[-8:]}",
         f"{scores.size:,}",
         "-" if scores.mean is None else f"{scores.mean:.2f}",
-        percent(quality.passed, scores.size),
+        percent_of(quality.passed, scores.size),
         "".join(spread),
         _trend(points),
         f"{points[0].mean:.2f}, {points[-1].mean:.2f}" if len(points) > 1 else "-",

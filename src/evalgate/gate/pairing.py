@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evalgate.gate.readings import samples_of
 from evalgate.gate.stats.samples import Ints, Mask, Samples
@@ -34,6 +35,13 @@ class Results(NamedTuple):
 
     known: Samples
     unknown: Ints
+
+    @classmethod
+    def of_totals(cls, totals: ArrayLike, known: ArrayLike, unknown: ArrayLike) -> "Results":
+        """From each case's sum of results, and its numbers of known and of unknown results."""
+        total = np.asarray(totals, np.float64)
+        samples = Samples(np.asarray(known, np.int64), total, total)  # spread as if pass or fail
+        return cls(samples, np.asarray(unknown, np.int64))
 
     def filled(self, value: float) -> Samples:
         """Count every unknown result as 0 or as 1."""

@@ -6,18 +6,15 @@ from datetime import UTC, datetime, timedelta
 from evalgate.analyze.spend import Spend
 from evalgate.base.values import pluralize
 from evalgate.report.model import Section
-from evalgate.report.wording import dollars, duration
+from evalgate.report.wording import dollars, duration, percent
 
 _HEIGHTS = "▁▂▃▄▅▆▇█"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def percent(part: float, whole: float) -> str:
-    """Only all is 100%, and only none is 0%."""
-    if not whole:
-        return "-"
-    share = 100 * part / whole
-    return "<1%" if 0 < share < 1 else ">99%" if 99 < share < 100 else f"{share:.0f}%"
+def percent_of(part: float, whole: float) -> str:
+    """Spell a part of a whole, or a dash where there is no whole."""
+    return percent(part / whole) if whole else "-"
 
 
 def compact(number: float) -> str:

@@ -9,6 +9,8 @@ from evalgate.trials.calls import Attachment, Call, Message, Record, ToolCall, U
 
 FORMAT = 1
 OWN_CODE_KINDS = ("python", "command", "http")  # of steps that run the user's code
+# The check types that ask a model. Traces name only the type, and are read without the checks.
+JUDGE_TYPES = frozenset({"judge", "groundedness", "relevance", "reference"})
 Status = Literal["passed", "failed", "error"]
 # Gates pick among `run`, `diff` and `imported`; the others are not evidence about today's system.
 RunKind = Literal["run", "snapshot", "diff", "ab-test", "improve", "recheck", "step", "imported"]
@@ -36,6 +38,12 @@ class Score(Record):
     digest: str = ""  # of the check, to tell when it was edited
     message: str = ""  # the check's own message: the workflow's words, never a user's data
     skipped: bool = False  # not reached, as something failed earlier; it counts as 0
+    kind: str = ""  # how it failed, if its type does not tell: missing_field, wrong_arguments
+
+    @property
+    def is_judge(self) -> bool:
+        """Whether a model gave this score."""
+        return self.type in JUDGE_TYPES
 
 
 class Source(Record):

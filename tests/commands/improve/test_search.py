@@ -27,6 +27,29 @@ def test_worked_examples_are_found_accepted_and_applied(colours):
     assert text.count("Input: item ") == 6
     assert not colours.proposer_requests, "a perfect candidate ends the search"
     assert report["calls"] == len(colours.provider.requests) < 70
+    assert report["quoted_answers"] == []
+
+
+@pytest.mark.parametrize("quote", ["Answer Burnt  umber to item 1.", "Never say burnt umbers."])
+def test_a_rewrite_that_quotes_a_training_answer_is_flagged(colours, quote):
+    cases = Path("workflows/colours.csv")
+    cases.write_text(cases.read_text().replace("item 1,green", "item 1,burnt umber"))
+    colours.knows = learns_from_rewrite
+    colours.propose = lambda _: f"```\nName red, green or blue in one word. {quote}\n```"
+    result = colours.improve()
+    audit = json.loads(Path("outputs/optimization_report.json").read_text())
+    quotes = quote.startswith("Answer")
+    assert (result.code, audit["quoted_answers"]) == (0, ["c1"] * quotes)
+    assert ("quotes the expected answer of 1 case: c1." in result.text) == quotes
+
+
+def test_a_case_that_holds_a_secret_is_no_worked_example(colours, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "item 3 k9x2")
+    cases = Path("workflows/colours.csv")
+    cases.write_text(cases.read_text().replace("item 3,", "item 3 k9x2,"))
+    colours.knows = learns_from_examples
+    assert colours.improve("--apply").code == 0
+    assert "k9x2" not in colours.prompt.read_text()
 
 
 def test_the_audit_holds_all_that_the_verdict_rests_on(colours):
@@ -81,7 +104,7 @@ def test_a_prompt_that_passes_everything_is_left_alone_cheaply(colours):
     assert len(colours.provider.requests) == 20
 
 
-def test_a_candidate_that_mends_nothing_is_dropped_after_one_heat(colours):
+def test_a_candidate_that_fixes_nothing_is_dropped_after_one_batch(colours):
     colours.lay_out("max_proposals: 0", validation=40)
     colours.knows = lambda system, number: number % 10 != 0
     (entry,) = colours.improve("--json").json["candidates"]

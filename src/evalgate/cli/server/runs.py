@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from evalgate.analyze.causes import JUDGES
 from evalgate.base.errors import UsageError
 from evalgate.cli.server.queue import MARK, RunQueue
 from evalgate.trials import StepRecord, Trial, Usage, no_usage
@@ -76,7 +75,7 @@ def _step(step: StepRecord, trial: Trial) -> dict[str, Any]:
     calls = [call for attempt in step.attempts for call in attempt.calls]
     fault = step.attempts[-1].fault if step.attempts else None
     scores = [score for score in trial.scores if score.step == step.id and not score.skipped]
-    judged = [score for score in scores if score.type in JUDGES]
+    judged = [score for score in scores if score.is_judge]
     failures = [score for score in scores if not score.passed and score not in judged]
     shown: dict[str, Any] = {
         "stepId": step.id,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalgate.gate import stats
+from evalgate.gate.pairing import Results
 from evalgate.gate.readings import observations, samples_of
 from evalgate.gate.stats.across_cases import ALPHA
 from evalgate.gate.stats.samples import ROUNDING, Floats, Mask
@@ -87,9 +88,9 @@ def _ran_in_both(arms: Sequence[Tally]) -> Mask:
 
 def _bounds(tally: Tally, keys: list[Key], chosen: Mask) -> Bounds:
     errors, trials = np.array([(case.errors, case.trials) for case in tally.cases])[chosen].T
-    unknown = errors / trials
-    low = samples_of(tally, *keys).means[chosen] * (1 - unknown)
-    return low, low + unknown
+    known = trials - errors  # a trial has a score from each check, and still counts once
+    results = Results.of_totals(samples_of(tally, *keys).means[chosen] * known, known, errors)
+    return results.filled(0.0).means, results.filled(1.0).means
 
 
 @dataclass(frozen=True)

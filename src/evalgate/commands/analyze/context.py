@@ -8,7 +8,7 @@ from evalgate.base.values import pluralize, shorten
 from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
 from evalgate.report import figures
-from evalgate.report.figures import compact, percent, table
+from evalgate.report.figures import compact, percent_of, table
 from evalgate.report.model import Report, Section
 from evalgate.report.wording import dollars
 
@@ -79,7 +79,7 @@ def _figures(step: StepProfile, all_tokens: int) -> list[str]:
         compact(step.largest_input) if step.largest_input else "-",
         figures.cost(spend),
         figures.bar(spend.tokens, all_tokens, 6),
-        percent(spend.tokens, all_tokens),
+        percent_of(spend.tokens, all_tokens),
     ]
 
 
@@ -88,12 +88,14 @@ def _waste(step: StepProfile, all_tokens: int) -> list[list[str]]:
     for what, spend in (("retries", step.retries), ("judges", step.judges)):
         if spend.calls:
             amounts = figures.tokens(spend), figures.cost(spend)
-            rows.append([what, f"{spend.calls:,}", *amounts, percent(spend.tokens, all_tokens)])
+            rows.append([what, f"{spend.calls:,}", *amounts, percent_of(spend.tokens, all_tokens)])
     for what, repeats in (("repeated prompt", step.prompt), ("repeated turns", step.history)):
         if repeats.calls:
             price = "unknown" if repeats.cost_usd is None else f"~{dollars(repeats.cost_usd)}"
             amounts = f"~{compact(repeats.tokens)}", price
-            rows.append([what, f"{repeats.calls:,}", *amounts, percent(repeats.tokens, all_tokens)])
+            rows.append(
+                [what, f"{repeats.calls:,}", *amounts, percent_of(repeats.tokens, all_tokens)]
+            )
     return rows
 
 

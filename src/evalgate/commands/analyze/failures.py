@@ -18,7 +18,7 @@ from evalgate.commands.analyze.next_commands import (
 from evalgate.commands.analyze.scope import Scope, ScopeReader
 from evalgate.project.folder import Project
 from evalgate.project.rules import workflow_file
-from evalgate.report.figures import percent, table
+from evalgate.report.figures import percent_of, table
 from evalgate.report.model import Report, Section
 from evalgate.trials import Trial
 
@@ -112,14 +112,14 @@ def _overview(clusters: list[Cluster], count: int, *, several: bool) -> Section:
             CAUSES[cluster.cause].title,
             shorten(f"{cluster.workflow}/{cluster.step}" if several else cluster.step or "-", 26),
             f"{cluster.count:,}",
-            percent(cluster.count, count),
+            percent_of(cluster.count, count),
             _score_range(cluster),
         ]
         for number, cluster in enumerate(clusters[:_LISTED], 1)
     ]
     if rest := sum(cluster.count for cluster in clusters[_LISTED:]):
         more = f"{len(clusters) - _LISTED:,} more"
-        rows.append(["", more, "", f"{rest:,}", percent(rest, count), ""])
+        rows.append(["", more, "", f"{rest:,}", percent_of(rest, count), ""])
     return table("", ["", "cause", "step", ">count", ">share", "scores"], rows)
 
 

@@ -7,20 +7,18 @@ from statistics import fmean
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
-from evalgate.checks import CHECK_TYPES
 from evalgate.checks.base import DEFAULT_THRESHOLD
-from evalgate.checks.judges import Judge
 from evalgate.commands.calibrate.figures import measure
 from evalgate.commands.calibrate.labels import read_evidence
 from evalgate.commands.calibrate.options import CalibrationOptions
 from evalgate.commands.calibrate.sections import cautions, sections
 from evalgate.project.folder import Project
 from evalgate.report.model import Report
+from evalgate.report.wording import percent
 from evalgate.runner.observer import Observer
 from evalgate.trials import Score
 from evalgate.trials.selection import select_runs
 
-_JUDGES = {name for name, kind in CHECK_TYPES.items() if issubclass(kind, Judge)}
 Scores = dict[str, dict[tuple[str, str, str], list[Score]]]  # by judge, then by system and case
 
 
@@ -50,7 +48,7 @@ async def calibrate(project: Project, options: CalibrationOptions, observer: Obs
     at = figures.current
     if at.agreement and at.kappa:
         counted_ones = pluralize(figures.labelled - figures.unanswered, "label")
-        agrees = f"agrees with {at.agreement.mean:.1%} of {counted_ones}"
+        agrees = f"agrees with {percent(at.agreement.mean)} of {counted_ones}"
         report.headline = f"{name or 'the judge'} {agrees}, kappa {at.kappa.mean:.2f}"
     else:
         report.headline = "the judge needs verdicts on outputs of both kinds, good and bad"
@@ -87,7 +85,7 @@ def _saved_scores(project: Project, options: CalibrationOptions, report: Report)
     saved: Scores = defaultdict(lambda: defaultdict(list))
     for trial in selection.trials():
         for score in trial.scores:
-            if score.type in _JUDGES:
+            if score.is_judge:
                 saved[score.name][trial.workflow, trial.variant, trial.case.id].append(score)
     if not saved:
         raise UsageError("these traces hold no judge's scores. Name others.", options.traces[0])

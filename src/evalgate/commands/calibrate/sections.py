@@ -5,14 +5,15 @@ from evalgate.commands.calibrate.figures import AtThreshold, Figures, PassRate, 
 from evalgate.commands.calibrate.labels import Judged
 from evalgate.gate.stats.across_cases import Interval
 from evalgate.report.model import Section
+from evalgate.report.wording import percent
 
 _FEW = 20  # labels of one kind
 
 
-def percent(figure: Interval | None) -> str:
+def percent_range(figure: Interval | None) -> str:
     if figure is None:
         return "unknown"
-    return f"{figure.mean:.1%} ({100 * figure.low:.1f} to {100 * figure.high:.1f})"
+    return f"{percent(figure.mean)} ({100 * figure.low:.1f} to {100 * figure.high:.1f})"
 
 
 def plain(figure: Interval | None) -> str:
@@ -39,16 +40,16 @@ def _agreement(at: AtThreshold, pairwise: bool) -> Section:
     keeps, drops = ("picks", "picks") if pairwise else ("passes", "fails")
     better = "better " * pairwise
     rows = [
-        ["agreement", percent(at.agreement), ""],
+        ["agreement", percent_range(at.agreement), ""],
         ["kappa", plain(at.kappa), "0 is chance, 1 is perfect"],
         [
             "sensitivity",
-            percent(at.sensitivity),
+            percent_range(at.sensitivity),
             f"{keeps} {table.true_passes:,} of {table.good:,} {better}{good}",
         ],
         [
             "specificity",
-            percent(at.specificity),
+            percent_range(at.specificity),
             f"{drops} {table.true_fails:,} of {table.bad:,} {better}{bad}",
         ],
     ]
@@ -59,7 +60,7 @@ def _threshold(current: AtThreshold, best: AtThreshold) -> Section:
     if best.threshold == current.threshold:
         return Section("Threshold", text=f"No threshold does better than {current.threshold:g}.")
     rows = [
-        [f"{name} {at.threshold:g}", percent(at.sensitivity), percent(at.specificity)]
+        [f"{name} {at.threshold:g}", percent_range(at.sensitivity), percent_range(at.specificity)]
         for name, at in (("now", current), ("best", best))
     ]
     return Section("Threshold", ["", "sensitivity", "specificity"], rows)
@@ -69,16 +70,16 @@ def _position(position: Position) -> Section:
     wins = position.earlier_wins
     lean = "biased to it" if wins.low > 0.5 else "biased against it" if wins.high < 0.5 else ""
     rows = [
-        ["the answer shown first wins", percent(wins), lean or "no clear bias"],
-        ["same winner in both orders", percent(position.consistent), ""],
-        ["right in both orders", percent(position.right_in_both), ""],
+        ["the answer shown first wins", percent_range(wins), lean or "no clear bias"],
+        ["same winner in both orders", percent_range(position.consistent), ""],
+        ["right in both orders", percent_range(position.right_in_both), ""],
     ]
     return Section(f"Position bias, on {pluralize(position.pairs, 'pair')}", rows=rows)
 
 
 def _pass_rate(rate: PassRate, pairwise: bool) -> Section:
     title = "First answer's win rate" if pairwise else "Pass rate"
-    rows = [["as judged", percent(rate.judged)], ["corrected", percent(rate.corrected)]]
+    rows = [["as judged", percent_range(rate.judged)], ["corrected", percent_range(rate.corrected)]]
     return Section(f"{title} of {pluralize(rate.outputs, 'unlabelled case')}", rows=rows)
 
 
@@ -96,7 +97,7 @@ def cautions(figures: Figures) -> list[str]:
     if figures.unanswered:
         notes.append(
             f"The judge gave no verdict on {figures.unanswered:,} of {figures.labelled:,}. "
-            f"Counting those as wrong, agreement is {percent(figures.agreement_of_all)}."
+            f"Counting those as wrong, agreement is {percent_range(figures.agreement_of_all)}."
         )
     if min(table.good, table.bad) < _FEW:
         notes.append(f"Label at least {_FEW} of each kind: there are {table.good} and {table.bad}.")

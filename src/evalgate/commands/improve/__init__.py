@@ -1,6 +1,6 @@
 """Search for a better prompt, and accept it only on cases that the search never saw.
 
-The verbs are `loop.improve_workflow` and `suggestions.suggest_edits`. A shell then offers
+The verbs are `command.improve_workflow` and `suggestions.suggest_edits`. A shell then offers
 `edits_of(report)` to its user through `review`.
 """
 

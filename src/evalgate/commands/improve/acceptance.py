@@ -13,6 +13,7 @@ from evalgate.base.values import pluralize
 from evalgate.commands.improve.splits import HELD_OUT, TRAIN, VALIDATION, Splits
 from evalgate.gate import stats
 from evalgate.gate.comparison import CaseChange, Comparison, Settings, compare, join_names, points
+from evalgate.gate.pairing import Results
 from evalgate.gate.rules import evaluate_rules, worst
 from evalgate.gate.tally import Tally
 from evalgate.report.wording import dollars, duration
@@ -21,7 +22,7 @@ from evalgate.spec.improve import ImproveSettings
 from evalgate.trials import Trial
 from evalgate.trials.verdict import Verdict
 
-FEWEST_HELD_OUT = 6  # with fewer, not even a clean sweep is significant
+FEWEST_HELD_OUT = 6  # with fewer, even a gain on every case is not significant
 _ROUNDING = 1e-9
 # Worked examples lengthen a prompt by design. The report says by how much, and rules can bound it.
 _COMPARING = Settings(unbounded=("tokens", "cost"))
@@ -102,10 +103,12 @@ class HeldOutTrials:
 
     def _by_input(self, tally: Tally, unknown: float) -> list[float]:
         """Copies of one input are one piece of evidence."""
+        counts = [_results(tally, case) for case in self.held_out]
+        known = [sum(each) for each in counts]
+        missing = [self.repeats - count for count in known]
+        results = Results.of_totals([passed for passed, _ in counts], known, missing)
         copies = defaultdict(list)
-        for case in self.held_out:
-            passed, failed = _results(tally, case)
-            share = (passed + unknown * (self.repeats - passed - failed)) / self.repeats
+        for case, share in zip(self.held_out, results.filled(unknown).means.tolist(), strict=True):
             copies[self.splits.inputs[case]].append(share)
         return [fmean(shares) for shares in copies.values()]
 
@@ -168,13 +171,13 @@ def is_gain(difference: stats.Difference) -> bool:
 
 
 def _test_gain(decision: Acceptance, evidence: HeldOutTrials, least: float) -> None:
-    gain, kindest = decision.gain, evidence.gain(unknown=1)
+    gain, best_case = decision.gain, evidence.gain(unknown=1)
     lacking = pluralize(len(evidence.unknown(evidence.held_out)), "held-out case")
-    hangs = f"It hangs on {lacking} without a result."
+    depends = f"It hangs on {lacking} without a result."
     if is_gain(gain):
         decision.add("gain", True, f"The gain is beyond chance (p = {gain.p_value:.2g}).")
-    elif is_gain(kindest):
-        decision.add("gain", None, f"A gain can be neither shown nor ruled out. {hangs}")
+    elif is_gain(best_case):
+        decision.add("gain", None, f"A gain can be neither shown nor ruled out. {depends}")
     elif gain.change > 0:
         more = f" About {gain.size_needed:,} held-out cases would tell." if gain.size_needed else ""
         decision.add("gain", False, f"The gain could be chance (p = {gain.p_value:.2g}).{more}")
@@ -182,12 +185,12 @@ def _test_gain(decision: Acceptance, evidence: HeldOutTrials, least: float) -> N
         decision.add("gain", False, "The held-out cases show no gain.")
     if least and gain.change >= least - _ROUNDING:
         decision.add("min_improvement", True, f"The gain reaches {points(least)}.")
-    elif least and kindest.change >= least - _ROUNDING:
-        decision.add("min_improvement", None, f"The gain may reach {points(least)}. {hangs}")
+    elif least and best_case.change >= least - _ROUNDING:
+        decision.add("min_improvement", None, f"The gain may reach {points(least)}. {depends}")
     elif least:
         decision.add("min_improvement", False, f"The gain is below {points(least)}.")
     seen = (rates for split, rates in evidence.rates().items() if split != HELD_OUT)
-    if kindest.change < 0 and any(rates.candidate > rates.baseline for rates in seen):
+    if best_case.change < 0 and any(rates.candidate > rates.baseline for rates in seen):
         problem = "Overfitting: it does better on the cases it was tuned on, and worse on others."
         decision.add("overfitting", False, problem)
     if is_gain(gain):

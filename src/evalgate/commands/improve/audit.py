@@ -12,12 +12,14 @@ from evalgate.base.values import digest, pluralize
 from evalgate.commands.improve.acceptance import Acceptance, HeldOutTrials
 from evalgate.commands.improve.candidate import Candidate, Entry
 from evalgate.commands.improve.candidate_runner import CandidateRunner
+from evalgate.commands.improve.examples import quoted_answers
 from evalgate.commands.improve.journal import Finalist
 from evalgate.commands.improve.results import case_results, case_section, rates_section
 from evalgate.commands.improve.setup import Setup
 from evalgate.commands.improve.splits import HELD_OUT, TRAIN, VALIDATION
 from evalgate.gate.comparison import join_names
 from evalgate.report.model import Report, Section
+from evalgate.report.wording import percent
 from evalgate.runner.active import ActiveRun
 from evalgate.trials import Trial
 from evalgate.trials.verdict import Verdict
@@ -116,7 +118,8 @@ def _add_gate(
     gain, rates, results = decision.gain, evidence.rates(), case_results(evidence)
     report.headline = f"{report.workflow}: candidate {_DECISIONS[verdict]}."
     if held := rates.get(HELD_OUT):
-        report.headline += f" Held-out pass rate {held.baseline:.1%} -> {held.candidate:.1%}"
+        before, after = percent(held.baseline), percent(held.candidate)
+        report.headline += f" Held-out pass rate {before} -> {after}"
         if not evidence.unknown(evidence.held_out):
             bounds = (100 * min(1, max(-1, bound)) for bound in (gain.low, gain.high))
             report.headline += " (change, 95%: {:+.1f} to {:+.1f} points)".format(*bounds)
@@ -129,11 +132,16 @@ def _add_gate(
     report.notes += [*decision.notes, *_growth_notes(decision)]
     if (unused := len(setup.splits.held_out) - len(finalist.held_out)) > 0:
         report.notes.append(f"{pluralize(unused, 'held-out case')} did not fit the budget.")
+    written = "\n".join((finalist.instructions or finalist.prompts).values())
+    in_use = "\n".join(setup.targets.prompts.values())
+    if quoted := quoted_answers(in_use, written, setup.plan.all_cases):
+        report.sections.insert(1, Section(rows=[["warning", _quoting(quoted)]]))
     edits = setup.targets.edits(finalist.prompts, validated=verdict == "pass")
     report.data = {
         "reasons": [finding.message for finding in findings if finding.verdict == verdict],
         "findings": findings,
         "overfitting": decision.overfitting,
+        "quoted_answers": quoted,
         "origin": finalist.origin,
         "gain": gain,
         "rates": rates,
@@ -142,6 +150,13 @@ def _add_gate(
         "edits": edits,
         "diff": "\n".join(edit.diff for edit in edits),
     }
+
+
+def _quoting(ids: list[str]) -> str:
+    return (
+        f"The new prompt quotes the expected answer of {pluralize(len(ids), 'case')}: "
+        f"{join_names(ids)}. Those may now pass from memory, so read it before you use it."
+    )
 
 
 def _growth_notes(decision: Acceptance) -> Iterator[str]:

@@ -8,7 +8,7 @@ from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.trials import Fault, Trial
 
-MOST_PROBES = 24
+MAX_TRAIN_BATCH = 24
 FEWEST_SEARCHED = 4  # training or validation cases, below which a search can tell nothing
 
 
@@ -49,7 +49,7 @@ class CallBudget:
 class Shares:
     """How many cases each stage may take, out of `trials` in all."""
 
-    probes: int  # training cases in one look
+    train: int  # training cases in one batch
     validation: int
     held_out: int
     gate: int  # trials to keep back from the search
@@ -61,7 +61,7 @@ def share_out(trials: int, held_out: int, protected: int, repeats: int, *, searc
     cases = min(held_out, max(FEWEST_HELD_OUT, affordable))
     verdict = 2 * repeats * (cases + protected)
     rest = max(0, trials - verdict)
-    probes = min(MOST_PROBES, max(FEWEST_SEARCHED, rest // 12))
+    train = min(MAX_TRAIN_BATCH, max(FEWEST_SEARCHED, rest // 12))
     rechecks = rest // 16
     validation = max(FEWEST_SEARCHED, rest // 8)
-    return Shares(probes, validation, cases, verdict + rechecks)
+    return Shares(train, validation, cases, verdict + rechecks)

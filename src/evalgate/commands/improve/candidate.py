@@ -1,4 +1,4 @@
-"""A set of system prompts that competes with the ones in use."""
+"""A set of system prompts that may replace the ones in use."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

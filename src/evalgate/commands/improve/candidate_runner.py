@@ -1,4 +1,4 @@
-"""Where candidates meet cases: each pair runs once, within the allowance."""
+"""Runs candidates on cases within the budget of calls, and keeps each result for reuse."""
 
 from collections.abc import Callable, Sequence
 
@@ -46,7 +46,7 @@ class CandidateRunner:
         made = sum(map(calls_in, earlier)) + len(self.journal.proposals)
         self.call_budget = CallBudget(setup.settings.max_calls, made)
         run.before_each_call(self.call_budget.take)
-        # Unlike the allowance, these start from nothing, so a resumed search takes the same path.
+        # Unlike the call budget, these start from nothing, so a resumed search takes the same path.
         self._charged = self._trial_calls = self._finished = 0
 
     @property
@@ -161,8 +161,8 @@ class CandidateRunner:
             self.save_journal()
         return self.journal.proposals[key].reply
 
-    def open_gate(self) -> None:
-        """Release the calls that were kept back."""
+    def release_reserve(self) -> None:
+        """Allow the calls that were kept back for the held-out cases."""
         self.call_budget.kept_back, self.call_budget.refused = 0, False
 
     def save_journal(self) -> None:

@@ -1,13 +1,16 @@
 """Worked examples, picked out of training cases. They cost no proposer, and help weak models."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import NamedTuple, TypeVar
 
+from evalgate.base.redaction import redact
 from evalgate.base.values import as_text
 from evalgate.commands.improve.fixed import damage
+from evalgate.commands.improve.splits import plain
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.trials import StepRecord, Trial
@@ -15,6 +18,7 @@ from evalgate.trials import StepRecord, Trial
 MAX_EXAMPLE_CHARACTERS = 1500
 MAX_LABELS = 100
 MAX_LABEL_CHARACTERS = 60
+_SHORTEST_ANSWER = 4  # a shorter one may stand in a prompt by chance
 T = TypeVar("T")
 
 
@@ -66,7 +70,7 @@ def _fits(example: Example, prompt: str) -> bool:
     text = str(example)
     if len(text) > MAX_EXAMPLE_CHARACTERS or text in prompt or "<!--" in text:
         return False
-    return not damage(prompt, f"{prompt}\n{text}")
+    return redact(text) == text and not damage(prompt, f"{prompt}\n{text}")
 
 
 def labels_of(cases: Sequence[Case]) -> list[str]:
@@ -78,6 +82,26 @@ def labels_of(cases: Sequence[Case]) -> list[str]:
         2 <= len(uses) <= MAX_LABELS and min(uses.values()) >= 2 and len(cases) >= 4 * len(uses)
     )
     return sorted(uses) if short and closed else []
+
+
+def quoted_answers(old: str, new: str, cases: Sequence[Case]) -> list[str]:
+    """Return the ids of the cases whose expected answer is in the new prompt but not the old.
+
+    A label that three or more different inputs share is part of the task, so it does not count.
+    """
+    cases_of: defaultdict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        for expected in (case.expected, *(turn.expected for turn in case.turns)):
+            for answer in expected if isinstance(expected, list) else [expected]:
+                cases_of[plain(as_text(answer)).rstrip(".")].append(case)
+    old, new, found = plain(old), plain(new), set[str]()
+    for answer, asking in cases_of.items():
+        if len(answer) >= _SHORTEST_ANSWER and answer in new:
+            alone = re.compile(rf"(?<!\w){re.escape(answer)}(?!\w)")
+            is_label = len({case.digest for case in asking}) >= 3
+            if alone.search(new) and not (alone.search(old) or is_label):
+                found.update(case.id for case in asking)
+    return sorted(found)
 
 
 def in_turns(items: Iterable[T], kind: Callable[[T], str]) -> list[T]:

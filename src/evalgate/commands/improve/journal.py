@@ -19,7 +19,7 @@ class Proposal(Struct):
 
 
 class Finalist(Struct):
-    """The one candidate that meets the held-out cases, and the ids of the cases it is to run."""
+    """The one candidate that is tested on held-out cases, and the ids of the cases to run."""
 
     origin: Origin
     prompts: dict[str, str]
@@ -27,6 +27,7 @@ class Finalist(Struct):
     searched: list[str]  # training and validation cases, for the rates by split
     repeats: int
     entries: list[Entry] = []
+    instructions: dict[str, str] = {}  # the prompts less their worked examples, if they have any
 
 
 class Journal(Struct):

@@ -53,7 +53,7 @@ class Reflection:
         self._last_gain = 0
 
     async def search(self, train: Sequence[Case]) -> None:
-        """Enter rewrites of the leader's instructions in the race."""
+        """Offer the selector rewrites of the best candidate's instructions."""
         try:
             await asyncio.to_thread(self._optimize, train)
         finally:
@@ -113,15 +113,15 @@ class Reflection:
     def evaluate(
         self, batch: list[_Item], candidate: dict[str, str], capture_traces: bool = False
     ) -> EvaluationBatch[Trial, None]:
-        entrant = Candidate("reflection", dict(candidate), self._start.examples)
+        rewrite = Candidate("reflection", dict(candidate), self._start.examples)
         cases = [item.case for item in batch]
         outputs = [None] * len(cases)
         if not batch[0].validates:
-            trials = self._wait(self._runner.run(entrant, cases))
+            trials = self._wait(self._runner.run(rewrite, cases))
             return EvaluationBatch(outputs, [search_score(trial) for trial in trials], trials)
-        if self._wait(self._selector.challenge(entrant)):
+        if self._wait(self._selector.consider(rewrite)):
             self._last_gain = self._proposals
-        return EvaluationBatch(outputs, self._selector.merits(entrant, cases))
+        return EvaluationBatch(outputs, self._selector.scores(rewrite, cases))
 
     def make_reflective_dataset(
         self, candidate: dict[str, str], eval_batch: EvaluationBatch[Trial, None], roles: list[str]

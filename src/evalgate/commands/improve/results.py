@@ -10,6 +10,7 @@ from evalgate.base.values import shorten
 from evalgate.commands.improve.acceptance import HeldOutTrials, Rates, has_broken
 from evalgate.commands.improve.splits import HELD_OUT
 from evalgate.report.model import Section
+from evalgate.report.wording import percent
 from evalgate.trials import Trial
 
 _ORDER = ("broke", "error", "flaky", "failing", "fixed", "passing")
@@ -60,7 +61,7 @@ def _mean_scores(trials: Sequence[Trial]) -> defaultdict[str, dict[str, float]]:
 
 def rates_section(rates: Mapping[str, Rates]) -> Section:
     rows = [
-        [s, f"{r.cases:,}", f"{r.baseline:.1%}", f"{r.candidate:.1%}"] for s, r in rates.items()
+        [s, f"{r.cases:,}", percent(r.baseline), percent(r.candidate)] for s, r in rates.items()
     ]
     return Section(columns=["split", "cases", "baseline", "candidate"], rows=rows)
 

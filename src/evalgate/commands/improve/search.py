@@ -22,10 +22,10 @@ from evalgate.spec import Case
 from evalgate.spec.improve import ImproveSettings
 from evalgate.trials import Trial
 
-FIRST_LOOK = 4  # enough to learn what a trial costs
+FIRST_BATCH = 4  # enough to learn what a trial costs
 FIRST_EXAMPLES = 4  # or two for each label
 FAILURES_WANTED = 4
-LOOKS = 3  # at training cases, for each set of failures
+MAX_BATCHES = 3  # of training cases, to find one set of failures
 Examples = dict[str, list[Example]]  # by role
 
 
@@ -40,30 +40,30 @@ class Search:
         self._runner, self._settings, self._validation = runner, settings, validation
         self._labels = labels_of(train)
         self._train = random.Random(settings.seed).sample(train, len(train))
-        if self._labels:  # so that even a short look meets every label
+        if self._labels:  # so that even a small batch has every label
             self._train = in_turns(self._train, lambda case: as_text(case.expected))
-        self._look = FIRST_LOOK
+        self._batch = FIRST_BATCH
         self.selector = CandidateSelector(runner, ())
         self.ended = ""  # why, if before its time
 
     @property
     def searched(self) -> list[Case]:
         """The cases on which the leader can be set beside the baseline."""
-        return list({c.id: c for c in (*self._train[: self._look], *self.selector.cases)}.values())
+        return list({c.id: c for c in (*self._train[: self._batch], *self.selector.cases)}.values())
 
-    async def look(self) -> bool:
+    async def run_first_batch(self) -> bool:
         """Run a few cases, to learn what a trial costs. False if none gave a result."""
         baseline = self._runner.baseline
-        await self._runner.run_affordable(baseline, self._train[:FIRST_LOOK])
+        await self._runner.run_affordable(baseline, self._train[:FIRST_BATCH])
         return any(trial.status != "error" for trial in self._runner.trials_of(baseline))
 
     async def run(self, shares: Shares) -> None:
-        """Leave the best candidate as `race.leader`."""
+        """Leave the best candidate as `selector.leader`."""
         runner = self._runner
         try:
             runner.call_budget.kept_back = math.ceil(shares.gate * runner.calls_a_trial)
-            self._look = shares.probes
-            await runner.run(runner.baseline, self._train[: self._look])
+            self._batch = shares.train
+            await runner.run(runner.baseline, self._train[: self._batch])
             # With too few cases to spare any for validation, the training cases serve.
             self.selector = CandidateSelector(
                 runner, (self._validation or self._train)[: shares.validation]
@@ -83,11 +83,11 @@ class Search:
         most = self._settings.max_examples
         if self.is_done or not most:
             return
-        pool = self._examples(self._runner.baseline, self._train[: self._look])
+        pool = self._examples(self._runner.baseline, self._train[: self._batch])
         count = min(most, max(FIRST_EXAMPLES, 2 * len(self._labels)))
         chosen = {role: pick(found, count) for role, found in pool.items()}
-        start = self._look
-        while any(chosen.values()) and await self.selector.challenge(self._with(chosen)):
+        start = self._batch
+        while any(chosen.values()) and await self.selector.consider(self._with(chosen)):
             if self.is_done or all(len(found) >= most for found in chosen.values() if found):
                 return
             failing, start = await self._failures(start)
@@ -108,11 +108,11 @@ class Search:
         return Candidate("examples", self._runner.baseline.instructions, text)
 
     async def _failures(self, start: int) -> tuple[list[Case], int]:
-        """Look for training cases that the leader fails. Also returns where the look ended."""
+        """Return training cases that the leader fails, and the index at which it stopped."""
         failing: list[Case] = []
-        end = min(len(self._train), start + LOOKS * self._look // 2)
+        end = min(len(self._train), start + MAX_BATCHES * self._batch // 2)
         while start < end and len(failing) < FAILURES_WANTED:
-            cases = self._train[start : min(end, start + self._look // 2)]
+            cases = self._train[start : min(end, start + self._batch // 2)]
             trials = await self._runner.run(self.selector.leader, cases)
             failing += [case for case, trial in zip(cases, trials, strict=True) if _failed(trial)]
             start += len(cases)

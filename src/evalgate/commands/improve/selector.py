@@ -32,20 +32,20 @@ class CandidateSelector:
     async def start(self) -> None:
         await self._runner.run(self.leader, self.cases)
 
-    def merits(self, candidate: Candidate, cases: Sequence[Case]) -> list[float]:
+    def scores(self, candidate: Candidate, cases: Sequence[Case]) -> list[float]:
         return [search_score(self._runner.trial(candidate, case)) for case in cases]
 
     def passes(self, candidate: Candidate) -> int:
-        return self.merits(candidate, self.cases).count(1.0)
+        return self.scores(candidate, self.cases).count(1.0)
 
     def reached(self, pass_rate: float) -> bool:
         return self.passes(self.leader) >= pass_rate * len(self.cases) - _ROUNDING
 
-    async def challenge(self, candidate: Candidate) -> bool:
+    async def consider(self, candidate: Candidate) -> bool:
         """Run a candidate only for as long as it can still overtake the leader.
 
         The leader's failures come first: they are the only place to gain, so a candidate that
-        mends none of them is out at once, and any other as soon as it has lost as much again.
+        fixes none of them is dropped at once, and any other once it has lost its gain.
         """
         if candidate.name in (self.leader.name, *(entry.name for entry in self.entries)):
             return False
@@ -53,12 +53,12 @@ class CandidateSelector:
             self.cases, key=lambda case: search_score(self._runner.trial(self.leader, case))
         )
         # How far ahead the candidate would end if it passed every case that is still waiting.
-        reach = len(waiting) - sum(self.merits(self.leader, waiting))
+        reach = len(waiting) - sum(self.scores(self.leader, waiting))
         while waiting and reach > _ROUNDING:
             size = max(MIN_BATCH, int(reach))
-            heat, waiting = waiting[:size], waiting[size:]
+            batch, waiting = waiting[:size], waiting[size:]
             reach -= sum(
-                1 - search_score(trial) for trial in await self._runner.run(candidate, heat)
+                1 - search_score(trial) for trial in await self._runner.run(candidate, batch)
             )
         leads = reach > _ROUNDING
         ran = len(self.cases) - len(waiting)

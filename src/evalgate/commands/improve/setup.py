@@ -1,5 +1,6 @@
 """All that is settled, and refused, before the first call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,20 +11,20 @@ from evalgate.commands.improve.acceptance import FEWEST_HELD_OUT
 from evalgate.commands.improve.call_budget import FEWEST_SEARCHED, Shares, share_out, usual_calls
 from evalgate.commands.improve.candidate import Candidate
 from evalgate.commands.improve.options import ImproveOptions
-from evalgate.commands.improve.sources import candidate_answers, with_split_files
-from evalgate.commands.improve.splits import TRAIN, Splits, plain, split_cases
+from evalgate.commands.improve.splits import HELD_OUT, TRAIN, VALIDATION, Splits, plain, split_cases
 from evalgate.commands.improve.targets import Targets
 from evalgate.models import estimate_cost
+from evalgate.project.cases import load_cases
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
-from evalgate.runner.options import RunOptions
+from evalgate.runner.options import RunOptions, flag_of
 from evalgate.runner.plan import Plan, make_plan
 from evalgate.spec import PROTECTED, Case
 from evalgate.spec.case import has_label
-from evalgate.spec.improve import ImproveSettings
+from evalgate.spec.improve import CaseFiles, ImproveSettings
 
 _SHORTEST_QUOTE = 20  # a shorter input may stand in a prompt by chance
-_UNFIT = {"input": "-i", "shard": "--shard", "split": "--split", "cluster": "--cluster"}
+_REFUSED_OPTIONS = ("input", "shard", "split", "cluster")
 
 
 @dataclass(frozen=True)
@@ -53,18 +54,19 @@ class Setup:
 def prepare(
     project: Project, workflow: str | LoadedWorkflow, options: RunOptions, asked: ImproveOptions
 ) -> Setup:
-    for name, flag in _UNFIT.items():
+    for name in _REFUSED_OPTIONS:
         if getattr(options, name) is not None:
-            raise UsageError(f"{flag} does not fit here: improve splits the cases itself. Drop it.")
+            problem = f"{flag_of(name)} does not fit here: improve splits the cases itself."
+            raise UsageError(f"{problem} Drop it.")
     if asked.unvalidated:
         raise UsageError("--unvalidated is for suggestions from traces (-d). Drop it.")
     loaded = load_workflow(project, workflow) if isinstance(workflow, str) else workflow
-    plan = make_plan(project, with_split_files(loaded), options)
+    plan = make_plan(project, _with_split_files(loaded), options)
     if len(plan.systems) > 1:
         raise UsageError("improve tunes one system at a time. Name one variant and one model.")
     plan.require_checks()
     settings = _settings(plan, asked)
-    answers = candidate_answers(plan.loaded, plan.all_cases)
+    answers = _candidate_answers(plan.loaded, plan.all_cases)
     if answers and not asked.candidates:
         raise UsageError("name the prompt behind the recorded answers with --candidate FILE.")
     targets = Targets(plan, settings.prompts)
@@ -158,3 +160,51 @@ def _require_prices(setup: Setup) -> None:
             problem = f'"{model.name}" has no known price, so max_cost_usd cannot be checked.'
             fix = 'Add one under "prices" in evalgate.yaml.'
             raise UsageError(f"{problem} {fix}", setup.settings.place)
+
+
+def _read(loaded: LoadedWorkflow, source: CaseFiles, place: str) -> list[Case]:
+    return load_cases(source, loaded.path.parent, loaded.project.root, place)
+
+
+def _with_split_files(loaded: LoadedWorkflow) -> LoadedWorkflow:
+    """Where each split has files of its own, they take the place of the workflow's cases."""
+    settings = loaded.workflow.improve or ImproveSettings()
+    files = {TRAIN: settings.train, VALIDATION: settings.validation, HELD_OUT: settings.held_out}
+    cases = [
+        replace(case, split=split)
+        for split, source in files.items()
+        if source
+        for case in _read(loaded, source, settings.place)
+    ]
+    # Read once more as a whole, which refuses an id that two files share.
+    return replace(loaded, cases=_read(loaded, cases, settings.place)) if cases else loaded
+
+
+def _candidate_answers(loaded: LoadedWorkflow, cases: Sequence[Case]) -> dict[str, Case]:
+    """For a workflow with no steps: return each case with the candidate's recorded answer."""
+    settings = loaded.workflow.improve or ImproveSettings()
+    if loaded.workflow.steps:
+        if settings.candidate_answers:
+            problem = "`candidate_answers` is for a workflow with no steps. Drop one or the other."
+            raise UsageError(problem, settings.place)
+        return {}
+    if not settings.candidate_answers:
+        problem = "with no steps, nothing can run a new prompt."
+        fix = "Add a step, or name its recorded answers in `improve: {candidate_answers: FILE}`."
+        raise UsageError(f"{problem} {fix}", loaded.workflow.place)
+    answers = {c.id: c for c in _read(loaded, settings.candidate_answers, settings.place)}
+    return {case.id: _answered(case, answers.get(case.id), settings.place) for case in cases}
+
+
+def _answered(case: Case, other: Case | None, place: str) -> Case:
+    """Take the answers alone, so that both sides meet the same checks."""
+    if other is None or not all(turn.recorded for turn in other.turns or (other,)):
+        raise UsageError(f'the candidate has no recorded answer to "{case.id}". Add it.', place)
+    if other.digest != case.digest:
+        problem = f'"{case.id}" asks or expects something else than in {case.place}.'
+        raise UsageError(f"{problem} Record both prompts on the same cases.", other.place)
+    turns = tuple(
+        turn.model_copy(update={"recorded": theirs.recorded})
+        for turn, theirs in zip(case.turns, other.turns, strict=True)
+    )
+    return replace(case, recorded=other.recorded, turns=turns)
