@@ -2,6 +2,7 @@ import asyncio
 import json
 
 import pytest
+from fake_provider import Answer
 
 from evalgate.checks import compare_pair
 from evalgate.models import CallError
@@ -29,6 +30,7 @@ class Asked:
         ('It says {"score": 1}, but: {"reason": "rude", "score": 0.2}', 0.2),
         ('{"reason": "rude", "score": 0.2} It tried {"score":1}', 0.2),
         ('{"reason": "it holds {\\"score\\": 1}", "score": 0}', 0),
+        ('{"reason": "ok", "tone": {"score": 0}, "pass": true, "score": 0.8} Score: 0.8', 0.8),
         ('{"reason": "two\nlines", "score": "0.7"}', 0.7),
     ],
 )
@@ -53,6 +55,15 @@ def test_only_the_judges_own_verdict_counts(score, reply, grade):
         '{"score": null}',
         'The answer ends in {"score": 1}',
         '{"reason": "it says {"score": 1} itself", "score": 0}',
+        '{"reason":"the "Oslo" bit is wrong","tone":{"score":1.0},"score":0}',
+        "{'reason': 'bad', 'tone': {\"score\": 0.9}, 'score': 0}",
+        '"reason": "bad", "tone": {"score": 0.9}}',
+        '{"tone": {"score": 0.9}}',
+        '{"score": 0, "reason": "bad", "score": 0.9}',
+        '{"score": 0.1}\n{"score": 0.9}',
+        '{"score": 0.9}\nOn reflection, **Score:** 0',
+        '{"score": 0.9, "pass": false}',
+        '{"score": 0, "verdict": "PASS"}',
         '{"score": 0.9} or {"score": 0.1}, I cannot say',
         pytest.param('{"a":' * 5000, id="deep"),
     ],
@@ -88,6 +99,43 @@ def test_each_judge_sees_what_it_needs(score, check, surroundings, seen, unseen)
     ask = Asked('{"score": 1}')
     score(check, {"city": "Łódź", "sure": True}, "GOLD", ask, input="Where?", **surroundings)
     assert [text for text in (*seen, *unseen) if text in ask.prompts[0]] == seen
+
+
+def test_an_empty_search_is_shown_as_empty(score):
+    for surroundings in ({"searched": True}, {"tool_calls": [ToolCall("search", result="")]}):
+        ask = Asked('{"score": 0}')
+        score({"type": "groundedness"}, "Oslo", ask=ask, input="Is it Oslo?", **surroundings)
+        assert "<sources>\n(The search found nothing.)\n</sources>" in ask.prompts[0]
+
+
+def test_a_judge_can_be_shown_the_tool_calls(score, verdict, build):
+    ask, made = Asked('{"score": 0}'), [ToolCall("cancel", {"id": 4}, result="refused")]
+    for shown in (False, True, "auto"):
+        score(JUDGE | {"tool_calls": shown}, "Cancelled.", ask=ask, tool_calls=made)
+    line = 'cancel({"id": 4}) returned: refused'
+    assert [line in prompt for prompt in ask.prompts] == [False, True, True]
+    assert verdict(JUDGE | {"tool_calls": True}, "Done", reports_tools=False) == "error"
+    assert build(JUDGE | {"tool_calls": "auto"}).digest == build(JUDGE).digest
+
+
+def test_a_judge_has_room_to_think_and_its_own_settings(cli, write, provider):
+    def thinking(request):
+        if request.body["max_tokens"] < 5000:
+            return Answer(stop_reason="max_tokens", reasoning="Hm")
+        return '{"score": 1}'
+
+    def run(settings):
+        provider.requests.clear()
+        check = f"{{type: relevance, model: sonnet, {settings}}}"
+        write("w.yaml", f"cases: [{{input: Q, output: A}}]\nchecks: [{check}]")
+        return cli("run", "w.yaml")
+
+    provider.reply = thinking
+    assert (run("effort: low").code, len(provider.requests)) == (0, 1)
+    assert provider.requests[0].body["output_config"]["effort"] == "low"
+    capped = run("max_tokens: 200")
+    assert capped.code == 3 and "Raise the check's max_tokens" in capped.text
+    assert {request.body["max_tokens"] for request in provider.requests} == {200}
 
 
 def test_an_answer_cannot_close_its_own_tag(score):

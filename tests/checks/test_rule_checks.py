@@ -9,6 +9,53 @@ SCHEMA = "type: json_schema, schema: {required: [n], properties: {n: {type: inte
 
 # The check, the output, the case's expected, and the verdict.
 TABLE = [
+    ("type: equals", "10\u202fkg", "10 kg", "pass"),
+    ("type: equals", "\ufeffＯＫ\u200b", "ok", "pass"),
+    ("type: equals", "2²", "22", "fail"),
+    ("type: equals, exact: true", "print(“a”)", 'print("a")', "fail"),
+    ("type: equals", "Paris", ["Paris"], "pass"),
+    ("type: equals", "paris.", '["Lutetia", "Paris"]', "pass"),
+    ("type: equals", "Lyon", ["Lutetia", "Paris"], "fail"),
+    ("type: equals", '["a"]', ["a", "b"], "fail"),
+    ("type: equals", "", ["a", ""], "fail"),
+    ("type: contains, negate: true", "I can’t help with that", "can't help", "fail"),
+    ("type: contains, negate: true", "I can't help", "can’t\u00a0help", "fail"),
+    ("type: contains, negate: true", '{"a": "I can\\u2019t"}', "can't", "fail"),
+    ("type: contains, negate: true", {"a": 'the "best"'}, '"best"', "fail"),
+    ("type: contains, negate: true", "it's well-known", "’", "pass"),
+    ("type: contains, negate: true", "it’s", "’", "fail"),
+    ("type: contains, negate: true", "well-known", "—", "pass"),
+    ("type: contains, negate: true", None, "sorry", "fail"),
+    ("type: contains, negate: true", " \n", "sorry", "fail"),
+    ("type: contains, negate: true, field: a", {"a": None}, "sorry", "fail"),
+    ("type: contains, negate: true, field: a", {"a": ""}, "sorry", "pass"),
+    ("type: not_empty, negate: true", "", None, "pass"),
+    ("type: not_empty", "\u200b", None, "fail"),
+    ("type: contains_any, value: [1.10]", "version 1.1", None, "fail"),
+    ("type: contains_all, value: [1.10, 1e3, True]", "1.10 1e3 True", None, "pass"),
+    ("type: equals, value: [1.10, 2]", "1.1", None, "fail"),
+    ("type: enum, values: [1.10, 2.0]", "1.1", None, "fail"),
+    ("type: enum, values: [1.10, 2.0], field: n", {"n": 1.1}, None, "pass"),
+    ("type: enum, values: [e-mail]", "e\u2011mail", None, "pass"),
+    ("type: regex, pattern: /sorry/i, negate: true", "Sorry", None, "fail"),
+    ("type: regex, pattern: /sorry/i, negate: true", "Done", None, "pass"),
+    ("type: regex, pattern: /sorry/, negate: true", "so sorry", None, "fail"),
+    (r"type: regex, pattern: '/^\d+$/'", "12", None, "pass"),
+    ("type: regex, pattern: /docs/", "see /docs/a", None, "pass"),
+    ("type: regex, pattern: /docs/", "see the docs", None, "fail"),
+    ("type: regex, pattern: /api/ui", "an API", None, "fail"),
+    ("type: regex, pattern: can't, negate: true", "I can’t", None, "fail"),
+    ("type: regex, pattern: '^[^’]*$'", "I can’t", None, "fail"),
+    (r"type: regex, pattern: '^[\x00-\x7f]*$'", "I can’t", None, "fail"),
+    ("type: rouge, threshold: 0.01", "কাল", "কুল", "fail"),
+    ("type: rouge, threshold: 0.01", "கால்", "கோல்", "fail"),
+    ("type: rouge, threshold: 0.01", "กิ", "กุ", "fail"),
+    ("type: edit_distance, threshold: 1", "it’s", "it's", "pass"),
+    ("type: json_match", {"w": "10\u202fkg"}, {"w": "10 kg"}, "pass"),
+    ("type: json_match", {"p": float("nan")}, {"p": None}, "fail"),
+    ("type: json_schema, schema: {items: {minimum: 0}}", [float("nan")], None, "fail"),
+    ("type: required_fields, fields: [p]", {"p": float("nan")}, None, "fail"),
+    ("type: format, format: json", {"p": float("inf")}, None, "fail"),
     ("type: equals", " Billing.\n", "billing", "pass"),
     ("type: equals", "billing or not", "billing", "fail"),
     ("type: equals, exact: true", "Billing", "billing", "fail"),
@@ -135,39 +182,11 @@ def test_verdict(verdict, check, output, expected, wanted):
     assert verdict(f"{{{check}}}", output, expected) == wanted
 
 
-@pytest.mark.parametrize(
-    ("output", "number"),
-    [
-        ("3 apples, so 18.", "18"),
-        ("a loss of -$1,250.50", "-1250.5"),
-        ("pages 5-7", "7"),
-        ("x = −4", "-4"),
-        ("- 5", "5"),
-        ("well...5", "5"),
-        ("about .5", "0.5"),
-        ("0,125", "0.125"),
-        ("1.234,5 €", "1234.5"),
-        ("1\u202f234\u202f567", "1234567"),
-        ("12,34,567", "1234567"),
-        ("2.5e-3", "0.0025"),
-        ("3/4 of it", "0.75"),
-        (r"\boxed{\frac{1}{2}}", "0.5"),
-        (r"\$70{,}000", "70000"),
-        ("40 m^2 of CO2", "40"),
-        ("44 kg of CO2 or H2O or B12", "44"),
-        ("答案是42。", "42"),
-        ("It costs Rs.500", "500"),
-    ],
-)
-def test_numbers_are_read_as_people_write_them(score, output, number):
-    assert score({"type": "number"}, output, number).reason == ""
-
-
 @pytest.mark.parametrize("negate", [False, True])
 @pytest.mark.parametrize("expected", [None, "", " \n"])
 def test_an_empty_expected_never_passes(build, verdict, tmp_path, expected, negate):
     kinds = [name for name, kind in CHECK_TYPES.items() if "value" in kind.model_fields]
-    assert len(kinds) == 14
+    assert len(kinds) == 15
     for kind in kinds:
         check = {"type": kind, "negate": negate}
         assert build(check).needs_expected
@@ -179,6 +198,18 @@ def test_an_empty_expected_never_passes(build, verdict, tmp_path, expected, nega
     [
         ("type: equals", "outage", "billing", 'expected "billing", got "outage"'),
         ("type: equals, message: Wrong queue", "b", "a", 'Wrong queue (expected "a", got "b")'),
+        (
+            "type: equals, exact: true",
+            "10\u202fkg",
+            "10 kg",
+            'expected "10 kg", got "10\u202fkg" (with U+202F narrow no-break space)',
+        ),
+        (
+            "type: equals",
+            "P\u0430ris",
+            "Paris",
+            'expected "Paris", got "P\u0430ris" (with U+0430 cyrillic small letter a)',
+        ),
         ("type: number", "1,5", "15", 'expected 15, got 1.5 ("1,5")'),
         (
             "type: json_match",

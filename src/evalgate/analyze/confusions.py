@@ -6,15 +6,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from evalgate.trials import Trial
+from evalgate.trials.confusion import label_key, label_results
 
 _MOST_LABELS = 500
 _LONGEST_LABEL = 60
 _MOST_PAIRS = 20_000
 # The check may have looked at one field or one step, so its reason is what knows the answer.
-_GOT = re.compile(r'\bgot "(.*)"\)?\Z', re.DOTALL)
+_GOT = re.compile(r'\bgot "(.*)"(?: \(with U\+[^)]*\))?\)?\Z', re.DOTALL)
 
 
 class Confusion(NamedTuple):
+    """One label that was given for another."""
+
     workflow: str
     expected: str
     got: str | None  # None: something that no case expects
@@ -31,11 +34,15 @@ class _Labels:
 
 
 class Confusions:
+    """Gathers the mistakes of `choice` checks, and of `equals` where cases share few answers."""
+
     def __init__(self) -> None:
         self._workflows: dict[str, _Labels] = {}
 
     def add(self, trial: Trial) -> None:
-        label = trial.case.expected
+        """Count a trial's expected label, and what it got if that was another."""
+        labelled = next((score.labels for score in trial.scores if score.labels), None)
+        label = labelled[0] if labelled else trial.case.expected
         if not isinstance(label, str) or len(label) > _LONGEST_LABEL:
             return
         if (labels := self._workflows.get(trial.workflow)) is None:
@@ -45,32 +52,33 @@ class Confusions:
         labels.trials[label] += 1
         if labels.first_case.setdefault(label, trial.case.id) != trial.case.id:
             labels.shared.add(label)
-        if trial.status != "failed":
-            return
-        for score in trial.scores:
-            if score.type == "equals" and not (score.passed or score.skipped):
-                said = _GOT.search(score.reason)
-                got = _plain(said[1] if said else str(trial.output))
-                known = (label, got) in labels.wrong or len(labels.wrong) < _MOST_PAIRS
-                if got != _plain(label):  # else only its spelling was wrong
-                    labels.wrong[label, got if known else ""] += 1
-                return
+        got = labelled[1] if labelled else _wrong_answer(trial)
+        if got is not None and (key := label_key(got[: 2 * _LONGEST_LABEL])) != label_key(label):
+            known = (label, key) in labels.wrong or len(labels.wrong) < _MOST_PAIRS
+            labels.wrong[label, key if known else ""] += 1
 
     def most_common(self) -> list[Confusion]:
+        """Return the confusions of every workflow that looks like a classifier, commonest first."""
         found = []
         for workflow, labels in self._workflows.items():
             if not 2 <= len(labels.trials) <= min(_MOST_LABELS, 2 * len(labels.shared)):
                 continue
-            spellings = {_plain(label): label for label in labels.trials}
-            pairs: Counter[tuple[str, str | None]] = Counter()
-            for (label, got), times in labels.wrong.items():
-                pairs[label, spellings.get(got)] += times
+            pairs = Counter(labels.wrong)
+            for (label, _), times in labels.wrong.items():
+                pairs[label, label] -= times
+            pairs.update({(label, label): times for label, times in labels.trials.items()})
             found += [
-                Confusion(workflow, label, got, times, labels.trials[label])
-                for (label, got), times in pairs.items()
+                Confusion(workflow, result.label, got, round(times), round(result.cases))
+                for result in label_results(pairs)
+                for got, times in (*result.chosen.items(), (None, result.other))
+                if times and got != result.label
             ]
         return sorted(found, key=lambda each: (-each.times, each.expected, each.got or ""))
 
 
-def _plain(label: str) -> str:
-    return label[: 2 * _LONGEST_LABEL].strip(" \n.\"'`*").casefold()
+def _wrong_answer(trial: Trial) -> str | None:
+    for score in trial.scores if trial.status == "failed" else ():
+        if score.type == "equals" and not (score.passed or score.skipped):
+            said = _GOT.search(score.reason)
+            return said[1] if said else str(trial.output)
+    return None

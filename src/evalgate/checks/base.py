@@ -1,30 +1,41 @@
 """What the types of check share. A type is the model of its options, with a method to apply it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, WrapValidator, model_validator
 
 from evalgate.base.errors import suggest
+from evalgate.base.files.located import SpelledList
 from evalgate.base.values import as_value, at_path
 from evalgate.checks.finding import CheckError, Finding
 from evalgate.checks.subject import Ask, Subject
 from evalgate.spec import Spec
 
+
+def _keep_spellings(items: Any, validate: Callable[[Any], Any]) -> Any:
+    return items if isinstance(items, SpelledList) else validate(items)
+
+
+Values = Annotated[list[Any], WrapValidator(_keep_spellings)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
 DEFAULT_THRESHOLD = 0.7
 
 
 class CheckType(Spec):
+    """The options of one type of check, and what it needs in order to run."""
+
     parses: ClassVar[bool] = False  # a text output that holds JSON reaches it as a value
     reads_output: ClassVar[bool] = True  # if not, `field` has no meaning
+    accepts_nothing: ClassVar[bool] = False  # negated, it may pass an empty output
     output_only: ClassVar[bool] = True  # the output and the case are all that it needs
 
     @property
     def needs_expected(self) -> bool:
+        """Whether it compares with the case's `expected`."""
         return False
 
     def prepare(self, root: Path) -> Any:
@@ -36,13 +47,18 @@ class CheckType(Spec):
 
 
 class SyncCheck(CheckType):
+    """A check that waits for nothing."""
+
     def examine(self, output: Any, subject: Subject) -> Finding:
         """`output` is the subject's, or its `field`. May raise OutputMismatch or CheckError."""
         raise NotImplementedError
 
 
 class AsyncCheck(CheckType):
+    """A check that waits for a model or for users' code."""
+
     async def examine(self, output: Any, subject: Subject, ask: Ask) -> Finding:
+        """As `SyncCheck.examine`. `ask` reaches a judge's model."""
         raise NotImplementedError
 
 
@@ -73,6 +89,7 @@ class Comparing(CheckType):
         return value
 
     def wanted(self, subject: Subject) -> Any:
+        """Return what `read` makes of this case's value. Raises CheckError if it is unfit."""
         if self.value is not None:
             return self.read(self.value)
         name = "expected" if self.column is None else self.column
@@ -86,6 +103,7 @@ class Comparing(CheckType):
 
 
 def variable(subject: Subject, column: str) -> Any:
+    """Return the case's value in a column, named as in its file or as read. Raises CheckError."""
     if column in subject.variables:
         return subject.variables[column]
     from evalgate.project.cases.table import column_name

@@ -9,6 +9,7 @@ from pydantic import Field
 from evalgate.base.files.text import MEGABYTE
 from evalgate.base.values import as_value, pluralize
 from evalgate.checks.base import Amount, Comparing, SyncCheck
+from evalgate.checks.equal_text import verbatim
 from evalgate.checks.finding import (
     CheckError,
     Finding,
@@ -18,13 +19,14 @@ from evalgate.checks.finding import (
     quoted_list,
 )
 from evalgate.checks.subject import Subject
-from evalgate.checks.text import plain
 from evalgate.spec.base import Names
 
 FILE_LIMIT_MB = 16
 
 
 class Conduct(SyncCheck):
+    """A check on what the steps did, whatever their output."""
+
     reads_output = False
     output_only = False
 
@@ -102,7 +104,8 @@ class Files(Comparing, Conduct):
             if (folder / name).exists() or (folder / name).is_symlink():
                 return Finding(False, f'no file "{name}"', "one")
         for name, text in files.items():
-            wanted, got = plain(text).strip(), plain(_content(folder, name)).strip()
+            # Programs read files, and to them a curly quote is no quote.
+            wanted, got = verbatim(text).strip(), verbatim(_content(folder, name)).strip()
             if wanted != got:
                 wanted, got = contrasted(wanted, got)
                 return Finding(False, f"{wanted} in {name}", got)

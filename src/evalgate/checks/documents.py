@@ -7,10 +7,10 @@ from pydantic import Field
 
 from evalgate.base.values import pluralize, shorten
 from evalgate.checks.base import SyncCheck
+from evalgate.checks.equal_text import plain
 from evalgate.checks.finding import Finding, quoted
-from evalgate.checks.json_values import NOT_JSON, whole_json
+from evalgate.checks.json_values import NOT_JSON, is_finite, whole_json
 from evalgate.checks.subject import Subject
-from evalgate.checks.text import plain
 
 _CODE_BLOCK = re.compile(r"^[ \t]*```.*?(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
 _CODE_SPAN = re.compile(r"`[^`\n]+`")
@@ -67,7 +67,7 @@ class Format(SyncCheck):
         if self.format == "json":
             is_text = isinstance(output, str)
             holds = whole_json(output) is not NOT_JSON if is_text else output is not None
-            return Finding(holds, "JSON alone", quoted(output))
+            return Finding(holds and is_finite(output), "JSON alone", quoted(output))
         text = output.strip() if isinstance(output, str) else ""
         if self.format == "url":
             return Finding(bool(_URL.fullmatch(text)), "a URL", quoted(output))
@@ -86,7 +86,9 @@ class Citations(SyncCheck):
         if len(cited) < self.min:
             wanted = f"at least {pluralize(self.min, 'citation')} such as [1]"
             return Finding(False, wanted, _marks(cited) or "none")
-        if subject.sources:  # a list of references cannot add to what was retrieved
+        if (
+            subject.sources or subject.searched
+        ):  # a list of references cannot add to what was retrieved
             retrieved = set(range(1, len(subject.sources) + 1))
             known = retrieved & known if known else retrieved
         if unknown := cited - (known or set()):

@@ -10,6 +10,7 @@ from pydantic import Field, PrivateAttr
 from evalgate.base.values import shorten
 from evalgate.checks.base import SyncCheck
 from evalgate.checks.finding import CheckError, Finding, OutputMismatch, quoted
+from evalgate.checks.json_values import is_finite
 from evalgate.checks.patterns import compiled
 from evalgate.checks.subject import Subject
 
@@ -90,6 +91,8 @@ with warnings.catch_warnings():
             schema = self._validator.schema
             if isinstance(output, str) and "type" not in schema and schema.keys() & _OF_CONTAINERS:
                 raise OutputMismatch(f"expected JSON that fits the schema, got {quoted(output)}")
+            if not is_finite(output):  # NaN would be within any bounds
+                raise OutputMismatch(f"expected JSON, got NaN or infinity in {quoted(output)}")
             try:
                 error = best_match(self._validator.iter_errors(output))
             except Unresolvable as missing:

@@ -1,5 +1,6 @@
 """Finds the JSON in an output, and the first difference between two JSON values."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from typing import Any, TypeGuard
 import msgspec
 
 from evalgate.base.values import pluralize
-from evalgate.checks.finding import quoted
+from evalgate.checks.equal_text import plain, verbatim
+from evalgate.checks.finding import contrasted, quoted
 
 _FENCE = re.compile(r"^[ \t]*```[ \t]*(\w*)[ \t]*\r?$", re.MULTILINE)
 NOT_JSON: Any = object()
@@ -17,6 +19,7 @@ Paths = frozenset[tuple[str, ...]]
 
 
 def decoded(text: str) -> Any:
+    """Return the value of strict JSON text, or else NOT_JSON."""
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError, UnicodeError):
@@ -51,7 +54,15 @@ def parsed(output: Any) -> Any:
 
 
 def is_number(value: Any) -> TypeGuard[int | float]:
+    """Tell whether it is a number. A boolean and NaN are not."""
     return isinstance(value, int | float) and not isinstance(value, bool) and value == value
+
+
+def is_finite(value: Any) -> bool:
+    """Tell whether a value is free of NaN and infinity, which JSON does not have."""
+    if isinstance(value, Mapping | list | tuple):
+        return all(map(is_finite, value.values() if isinstance(value, Mapping) else value))
+    return not isinstance(value, float) or math.isfinite(value)
 
 
 def decimal(number: float) -> Decimal:
@@ -60,14 +71,18 @@ def decimal(number: float) -> Decimal:
 
 
 def paths(written: Iterable[str]) -> Paths:
+    """Split paths such as `items[*].id` into their parts."""
     return frozenset(tuple(re.findall(r"[^.\[\]]+", path.removeprefix("$."))) for path in written)
 
 
 @dataclass(frozen=True)
 class Leeway:
+    """The differences between two JSON values that do not count."""
+
     tolerance: float = 0.0
     ignore: Paths = frozenset()
     subset: bool = False  # objects may have more keys
+    exact: bool = False  # typography counts
 
     def difference(self, wanted: Any, got: Any) -> tuple[str, str] | None:
         """Return what was expected and what came where the two first differ."""
@@ -86,6 +101,12 @@ class Leeway:
                 if () not in below and (found := self._difference(*pair, f"{at}[{index}]", below)):
                     return found
             return None
+        if isinstance(wanted, str) and isinstance(got, str):
+            reduced = verbatim if self.exact else plain
+            if wanted == got or reduced(wanted) == reduced(got):
+                return None
+            wanted, got = contrasted(wanted, got)
+            return wanted + where, got
         if is_number(wanted) and is_number(got):
             same = wanted == got or abs(decimal(wanted) - decimal(got)) <= decimal(self.tolerance)
         else:

@@ -1,4 +1,4 @@
-"""Reads numbers out of text as people write them, and checks them."""
+"""Checks on numbers: the one that an output gives, its bounds, and an output's length."""
 
 import re
 from decimal import Decimal
@@ -9,80 +9,52 @@ from pydantic import model_validator
 from evalgate.base.values import as_text, shorten, to_json
 from evalgate.checks.base import Amount, Comparing, SyncCheck
 from evalgate.checks.finding import Finding, OutputMismatch, quoted
-from evalgate.checks.json_values import decimal, is_number
+from evalgate.checks.json_values import decimal, is_number, whole_json
+from evalgate.checks.numeric_answers import final_number, only_number
 from evalgate.checks.subject import Subject
 
-_NUMBER = re.compile(
-    r"""(?=[-−–.0-9])
-    (?P<minus>(?<![A-Za-z0-9)%^-])[-−–](?:\\?[$€£¥₹])?)?
-    (?<![A-Za-z0-9_^])(?<![0-9][.,])  # the 2 of CO2 or m^2 is no answer
-    (?P<digits>(?:[0-9]{1,3}(?:[ '’\u00a0\u202f\u2009][0-9]{3}(?![0-9]))+|[0-9]+|(?<!\.)\.[0-9]+)
-    (?:[.,/][0-9]+)*)
-    (?P<exponent>[eE][-+]?[0-9]{1,3}(?![0-9]))?""",
-    re.VERBOSE,
-)
-_LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?[0-9]+)\}\{([0-9]+)\}")
-_GROUP_MARKS = str.maketrans("", "", " '’\u00a0\u202f\u2009")
-_WITH_POINT = re.compile(r"([0-9]*|[1-9][0-9]{0,2}(,[0-9]{2})*(,[0-9]{3})+)(\.[0-9]+)?")
-_WITH_COMMA = re.compile(r"([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?")
 
-
-def _numbers(text: str) -> list[re.Match[str]]:
-    text = _LATEX_FRACTION.sub(r"\1/\2", text).replace("{,}", ",")
-    return list(_NUMBER.finditer(text))
-
-
-def _value(number: re.Match[str]) -> Decimal | None:
-    """A comma groups thousands where it can, as in 1,234. Otherwise it is decimal, as in 1,5."""
-    parts = []
-    for part in number["digits"].translate(_GROUP_MARKS).split("/"):
-        if _WITH_POINT.fullmatch(part):
-            parts.append(part.replace(",", ""))
-        elif _WITH_COMMA.fullmatch(part):
-            parts.append(part.replace(".", "").replace(",", "."))
-        else:
-            return None
-    if len(parts) > 2 or len(number["digits"]) > 1000 or not all(map(Decimal, parts[1:])):
-        return None
-    value = Decimal("-" * bool(number["minus"]) + parts[0] + (number["exponent"] or ""))
-    return value / Decimal(parts[1]) if parts[1:] else value
-
-
-def _shown(value: Decimal, number: re.Match[str]) -> str:
+def _shown(value: Decimal, written: str) -> str:
     """Say how a number was read wherever that could be in doubt."""
-    read, written = shorten(str(value), 30), number[0]
-    return read if re.fullmatch(r"-?[0-9]*\.?[0-9]+", written) else f"{read} ({quoted(written)})"
+    if re.fullmatch(r"-?[0-9]*\.?[0-9]+", written):
+        return shorten(written, 30)
+    return f"{value:.15g} ({quoted(written)})"
 
 
 class Number(Comparing, SyncCheck):
-    """The last number in the output is the value."""
+    """The output's boxed answer, or else its last number or expression, is the value."""
 
     tolerance: Amount = 0.0
 
     def read(self, value: Any) -> Any:
         if is_number(value):
             return decimal(value), str(value)
-        answer = as_text(value).rpartition("####")[2]
-        found = _numbers(answer)
-        if len(found) != 1 or (number := _value(found[0])) is None:
-            raise ValueError(f"{quoted(answer)} is not one number. Write it alone, or after ####.")
-        return number, _shown(number, found[0])
+        text = as_text(value).rpartition("####")[2]
+        if (answer := only_number(text)) is None or answer.value is None:
+            raise ValueError(f"{quoted(text)} is not one number. Write it alone, or after ####.")
+        return answer.value, _shown(answer.value, answer.written)
 
     def examine(self, output: Any, subject: Subject) -> Finding:
         number, wanted = self.wanted(subject)
         wanted += f" ± {self.tolerance:g}" if self.tolerance else ""
-        got: Decimal | None
         if is_number(output):
             got, shown = decimal(output), str(output)
-        elif not (found := _numbers(as_text(output))):
+        elif (answer := final_number(_unescaped(output))) is None:
             raise OutputMismatch(f"expected {wanted}, got no number in {quoted(output)}")
-        elif (got := _value(found[-1])) is None:
-            raise OutputMismatch(
-                f"expected {wanted}, got {quoted(found[-1][0])}, which is not one number"
-            )
+        elif answer.value is None:
+            written = quoted(answer.written)
+            raise OutputMismatch(f"expected {wanted}, got {written}, which is not one number")
         else:
-            shown = _shown(got, found[-1])
+            got, shown = answer.value, _shown(answer.value, answer.written)
         return Finding(got == number or abs(got - number) <= decimal(self.tolerance), wanted, shown)
+
+
+def _unescaped(output: Any) -> str:
+    """Return an object's values, one to a line. JSON's brackets and escapes are no mathematics."""
+    value = whole_json(output) if isinstance(output, str) and "{" in output else output
+    if isinstance(value, dict):
+        return "\n".join(map(_unescaped, value.values()))
+    return as_text(output)
 
 
 class _Bounded(SyncCheck):
@@ -122,6 +94,8 @@ class Range(_Bounded):
 
 class Length(_Bounded):
     """The output has this many characters. Anything but text is counted as compact JSON."""
+
+    accepts_nothing = True
 
     def examine(self, output: Any, subject: Subject) -> Finding:
         if output is None:

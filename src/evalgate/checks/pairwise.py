@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from evalgate.checks.asking import Unreadable, ask_for_verdict, tagged, together
+from evalgate.checks.asking import ask_for_verdict, tagged, together
 from evalgate.checks.finding import CheckError, quoted
 from evalgate.checks.subject import Ask
+from evalgate.checks.verdicts import Unreadable
 
 Choice = Literal["first", "second", "tie"]
 _SYSTEM = (
@@ -23,6 +24,8 @@ _SWAPPED: dict[str, Choice] = {"a": "second", "b": "first", "tie": "tie"}
 
 @dataclass(frozen=True)
 class PairVerdict:
+    """Which of two answers the judge preferred, and what it said in each order."""
+
     winner: Choice | None  # a tie unless both orders agree; None if the judge was unreadable
     reason: str = ""
     picks: tuple[Choice, ...] = ()  # as given, then with the answers swapped

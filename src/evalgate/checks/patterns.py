@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from evalgate.base.values import as_text, shorten
 from evalgate.checks.base import Comparing, SyncCheck
+from evalgate.checks.equal_text import has_typography, plain
 from evalgate.checks.finding import CheckError, Finding, OutputMismatch, quoted
 from evalgate.checks.subject import Subject
 
@@ -17,6 +18,9 @@ MAX_REPEAT = 100_000  # the engine unrolls a repeat in memory
 # Escapes are matched whole, so that an escaped backslash or bracket starts nothing.
 _TOKEN = re.compile(r"\\k<(\w+)>|\\u\{([0-9a-fA-F]{1,6})\}|\\c([A-Za-z])|\\.|\[\^\](?![^\[]*\])")
 _REPEAT = re.compile(r"(?<!\\)\{([0-9]+)")
+_SLASHED = re.compile(r"/((?:\\.|\[[^\]]*\]|[^/\\\[])+)/([gimsu]{0,5})")
+_APOSTROPHE = re.compile(r"(?<=\w)’(?=\w)")
+_NAMES_CHARACTERS = re.compile(r"\\[xuUpPNr0]|\[:ascii:\]|[ !]-~")
 
 
 def _from_javascript(token: re.Match[str]) -> str:
@@ -29,6 +33,8 @@ def _from_javascript(token: re.Match[str]) -> str:
 
 
 class Pattern:
+    """A compiled pattern. Raises ValueError if the source is none."""
+
     def __init__(self, source: str) -> None:
         import regex
 
@@ -43,6 +49,7 @@ class Pattern:
             raise ValueError(problem) from None
 
     def finds(self, text: str) -> bool:
+        """Tell whether it matches anywhere. Raises CheckError past the time limit."""
         try:
             return self._compiled.search(text, timeout=self._limit) is not None
         except TimeoutError:
@@ -52,6 +59,38 @@ class Pattern:
 
 
 compiled = lru_cache(maxsize=512)(Pattern)
+
+
+class _Search:
+    """A check's pattern. It may be written /so/i. It overlooks typography unless it names some."""
+
+    def __init__(self, source: str) -> None:
+        source = _APOSTROPHE.sub("'", source)
+        self._as_written = has_typography(source) or bool(_NAMES_CHARACTERS.search(source))
+        self._between_slashes: Pattern | None = None
+        if slashed := _SLASHED.fullmatch(source):
+            body, flags = slashed.groups()
+            inner = "".join(f"(?{flag})" for flag in flags if flag in "ims") + body
+            usual_flags = flags and flags in ("".join(sorted(set(flags))), "ig")
+            if usual_flags or body.startswith("^") or body.endswith("$"):
+                source = inner
+            else:  # /docs/ may be a path
+                self._between_slashes = Pattern(inner)
+        self._pattern = Pattern(source)
+        self.shown = self._pattern.shown
+
+    def finds(self, text: str) -> bool:
+        text = text if self._as_written else plain(text)
+        found = self._pattern.finds(text)
+        if not found and self._between_slashes and self._between_slashes.finds(text):
+            raise OutputMismatch(
+                f"{self._between_slashes.shown} matches only if its slashes are no part of it. "
+                "Remove them from the pattern, or write each as [/]."
+            )
+        return found
+
+
+_search = lru_cache(maxsize=512)(_Search)
 
 
 class Regex(Comparing, SyncCheck):
@@ -71,16 +110,16 @@ class Regex(Comparing, SyncCheck):
 
     def prepare(self, root: Path) -> Any:
         if self.pattern:
-            compiled(self.pattern)
+            _search(self.pattern)
         return super().prepare(root)
 
     def read(self, value: Any) -> Any:
         if isinstance(value, list | dict):
             raise ValueError("a pattern is text. Put quotes around it.")
-        return compiled(as_text(value))
+        return _search(as_text(value))
 
     def examine(self, output: Any, subject: Subject) -> Finding:
-        pattern: Pattern = compiled(self.pattern) if self.pattern else self.wanted(subject)
+        pattern: _Search = _search(self.pattern) if self.pattern else self.wanted(subject)
         wanted = f"a match for {pattern.shown}"
         if output is None:
             raise OutputMismatch(f"expected text to search for {pattern.shown}, got null")

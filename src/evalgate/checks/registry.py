@@ -2,6 +2,7 @@
 
 from evalgate.checks import conduct, documents, judges, numbers, similarity, structure, text
 from evalgate.checks.base import AsyncCheck, SyncCheck
+from evalgate.checks.choice import Choice
 from evalgate.checks.json_schema import JsonSchema
 from evalgate.checks.patterns import Regex
 from evalgate.checks.python import Python
@@ -15,6 +16,7 @@ CHECK_TYPES: dict[str, type[SyncCheck | AsyncCheck]] = {
     "starts_with": text.StartsWith,
     "ends_with": text.EndsWith,
     "enum": text.Enum,
+    "choice": Choice,
     "regex": Regex,
     "number": numbers.Number,
     "range": numbers.Range,

@@ -11,6 +11,7 @@ from evalgate.checks.finding import CheckError, Finding, MissingField, OutputMis
 from evalgate.checks.json_values import parsed
 from evalgate.checks.prepared_check import PreparedCheck
 from evalgate.checks.python import OnlyMetrics
+from evalgate.checks.structure import is_blank
 from evalgate.checks.subject import Ask, Subject
 from evalgate.trials import Score
 
@@ -43,6 +44,7 @@ async def run_checks(
 
 
 def skipped_scores(checkers: Sequence[PreparedCheck], reason: str) -> list[Score]:
+    """Return a failing score, marked as skipped, for each check that was not reached."""
     return [_score(checker, 0.0, False, reason, skipped=True) for checker in checkers]
 
 
@@ -65,16 +67,28 @@ async def _apply(checker: PreparedCheck, subject: Subject, ask: Ask, measured: s
             if checker.check.required:
                 raise
             return _score(checker, None, True)
+        # An agent that says nothing has not earned "does not contain".
+        if checker.check.negate and options.reads_output and not options.accepts_nothing:
+            _require_output(subject.output)
         if finding.metrics:
             _record(finding.metrics, subject, measured)
     except OutputMismatch as mismatch:
         kind = "missing_field" if isinstance(mismatch, MissingField) else ""
-        return _failure(checker, 0.0, str(mismatch), kind)
+        score = _failure(checker, 0.0, str(mismatch), kind)
+        score.labels = None if checker.check.negate else mismatch.labels
+        return score
     except CheckError as error:
         return _score(checker, None, False, str(error))
     except RecursionError:
         return _score(checker, None, False, "the output or the check is nested too deeply.")
-    return _verdict(checker, finding)
+    score = _verdict(checker, finding)
+    score.labels = None if checker.check.negate else finding.labels
+    return score
+
+
+def _require_output(output: Any) -> None:
+    if is_blank(output):
+        raise OutputMismatch(f"expected an output to check, got {quoted(output)}")
 
 
 def _field(output: Any, path: str) -> Any:

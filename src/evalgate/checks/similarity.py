@@ -1,6 +1,5 @@
 """Graded likeness of an output to a reference text."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -8,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.checks.base import DEFAULT_THRESHOLD, Comparing, Share, SyncCheck
+from evalgate.checks.equal_text import plain
 from evalgate.checks.finding import CheckError, Finding, quoted
 from evalgate.checks.subject import Subject
-from evalgate.checks.text import plain
 
 MAX_PAIRS = 10**10  # of characters: edit distance takes time in proportion
-# In scripts that put no spaces between words, each character counts as a word.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963])+")
+# In scripts that put no spaces between words, each letter counts as a word, with its marks.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = rf"(?V1)[[{_UNSPACED}]--\p{{P}}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+"
 
 
 class _Graded(Comparing, SyncCheck):
@@ -50,8 +49,15 @@ def _stemmer() -> Callable[[str], str]:
     return lru_cache(maxsize=50_000)(lambda word: stem(word) if 3 < len(word) < 40 else word)
 
 
+@cache
+def _word_finder() -> Callable[[str], list[str]]:
+    import regex  # unlike re, it knows scripts and combining marks
+
+    return regex.compile(_WORD).findall
+
+
 def _stems(text: Any) -> Counter[str]:
-    return Counter(map(_stemmer(), _WORD.findall(plain(text, ignore_case=True))))
+    return Counter(map(_stemmer(), _word_finder()(plain(text, ignore_case=True))))
 
 
 class Rouge(_Graded):

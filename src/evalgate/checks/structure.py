@@ -8,6 +8,7 @@ from pydantic import Field
 
 from evalgate.base.values import at_path, pluralize
 from evalgate.checks.base import Amount, Comparing, SyncCheck
+from evalgate.checks.equal_text import plain
 from evalgate.checks.finding import Finding, OutputMismatch, quoted, quoted_list
 from evalgate.checks.json_values import Leeway, is_number, parsed, paths
 from evalgate.checks.subject import Subject
@@ -35,8 +36,11 @@ def _at(output: Any, path: str) -> Any:
         return None
 
 
-def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+def is_blank(value: Any) -> bool:
+    """Tell whether a value is null, NaN, or text in which nothing can be seen."""
+    if isinstance(value, str):
+        return not plain(value).strip()
+    return value is None or value != value  # NaN
 
 
 class JsonMatch(Comparing, SyncCheck):
@@ -79,7 +83,7 @@ class RequiredFields(SyncCheck):
 
     def examine(self, output: Any, subject: Subject) -> Finding:
         found = _object(output)
-        missing = [name for name in self.fields if _is_blank(_at(found, name))]
+        missing = [name for name in self.fields if is_blank(_at(found, name))]
         return Finding(
             not missing, f"a value for {quoted_list(missing or self.fields)}", quoted(output)
         )
@@ -117,6 +121,7 @@ class NotEmpty(SyncCheck):
     """The output is not null, blank text, [] or {}."""
 
     parses = True
+    accepts_nothing = True
 
     def examine(self, output: Any, subject: Subject) -> Finding:
-        return Finding(not (_is_blank(output) or output in ([], {})), "content", quoted(output))
+        return Finding(not (is_blank(output) or output in ([], {})), "content", quoted(output))

@@ -1,41 +1,79 @@
 """Checks on the words of an output."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
-from unicodedata import normalize
 
 from pydantic import Field
 
+from evalgate.base.files.located import items_as_typed
 from evalgate.base.values import as_text, as_value
-from evalgate.checks.base import Comparing, SyncCheck
+from evalgate.checks.base import Comparing, SyncCheck, Values
+from evalgate.checks.equal_text import comparable, plain, verbatim
 from evalgate.checks.finding import Finding, OutputMismatch, contrasted, quoted, quoted_list
 from evalgate.checks.json_values import Leeway, is_number, parsed
 from evalgate.checks.subject import Subject
 
 
-def plain(value: Any, ignore_case: bool = False) -> str:
-    """Return text without the differences that no reader sees: line ends, composed accents."""
-    text = normalize("NFC", as_text(value)).replace("\r\n", "\n")
-    return text.casefold() if ignore_case else text
-
-
 class Equals(Comparing, SyncCheck):
-    """The output is the value, but for outer spaces, letter case and a final full stop."""
+    """The output is the value, but for outer spaces, letter case and a final full stop.
+
+    Against an output that is no list, a list of texts or numbers gives the accepted answers.
+    """
 
     exact: bool = False
 
     def examine(self, output: Any, subject: Subject) -> Finding:
         wanted = self.wanted(subject)
+        if output is None:
+            raise OutputMismatch(f"expected {quoted(wanted)}, got null")
+        accepted = _accepted_answers(wanted)
+        if accepted and not isinstance(parsed(output), dict | list):
+            if len(accepted) > 1:
+                holds = any(self._same(answer, output) for answer in accepted)
+                return Finding(holds, f"one of {quoted_list(accepted)}", quoted(output))
+            wanted = accepted[0]
         if isinstance(wanted, dict | list) or isinstance(output, dict | list):
-            difference = Leeway().difference(parsed(wanted), parsed(output))
+            difference = Leeway(exact=self.exact).difference(parsed(wanted), parsed(output))
             return Finding(not difference, *(difference or (quoted(wanted), quoted(output))))
-        holds = self._reduced(wanted) == self._reduced(output)
-        if not holds and (is_number(wanted) or is_number(output)):  # 4 and 4.0
-            holds = not Leeway().difference(parsed(wanted), parsed(output))
-        return Finding(holds, *contrasted(as_text(wanted).strip(), as_text(output).strip()))
+        shown = contrasted(as_text(wanted).strip(), as_text(output).strip())
+        return Finding(self._same(wanted, output), *shown)
+
+    def _same(self, wanted: Any, output: Any) -> bool:
+        if self._reduced(wanted) == self._reduced(output):
+            return True
+        numeric = is_number(wanted) or is_number(output)  # 4 and 4.0
+        return numeric and not Leeway().difference(parsed(wanted), parsed(output))
 
     def _reduced(self, value: Any) -> str:
-        text = plain(value, not self.exact).strip()
-        return text if self.exact else text.removesuffix(".").removesuffix("。") or text
+        if self.exact:
+            return verbatim(value).strip()
+        text = plain(value, ignore_case=True).strip()
+        return text.removesuffix(".").removesuffix("。") or text
+
+
+def _accepted_answers(wanted: Any) -> list[Any]:
+    items = as_value(wanted)
+    if not isinstance(items, list) or any(isinstance(item, dict | list) for item in items):
+        return []
+    return [item for item in items_as_typed(items) if as_text(item).strip()]
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts_in(inner)
+
+
+def searchable(output: Any) -> str:
+    """Return the text to search. JSON's escapes hide words, so its texts follow it, unescaped."""
+    if output is None:
+        raise OutputMismatch("expected text to search, got null")
+    text = as_text(output)
+    if "\\" in text and isinstance(value := parsed(output), Mapping | list):
+        return "\0".join([text, *_texts_in(value)])
+    return text
 
 
 class _Searching(Comparing, SyncCheck):
@@ -47,14 +85,17 @@ class _Searching(Comparing, SyncCheck):
         return as_text(value)
 
     def texts(self, output: Any, wanted: str) -> tuple[str, str]:
-        return plain(output, self.ignore_case), plain(wanted, self.ignore_case)
+        if output is None:
+            raise OutputMismatch("expected text to search, got null")
+        return comparable(output, wanted, self.ignore_case)
 
 
 class Contains(_Searching):
     """The output holds the value."""
 
     def examine(self, output: Any, subject: Subject) -> Finding:
-        text, part = self.texts(output, wanted := self.wanted(subject))
+        wanted = self.wanted(subject)
+        text, part = self.texts(searchable(output), wanted)
         return Finding(part in text, f"text containing {quoted(wanted)}", quoted(output))
 
 
@@ -81,14 +122,16 @@ class EndsWith(_Searching):
 class _SearchingSeveral(_Searching):
     def read(self, value: Any) -> Any:
         value = as_value(value)
-        items = [as_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
+        listed = items_as_typed(value) if isinstance(value, list | tuple) else [value]
+        items = [as_text(item) for item in listed]
         if not items or not all(items):
             raise ValueError("the list is empty, or has an empty item. Fill it in.")
         return items
 
     def found(self, output: Any, items: list[str]) -> list[str]:
-        text = plain(output, self.ignore_case)
-        return [item for item in items if plain(item, self.ignore_case) in text]
+        whole = searchable(output)
+        pairs = ((item, *self.texts(whole, item)) for item in items)
+        return [item for item, text, part in pairs if part in text]
 
 
 class ContainsAny(_SearchingSeveral):
@@ -116,16 +159,17 @@ class ContainsAll(_SearchingSeveral):
 class Enum(SyncCheck):
     """The output is one of the values."""
 
-    values: tuple[Any, ...] = Field(min_length=1)
+    values: Values = Field(min_length=1)
     ignore_case: bool = False
 
     def examine(self, output: Any, subject: Subject) -> Finding:
-        wanted = f"one of {quoted_list(self.values)}"
+        typed = items_as_typed(self.values)
+        wanted = f"one of {quoted_list(typed)}"
         if output is None and None not in self.values:
             raise OutputMismatch(f"expected {wanted}, got null")
         text = plain(output, self.ignore_case).strip()
-        holds = any(v is not None and text == plain(v, self.ignore_case) for v in self.values)
+        holds = any(v is not None and text == plain(v, self.ignore_case) for v in typed)
         if not holds:
-            value = parsed(output)
-            holds = any(not Leeway().difference(allowed, value) for allowed in self.values)
+            value, allowed = parsed(output), typed if isinstance(output, str) else self.values
+            holds = any(not Leeway().difference(one, value) for one in allowed)
         return Finding(holds, wanted, quoted(output))

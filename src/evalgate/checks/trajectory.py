@@ -84,7 +84,7 @@ class ToolCalls(Comparing, Conduct):
         ]
 
     def examine(self, output: Any, subject: Subject) -> Finding:
-        wanted, calls = self.wanted(subject), _calls(subject)
+        wanted, calls = self.wanted(subject), reported_calls(subject)
         if not wanted and self.value is None and self.match in ("in_order", "subset"):
             raise CheckError(f"the case expects no calls, so match: {self.match} cannot fail.")
         described = f"the calls {_names(wanted)}{_MANNERS[self.match]}", _names(calls)
@@ -141,7 +141,8 @@ def _first_unassigned(candidates: list[list[int]]) -> int | None:
     return next((at for at in range(len(candidates)) if not assign(at, set())), None)
 
 
-def _calls(subject: Subject) -> Sequence[ToolCall]:
+def reported_calls(subject: Subject) -> Sequence[ToolCall]:
+    """Return the tool calls. Raises CheckError if they are unknown."""
     if not subject.reports_tools:
         raise CheckError("the step did not report its tool calls. Return them, even if none.")
     return subject.tool_calls
@@ -158,7 +159,7 @@ class ForbiddenTools(Conduct):
                 raise ValueError(f'"{name}" is a set of tools, which no call names. List them.')
 
     def examine(self, output: Any, subject: Subject) -> Finding:
-        calls = _calls(subject)
+        calls = reported_calls(subject)
         used = [call for call in calls if any(_is_called(name, call.name) for name in self.tools)]
         wanted = f"no call to {shorten(' or '.join(self.tools), 120)}"
         return Finding(not used, wanted, _names(used or calls))

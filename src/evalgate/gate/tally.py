@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from evalgate.base.values import shorten
 from evalgate.trials import Call, Trial
+from evalgate.trials.confusion import ConfusionMatrix
 from evalgate.trials.pass_rate import pass_rate
 from evalgate.trials.record import OWN_CODE_KINDS
 
@@ -98,6 +99,9 @@ class Tally:
         self.failures: list[tuple[int, FailedChecks]] = []  # with the case's row
         self.errors: dict[tuple[str, int, int], str] = {}  # by run, row and repeat: the reason
         self.metrics_only: set[str] = set()  # checks that gave metrics in place of a score
+        self.confusions: defaultdict[str, ConfusionMatrix] = defaultdict(
+            ConfusionMatrix
+        )  # by check
         self._shared: dict[Any, Any] = {}
         for trial in trials:
             self.add(trial)
@@ -187,6 +191,8 @@ class Tally:
             known = {check.name: check for check in (*(case.checks if ran else ()), *checks)}
             case.checks = self._share(tuple(known.values()))
         for score in trial.scores:
+            if score.labels:
+                self.confusions[score.name].add(case.id, *score.labels)
             if score.skipped:
                 self.columns["skipped", score.name].add(row, 0.0)
             elif score.score is None and score.passed:

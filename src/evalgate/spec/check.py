@@ -11,8 +11,10 @@ OnFail = Literal["block", "flag", "retry"]
 
 
 class Check(Spec):
+    """The keys that every check has. Any others are its type's options."""
+
     model_config = ConfigDict(extra="allow")
-    text_keys = ("value",)
+    text_keys = ("value", "pattern")
 
     type: str
     name: str | None = None  # its name in scores and rules; by default the type

@@ -38,6 +38,7 @@ class Score(Record):
     digest: str = ""  # of the check, to tell when it was edited
     message: str = ""  # the check's own message: the workflow's words, never a user's data
     skipped: bool = False  # not reached, as something failed earlier; it counts as 0
+    labels: tuple[str, str] | None = None  # of a choice: expected, and chosen (empty if unclear)
     kind: str = ""  # how it failed, if its type does not tell: missing_field, wrong_arguments
 
     @property

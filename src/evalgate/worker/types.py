@@ -77,6 +77,7 @@ class Subject:
     messages: Sequence[Message] = ()
     metrics: dict[str, float] = field(default_factory=dict)  # evaluators may add to it
     scratchpad: dict[str, Any] = field(default_factory=dict)  # shared with the Python step
+    searched: bool = False  # `sources` is what a search found, even if that is nothing
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from typing import Any
 
 
 class Located(dict[str, Any]):
+    """A mapping with its file, its line and the line of each key."""
+
     def __init__(self, items: Any = (), *, file: str = "", line: int = 0) -> None:
         super().__init__(items)
         self.file = file
@@ -13,6 +15,7 @@ class Located(dict[str, Any]):
         self.as_typed: dict[str, str] = {}  # the source text of numbers and booleans
 
     def place(self, key: object = None) -> str:
+        """Return `file:line` of the key, or of the mapping."""
         line = self.key_lines.get(str(key), self.line)
         return f"{self.file}:{line}" if line else self.file
 
@@ -21,6 +24,18 @@ class Located(dict[str, Any]):
         other = Located(items, file=self.file, line=self.line)
         other.key_lines, other.as_typed = self.key_lines, self.as_typed
         return other
+
+
+class SpelledList(list[Any]):
+    """A list in which a number or boolean has a spelling of its own, such as 1.10 or True."""
+
+    as_typed: dict[int, str]  # by index
+
+
+def items_as_typed(items: Iterable[Any]) -> list[Any]:
+    """Return the items, with those that have a spelling of their own as that text."""
+    spelled = items.as_typed if isinstance(items, SpelledList) else {}
+    return [spelled.get(index, item) for index, item in enumerate(items)]
 
 
 def place_of(data: Any, path: Iterable[object] = ()) -> str:

@@ -1,5 +1,6 @@
 """YAML as plain values with line numbers, within limits, and with text kept as typed."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.located import Located
+from evalgate.base.files.located import Located, SpelledList
 from evalgate.base.files.text import display_path, read_text
 
 LIMIT_MB = 16
@@ -21,6 +22,7 @@ _TAG = "tag:yaml.org,2002:"
 
 
 def read_yaml(path: Path) -> Any:
+    """Return a file's plain values. Raises UsageError, with the line."""
     return parse_yaml(read_text(path, LIMIT_MB), display_path(path))
 
 
@@ -63,10 +65,23 @@ class _Builder:
         if not str(node.tag).startswith(_TAG) or "python" in str(node.tag):
             raise self.refuse(f"the tag {node.tag} is not supported. Quote the text.", node)
         if isinstance(node, SequenceNode):
-            return [self.build(item, depth + 1) for item in node.value]
+            return self.sequence(node, depth)
         if isinstance(node, MappingNode):
             return self.mapping(node, depth)
         return _scalar(str(node.tag).removeprefix(_TAG), node.value)
+
+    def sequence(self, node: SequenceNode, depth: int) -> list[Any]:
+        items = [self.build(item, depth + 1) for item in node.value]
+        spelled = {
+            index: node.value[index].value
+            for index, item in enumerate(items)
+            if isinstance(item, bool | float) and json.dumps(item) != node.value[index].value
+        }
+        if not spelled:
+            return items
+        found = SpelledList(items)
+        found.as_typed = spelled
+        return found
 
     def mapping(self, node: MappingNode, depth: int) -> Located:
         found = Located(file=self.file, line=node.start_mark.line + 1)

@@ -18,6 +18,7 @@ from evalgate.gate import stats
 from evalgate.gate.comparison import CaseChange, CaseLabel, Comparison, join_names
 from evalgate.gate.pairing import PASS_RATE
 from evalgate.gate.rules import evaluate_rules, worst
+from evalgate.report.confusion import add_confusion_tables
 from evalgate.report.model import Outcome, Report, Section
 from evalgate.report.wording import percent
 from evalgate.spec import Rule
@@ -80,6 +81,7 @@ def diff_report(
         "labels": {label: counts[label] for label in _ORDER},
         "cases": cases[:MAX_LISTED],
     }
+    add_confusion_tables(report, new)
     return report
 
 

@@ -16,6 +16,7 @@ from evalgate.commands.diff.sections import (
 from evalgate.gate.metric_names import BUILT_IN, stem_of
 from evalgate.gate.rules import RuleResult, evaluate_rules, worst
 from evalgate.gate.tally import Tally
+from evalgate.report.confusion import add_confusion_tables
 from evalgate.report.model import Outcome, Report, Section
 from evalgate.report.wording import percent
 from evalgate.spec import Case, Rule, Workflow
@@ -102,6 +103,8 @@ def measure_report(
         add_ranking(report, tallies)
     elif summaries:
         report.data |= summaries[0]
+    for variant, tally in tallies.items():
+        add_confusion_tables(report, tally, variant * (len(tallies) > 1))
     if unseen:
         report.headline += f"; {pluralize(unseen, 'trial')} of {planned:,} did not run"
     if gate and len(absolute) < len(rules):

@@ -154,7 +154,9 @@ def turn_checks(
         if metric.metric_name == _TRAJECTORY:
             checks = [] if tools is None else [_trajectory_check(metric, tools)]
         elif metric.metric_name in _BY_RUBRICS:
-            checks = [{"type": "judge", "rubric": rubric} for rubric in _rubrics(metric)]
+            checks = [
+                {"type": "judge", "rubric": text, "tool_calls": "auto"} for text in _rubrics(metric)
+            ]
         elif answer is None:
             continue
         elif metric.metric_name in _BY_REFERENCE:

@@ -1,0 +1,203 @@
+"""Finds the number that a text gives as its answer. A part of an expression is never it."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from itertools import pairwise
+from typing import NamedTuple
+
+from evalgate.checks.equal_text import plain
+from evalgate.checks.expressions import Token, evaluate, tokens_of
+from evalgate.checks.latex import boxed
+
+_NUMERAL = re.compile(r"(?s).*(?:[0-9]|\\pi|π)")
+_TAIL = 400  # characters before the last digit that are read first
+_OPERANDS = {"number", "pi"}
+_BINARY = {"plus", "minus", "times", "over", "power"}
+_MATH = {*_OPERANDS, *_BINARY, "frac", "sqrt", "scale", "open", "close", "unread"}
+_UNIT_LETTERS = set("mgshldtpLVWNJKCFA")  # any other letter that touches a number is algebra
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_UNIT = r"(?:(?<![\\A-Za-z])(?!pi)[A-Za-z]{2,}|(?<![A-Za-z])[ms])"
+_REWRITES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"(?![0-9])\d", lambda digit: str(unicodedata.digit(digit[0]))),
+        (r"[¼-¾⅐-⅞]", lambda part: " " + unicodedata.normalize("NFKC", part[0])),
+        (r"[⁰¹²³⁴-⁹⁻⁺]+", lambda power: f"^{{{power[0].translate(_SUPERSCRIPTS)}}}"),
+        (r"<<[^<>]*>>", " "),  # GSM8K's notes for a calculator
+        (r"(?<=log)_(?:\{\w+\}|[0-9]+)", ""),
+        ("⁄", "/"),
+        ("٫", "."),
+        (r"\{,\}|٬|,\\! ?", ","),
+        (r"\\(?:text|math|operatorname|mbox)[a-z]*\s*\{([^{}]*)\}", r" \1 "),
+        (r"\^\s*\{?\\circ\}?|\\?[$€£¥₹%°]|\\(?:left|right|displaystyle)\b|\\!|`", ""),
+        (r"\\[,;: ]|\\q?quad|\\[()\[\]]|~", " "),
+        (r"(?m)^[ \t]*(?:>+|[-*+](?= ))|</?[A-Za-z]+>", " "),  # Markdown's and HTML's marks
+        (r"(?<![0-9)*])(?<![0-9)] )\*\*|\*\*(?! ?[-0-9(])|(?<!\w)__|__(?!\w)", ""),
+        (rf"({_UNIT}) ?\^(?:\{{-?[0-9]\}}|-?[0-9])", r"\1"),  # the 2 of m^2
+        (r"(?<=[A-Za-z])_(?:\{\w+\}|[0-9]+)", "0"),  # or of x_2
+        (r"(?<=[A-Z]{2})-(?=[0-9])", ""),  # the 19 of COVID-19
+        (r"(\\[dtc]?frac) ?([0-9]) ?([0-9])", r"\1{\2}{\3}"),
+        (r"(?<=[A-Za-z])\.(?=[0-9])", ". "),
+        (r"\b(?:[Nn]egative |(?<![0-9] )minus )(?=[0-9])", "-"),
+    )
+]
+
+
+class Answer(NamedTuple):
+    """An expression as it was written. Its `value` is None if it is not one number."""
+
+    value: Decimal | None
+    written: str
+
+
+def final_number(text: str) -> Answer | None:
+    """Return what is in the last `\\boxed{}`, or else the last expression, or None."""
+    if (box := boxed(text)) is not None:
+        return _in_box(box)
+    if len(text) > _TAIL and (numerals := _NUMERAL.match(text)):
+        start = text.rfind("\n", 0, max(0, numerals.end() - _TAIL)) + 1
+        start = max(start, text.rfind(". ", 0, max(0, numerals.end() - _TAIL)) + 1)
+        if answer := next(_from_the_end(text[start:]), None):
+            return answer
+    return next(_from_the_end(text), None)
+
+
+def only_number(text: str) -> Answer | None:
+    """Return the one number that a text holds or boxes. None if it has none or several."""
+    if (box := boxed(text)) is not None:
+        return _in_box(box)
+    found = _from_the_end(text)
+    last = next(found, None)
+    return None if next(found, None) else last
+
+
+def _rewritten(text: str) -> str:
+    """Drop what only dresses a number: currencies, emphasis, LaTeX's spacing, units' powers."""
+    text = plain(text)
+    if not text.isdecimal() or not text.isascii():
+        for pattern, replacement in _REWRITES:
+            text = pattern.sub(replacement, text)
+    return text
+
+
+def _in_box(box: str) -> Answer:
+    """A box holds one expression. It may have a name before it and units after it."""
+    text = _rewritten(box)
+    tokens = tokens_of(text)
+    signs = [at for at, token in enumerate(tokens) if token.kind == "equals"]
+    if signs and not any(t.text in (",", ";", "or", "and") for t in tokens[: signs[-1]]):
+        tokens = tokens[signs[-1] + 1 :]
+    while tokens and (_is_unit(tokens[-1]) or tokens[-1].text in (".", "/")):
+        tokens.pop()
+    return Answer(evaluate(tokens), box.strip())
+
+
+def _is_unit(token: Token) -> bool:
+    if token.kind != "word":
+        return token.kind == "other" and token.text.isalpha() and token.text > "\u0400"
+    is_algebra = len(token.text) == 1 or set(token.text) <= set("abxyz")
+    return token.text in _UNIT_LETTERS or not is_algebra
+
+
+def _from_the_end(text: str) -> Iterator[Answer]:
+    text = _rewritten(text)
+    tokens = tokens_of(text)
+    end = len(tokens)
+    while (last := _last_operand(tokens, end)) is not None:
+        first = stop = last
+        while first and _joined(tokens[first - 1], tokens[first], tokens[first + 1 : first + 2]):
+            first -= 1
+        while stop + 1 < end and _joined(tokens[stop], tokens[stop + 1], []):
+            stop += 1
+        end = first
+        first, stop = _trimmed(tokens, first, stop + 1)
+        run = tokens[first:stop]
+        whole = _stands_alone(tokens, first, stop) and not _is_range(run)
+        around = run if whole else tokens[max(0, first - 2) : stop + 2]
+        yield Answer(evaluate(run) if whole else None, text[around[0].start : around[-1].end])
+
+
+def _last_operand(tokens: list[Token], end: int) -> int | None:
+    return next((at for at in reversed(range(end)) if tokens[at].kind in _OPERANDS), None)
+
+
+def _joined(left: Token, right: Token, after: list[Token]) -> bool:
+    """Tell whether two neighbours belong to one expression."""
+    if left.kind not in _MATH or right.kind not in _MATH:
+        return False
+    if left.end == right.start or left.kind not in (*_OPERANDS, "close", "scale"):
+        return True
+    if right.kind == "number":  # only the fraction of 1 1/2 goes on from the number before it
+        return left.kind == "scale" or (left.kind == "number" and _kinds(after) == ["over"])
+    return right.text not in ("(", "[")  # a remark
+
+
+def _kinds(tokens: list[Token]) -> list[str]:
+    return [token.kind for token in tokens]
+
+
+def _trimmed(tokens: list[Token], first: int, stop: int) -> tuple[int, int]:
+    """Leave out the operators and brackets at either end that belong to the text around."""
+    while tokens[stop - 1].kind in (*_BINARY, "open"):
+        stop -= 1
+    unclosed = sum((t.kind == "open") - (t.kind == "close") for t in tokens[first:stop])
+    while unclosed < 0 and tokens[stop - 1].kind == "close":
+        stop, unclosed = stop - 1, unclosed + 1
+    while True:
+        token = tokens[first]
+        before = tokens[first - 1] if first else None
+        is_sign = token.kind == "minus" and (
+            (before and before.kind == "equals")
+            or (token.end == tokens[first + 1].start and not _touches_word(before, token))
+        )
+        if is_sign or not (
+            token.kind in (*_BINARY, "close") or (unclosed and token.kind == "open")
+        ):
+            return first, stop
+        first, unclosed = first + 1, unclosed - (token.kind == "open") + (token.kind == "close")
+
+
+def _touches_word(before: Token | None, token: Token) -> bool:
+    return before is not None and before.kind == "word" and before.end == token.start
+
+
+def _is_range(run: list[Token]) -> bool:
+    """In prose, 5-7 and 2024-01-15 are no subtractions, and 1/2/2020 is a date."""
+    kinds = _kinds(run)
+    dashed = len(run) > 2 and set(kinds) == {"number", "minus"}
+    return dashed or kinds == ["number", "over", "number", "over", "number"]
+
+
+def _stands_alone(tokens: list[Token], first: int, stop: int) -> bool:
+    """Tell whether the expression is not just a part of a formula, a tuple or a choice of two."""
+    before, after = tokens[max(0, first - 3) : first + 1][::-1], tokens[stop - 1 : stop + 2]
+    if len(after) > 1 and _goes_on(*after):
+        return False
+    for at, (right, left) in enumerate(pairwise(before)):
+        beyond = before[at + 2] if at + 2 < len(before) else None
+        is_variable = beyond and beyond.kind == "word" and len(beyond.text) == 1
+        if left.kind == "open":
+            continue
+        if left.kind in ("minus", "times"):  # also a dash, or emphasis
+            is_mark = left.text in "-*" and not (beyond and beyond.kind == "close")
+            return is_mark and not is_variable
+        if left.text == "or" or (left.text == "," and _kinds(after[1:2]) == ["close"]):
+            return not (beyond and beyond.kind in (*_OPERANDS, "close"))
+        if left.kind == "plus":
+            return left.end == right.start and not _touches_word(beyond, left)
+        is_call = right.kind == "open" and _touches_word(left, right)
+        return left.kind not in _MATH - {"close", *_OPERANDS} and not is_call
+    return True
+
+
+def _goes_on(last: Token, following: Token, beyond: Token | None = None) -> bool:
+    if following.kind == "word":
+        return following.start == last.end and not _is_unit(following)
+    if following.kind not in _BINARY or beyond is None or beyond.kind == "other":
+        return following.kind == "power"
+    if following.kind == "over":  # as in 5/hour
+        return not _is_unit(beyond)
+    is_variable = beyond.kind == "word" and len(beyond.text) == 1 and beyond.text not in "aAI"
+    return following.kind in ("power", "plus") or is_variable

@@ -1,0 +1,104 @@
+"""Finds a judge's verdict in its reply: the outermost object, unless the reply contradicts it."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from evalgate.checks.json_values import is_number, parsed
+from evalgate.trials import Reply
+
+_MAX_OBJECTS = 200  # tried in one reply
+_OBJECT_START = re.compile(r"""\{\s*(?:["'“]|\w+\s*:)""")
+_LAYOUT = re.compile(r"\\[nrt]|[\s\\]")
+_VERDICT_KEYS = ("pass", "passed", "verdict", "result", "grade")
+_PASSES = {
+    **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), True),
+    **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), False),
+}
+
+
+class Unreadable(Exception):
+    """Its text completes "the judge's reply ..."."""
+
+
+class _Object(dict[str, Any]):
+    """Remembers all values of a key that came twice, of which JSON keeps only the last."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs
+
+
+_decode = json.JSONDecoder(strict=False, object_pairs_hook=_Object).raw_decode
+
+
+def verdict_in(reply: Reply, key: str, material: str) -> dict[str, Any]:
+    """Return the judge's own object that has `key`. Raises Unreadable.
+
+    What the reply only quotes from the `material` is not the judge's word.
+    """
+    if reply.stop_reason == "refusal":
+        raise Unreadable("was a refusal")
+    if reply.stop_reason not in ("end_turn", "stop_sequence"):
+        raise Unreadable("was cut short")
+    text, shown = reply.text, _LAYOUT.sub("", material)
+    own: list[_Object] = []
+    prose, position = "", 0
+    for found, start, end in _outermost(text, shown):
+        prose, position = f"{prose}{text[position:start]}\n", end
+        if key in found and _LAYOUT.sub("", text[start:end]) not in shown:
+            own.append(found)
+    prose += text[position:]
+    if not own:
+        raise Unreadable(f'held no JSON object with a "{key}" of its own')
+    stated = [value for found in own for name, value in found.pairs if name.lower() == key]
+    stated += _stated_in_prose(prose, key, shown)
+    if any(_reduced(value) != _reduced(stated[0]) for value in stated):
+        raise Unreadable("held several verdicts")
+    if _disagrees(own[-1], parsed(own[-1][key])):
+        raise Unreadable("gave a score that its own verdict contradicts")
+    return own[-1]
+
+
+def _outermost(text: str, shown: str) -> Iterator[tuple[_Object, int, int]]:
+    position = 0
+    for _ in range(_MAX_OBJECTS):
+        if not (opening := _OBJECT_START.search(text, position)):
+            return
+        try:
+            found, position = _decode(text, opening.start())
+        except (ValueError, RecursionError):
+            # What lies inside a broken object is not the verdict, however well formed it is.
+            position = text.find("}", opening.end()) + 1
+            if not position or _LAYOUT.sub("", text[opening.start() : position]) not in shown:
+                raise Unreadable("was not valid JSON") from None
+        else:
+            if text[: opening.start()].rstrip().endswith('":'):  # its opening brace is missing
+                raise Unreadable("was not valid JSON")
+            yield found, opening.start(), position
+    raise Unreadable("held too many objects")
+
+
+def _stated_in_prose(prose: str, key: str, shown: str) -> Iterator[str]:
+    statement = (
+        rf"""\b{key}\b["'*\s]*(?:[:=]|\bis\b|should be)["'*\s]*([0-9]*\.?[0-9]+|[AB]\b|tie\b)"""
+    )
+    for found in re.finditer(statement, prose, re.IGNORECASE):
+        if _LAYOUT.sub("", found[0]) not in shown:
+            yield found[1]
+
+
+def _reduced(value: Any) -> Any:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return str(value).lower().removeprefix("answer").strip(" _")
+
+
+def _disagrees(verdict: _Object, score: Any) -> bool:
+    """Tell whether a key such as "pass" points the other way than the score."""
+    if not is_number(score) or score == 0.5:
+        return False
+    said = (_PASSES.get(str(v).lower()) for k, v in verdict.pairs if k.lower() in _VERDICT_KEYS)
+    return any(passes is (score < 0.5) for passes in said)

@@ -1,0 +1,127 @@
+import pytest
+
+from evalgate.checks.numeric_answers import final_number
+
+READ = [
+    ("3 apples, so 18.", "18"),
+    ("a loss of -$1,250.50", "-1250.5"),
+    ("x = −4", "-4"),
+    ("x = - 4", "-4"),
+    ("- 5", "5"),
+    ("Total - 5", "5"),
+    ("well...5", "5"),
+    ("about .5", "0.5"),
+    ("0,125", "0.125"),
+    ("1.234,5 €", "1234.5"),
+    ("1\u202f234\u202f567", "1234567"),
+    ("12,34,567", "1234567"),
+    ("2.5e-3", "0.0025"),
+    ("3/4 of it", "0.75"),
+    (r"\$70{,}000", "70000"),
+    ("40 m^2 of CO2", "40"),
+    ("40 cm², or so", "40"),
+    (r"$9.8\,\text{m/s}^{2}$", "9.8"),
+    ("44 kg of CO2 or H2O or B12 or COVID-19", "44"),
+    ("答案是42。", "42"),
+    ("It costs Rs.500", "500"),
+    ("Step 1: the total is ４２", "42"),
+    ("Step 1: المجموع ٤٢", "42"),
+    ("The answer is **42**.", "42"),
+    ("**Total:** **$1,200**", "1200"),
+    ("*42*", "42"),
+    ("It is 5!", "5"),
+    ("6 * 7 = 42", "42"),
+    ("5 -> 8", "8"),
+    ("<<6*7=42>>42 eggs", "42"),
+    ("<answer>42</answer>", "42"),
+    ("(that is, 42)", "42"),
+    ("$15/hour", "15"),
+    ("a 5-year-old", "5"),
+    ("negative 5", "-5"),
+    ("In 2020 45 came", "45"),
+    ("$1.5 million", "1500000"),
+    ("3万", "30000"),
+    ("1 1/2 cups", "1.5"),
+    ("1½", "1.5"),
+    ("2**10", "1024"),
+    ("2¹⁰", "1024"),
+    ("3 x 10^8 m/s", "300000000"),
+    ("-2^2", "-4"),
+    (r"\boxed{\frac{1}{2}}", "0.5"),
+    (r"\boxed{-\dfrac34}", "-0.75"),
+    (r"\boxed{2^{10}}", "1024"),
+    (r"1\frac{1}{2}", "1.5"),
+    (r"\boxed{9,\!500}", "9500"),
+    (r"\boxed{42} (checked in 2 ways)", "42"),
+    (r"\boxed{1}? No, that forgets one: \boxed{2}", "2"),
+    (r"\boxed{x = 5 \text{ cm}^2}", "5"),
+    (r"\boxed{\textbf{90}^\circ}", "90"),
+    (r"\boxed{\sqrt{2}\sqrt{2}}", "2"),
+    (r"\boxed{\sqrt[3]{27}}", "3"),
+    (r"\boxed{\frac{\pi}{2}}", r"\pi/2"),
+    (r"\[ 1.5 \times 10^{-3} \]", "0.0015"),
+    ({"work": "1\n2", "answer": 42}, "42"),
+    ('{"answer": "42"}', "42"),
+    ("[42]", "42"),
+]
+NOT_ONE_NUMBER = [
+    "pages 5-7",
+    "2024-01-15",
+    "1/2/2020",
+    "at 3:45",
+    "3 or 4",
+    "(1, 2)",
+    "x + 5",
+    "x - 5",
+    "x-5",
+    "5 + x",
+    "2x",
+    "5/n",
+    "2^n",
+    "e^2",
+    "5 apples + 3",
+    "x > 5",
+    r"x \le 5",
+    "4 ± 1",
+    "log 100",
+    "f(3)",
+    r"\log_2 8",
+    "the square root of 16",
+    r"0.\overline{3}",
+    "3万5000",
+    "9^9^9^9",
+    "(" * 500 + "1" + ")" * 500 + "+",
+    r"\boxed{2} and \boxed{3}",
+    r"\boxed{(1, 2)}",
+    r"\boxed{x=2, y=3}",
+    r"\boxed{5!}",
+    r"\boxed{3+4i}",
+    r"\boxed{2xy}",
+    r"7, so \boxed{\text{none}}",
+    r"7, so \boxed{4",
+]
+
+
+@pytest.mark.parametrize(("output", "number"), READ)
+def test_numbers_are_read_as_people_write_them(score, output, number):
+    assert score({"type": "number"}, output, number).reason == ""
+
+
+@pytest.mark.parametrize("output", NOT_ONE_NUMBER, ids=lambda text: text[:30])
+def test_a_fragment_is_never_the_number(output):
+    assert final_number(output).value is None
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        (r"\boxed{2^{10}}", "10"),
+        (r"\boxed{\frac{\sqrt{3}}{2}}", r"\frac{\pi}{2}"),
+        (r"1\frac{1}{2}", "5.5"),
+        ("Step 1: the total is ４２", "1"),
+        ("3 million", "3"),
+        ("2π", "2"),
+    ],
+)
+def test_the_whole_expression_is_compared(verdict, output, expected):
+    assert verdict({"type": "number"}, output, expected) == "fail"
