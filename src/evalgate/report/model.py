@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from evalgate.report.cases import CaseResult
 
 FORMAT = 1
+NOT_IN_JSON = ("sections", "misconfigured", "read_trials", "read_snapshots")
 TrialSource = Callable[[], Iterable[Trial]]
 EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 
@@ -105,7 +106,7 @@ class Report(Struct):
     def to_json(self) -> str:
         """Return the report for programs. Sections only repeat `data` for people."""
         fields = msgspec.structs.asdict(self)
-        for name in ("sections", "misconfigured", "read_trials", "read_snapshots"):
+        for name in NOT_IN_JSON:
             del fields[name]
         data = fields.pop("data")
         encoded = to_json({"format": FORMAT, **fields, **data})

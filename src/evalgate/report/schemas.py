@@ -1,0 +1,151 @@
+"""JSON Schemas of what evalgate writes. `scripts/schemas.py` saves them under schemas/.
+
+Nested types follow their models by themselves. A new top-level key of a report is one line in its
+class below; a new kind of report is a class and an entry in `RESULTS`.
+"""
+
+from typing import Any, Literal, TypedDict
+
+import msgspec
+
+from evalgate.gate.comparison import CaseChange, CaseLabel
+from evalgate.gate.rules import RuleResult
+from evalgate.gate.stats import Change, Difference, Growth
+from evalgate.report.model import FORMAT, NOT_IN_JSON, Report
+from evalgate.trials import Trial
+from evalgate.trials.verdict import Verdict
+
+
+class Summary(TypedDict, total=False):
+    """One variant's cases, counted by their worst trial."""
+
+    variant: str
+    cases: int
+    trials: int
+    passed: int
+    failed: int
+    errors: int
+    unchecked: int
+    pass_rate: float | None
+    rules: list[RuleResult]
+
+
+class RunResults(Summary, total=False):
+    """With several variants, only `variants` holds their counts."""
+
+    variants: list[Summary]
+    unfinished: int
+
+
+class GateResults(Summary, total=False):
+    """With several workflows or variants, each has an entry in `results`."""
+
+    reasons: list[str]
+    results: list["GateResults"]
+
+
+class DiffResults(TypedDict, total=False):
+    """With several workflows or variants, each has an entry in `results`."""
+
+    workflow: str
+    verdict: Verdict | None
+    variant: str
+    snapshot: str
+    reasons: list[str]
+    changes: dict[str, Change]
+    max_drop: float
+    growth: dict[str, Growth]
+    tracked: dict[str, tuple[float, float]]
+    rules: list[RuleResult]
+    overlap: float
+    left_out: int
+    errors: int
+    checks: dict[str, list[str]]
+    labels: dict[CaseLabel, int]
+    cases: list[CaseChange]
+    results: list["DiffResults"]
+
+
+class SnapshotSaved(Summary, total=False):
+    """A snapshot that was written."""
+
+    snapshot: str
+    written: Literal[True]
+
+
+class SnapshotRefused(DiffResults, total=False):
+    """A snapshot that would be worse than the one that it replaces, with their comparison."""
+
+    written: Literal[False]
+    needs_accept: bool
+
+
+class AnalyzeResults(TypedDict, total=False):
+    """Trials by status, and their failures by cause."""
+
+    trials: int
+    passed: int
+    failed: int
+    failures: int
+    causes: dict[str, int]
+    clusters: list[dict[str, Any]]
+    confusions: list[dict[str, Any]]
+    diagnoses: list[dict[str, Any]]
+    diagnoses_left_out: int
+
+
+class AbTestResults(TypedDict, total=False):
+    """`difference` is B's pass rate less A's."""
+
+    a: str
+    b: str
+    winner: str | None
+    decided_by: str | None
+    n: int
+    size_needed: int | None
+    difference: Difference | None
+
+
+# By a report's `kind`: the shapes that its `data` may have. No key is required, as a command that
+# could not finish writes only `error`.
+RESULTS: dict[str, list[type]] = {
+    "run": [RunResults],
+    "eval": [RunResults],
+    "snapshot": [SnapshotSaved, SnapshotRefused],
+    "diff": [DiffResults],
+    "gate": [GateResults],
+    "analyze": [AnalyzeResults],
+    "ab-test": [AbTestResults],
+}
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    """Return each schema by its name. All allow unknown keys, which later versions may add."""
+    made = {
+        "report": ("What --json prints, and --report FILE.json writes.", _report()),
+        "trial": ("One line of a trace.", msgspec.json.schema(Trial)),
+        "snapshot": ("One line of a snapshot.", msgspec.json.schema(Trial)),
+    }
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {
+        name: {"$schema": dialect, "title": f"evalgate {name}", "description": text, **schema}
+        for name, (text, schema) in made.items()
+    }
+
+
+def _report() -> dict[str, Any]:
+    fields = msgspec.structs.fields(Report)
+    common = {each.name: each.type for each in fields if each.name not in (*NOT_IN_JSON, "data")}
+    envelope = msgspec.defstruct("Report", [("format", int), *common.items()])
+    types = [envelope, *dict.fromkeys(shape for shapes in RESULTS.values() for shape in shapes)]
+    references, definitions = msgspec.json.schema_components(types)
+    reference = dict(zip(types, references, strict=True))
+    definitions["Report"]["properties"]["format"] = {"const": FORMAT}
+    by_kind = [
+        {
+            "if": {"properties": {"kind": {"const": kind}}},
+            "then": {"anyOf": [reference[shape] for shape in shapes]},
+        }
+        for kind, shapes in RESULTS.items()
+    ]
+    return {"allOf": [reference[envelope], *by_kind], "$defs": definitions}
