@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Cause(NamedTuple):
+    """A kind of failure as a report names it, with the advice for it."""
+
     title: str
     fix: str  # may name {step}, {prompt} and {check}
     in_prompt: bool = False  # a better prompt can cure it

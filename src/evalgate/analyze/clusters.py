@@ -17,6 +17,8 @@ _NAMED_CLUSTERS = 200
 
 
 class Example(NamedTuple):
+    """One failure of a cluster, with the trial that shows it."""
+
     trial: Trial
     failure: Failure
     trace: str | None = None  # the file that holds it
@@ -24,6 +26,8 @@ class Example(NamedTuple):
 
 @dataclass(slots=True)
 class Cluster:
+    """The failures that share a workflow, step, cause and check, with a few examples."""
+
     workflow: str
     step: str
     cause: str
@@ -47,12 +51,14 @@ class Cluster:
 
     @property
     def fix(self) -> str:
+        """The advice for its cause, naming its step, prompt and check."""
         step = f'step "{self.step}"' if self.step else "the step"
         prompt = f'the "{self.role}" prompt' if self.role else f"the prompt of {step}"
         check = f'the check "{self.check}"' if self.check else "a check"
         return CAUSES[self.cause].fix.format(step=step, prompt=prompt, check=check)
 
     def add(self, trial: Trial, failure: Failure, trace: str | None) -> None:
+        """Count a failure. Only a bounded number of reasons and examples is kept."""
         self.count += 1
         self.retried += failure.retried
         if failure.score and (score := failure.score.score) is not None:

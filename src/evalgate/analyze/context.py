@@ -24,6 +24,7 @@ class Repeats:
     cost_usd: float | None = 0.0
 
     def add(self, call: Call, tokens: float) -> None:
+        """Count a call that sent about `tokens` again, less what it read from a cache."""
         usage = call.usage
         fresh = (usage.input_tokens or 0) - usage.cache_read_tokens
         if (tokens := min(tokens - usage.cache_read_tokens, fresh)) < 1:
@@ -40,6 +41,8 @@ class Repeats:
 
 @dataclass(slots=True)
 class StepProfile:
+    """What one step spent, and how much of that was overhead."""
+
     workflow: str
     step: str
     own: Spend = field(default_factory=Spend)
@@ -53,10 +56,13 @@ class StepProfile:
 
     @property
     def spend(self) -> Spend:
+        """Its own calls and its judges' together."""
         return total([self.own, self.judges])
 
 
 class Advice(NamedTuple):
+    """A change to one step, with an estimate of what it would have saved."""
+
     workflow: str
     step: str
     text: str
@@ -74,9 +80,11 @@ class ContextProfile:
 
     @property
     def steps(self) -> list[StepProfile]:
+        """The steps that made a call, in the order first seen."""
         return [step for step in self._steps.values() if step.own.calls or step.judges.calls]
 
     def add(self, trial: Trial) -> None:
+        """Count a trial's calls, those of its final checks included."""
         for step in trial.steps:
             self._add_step(trial, step)
         for call in trial.calls:

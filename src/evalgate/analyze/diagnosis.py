@@ -33,6 +33,7 @@ def diagnose(trial: Trial) -> Failure | None:
 
 
 def first_at_fault(trial: Trial, found: list[Failure]) -> Failure:
+    """Return the earliest failure that no retry followed. The trial must not have passed."""
     final = [failure for failure in found if not failure.retried]
     if trial.status == "error":  # it is an error because of a fault, whatever else was wrong
         final = [failure for failure in final if failure.kind == "error"] or final

@@ -9,11 +9,14 @@ _MARGIN = 0.8
 
 
 class Pace:
+    """Counts answered calls by the second, to find a rate that stays under a provider's limit."""
+
     def __init__(self) -> None:
         self._answered: defaultdict[str, Counter[int]] = defaultdict(Counter)  # by the second
         self._limited: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
 
     def add(self, trial: Trial) -> None:
+        """Count a trial's fresh calls, and note when a step met a rate limit."""
         for step in trial.steps:
             second = int(trial.started + step.offset + step.seconds)
             for attempt in step.attempts:

@@ -11,6 +11,8 @@ AT_THE_END = "(final checks)"
 
 @dataclass(slots=True)
 class Spend:
+    """Calls, tokens and cost. The sums hold only what is known; the rest is counted apart."""
+
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -21,9 +23,11 @@ class Spend:
 
     @property
     def tokens(self) -> int:
+        """The known input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def add(self, call: Call) -> None:
+        """Count a call, reused or not."""
         usage = call.usage
         self.calls += 1
         self.input_tokens += usage.input_tokens or 0
@@ -36,6 +40,7 @@ class Spend:
             self.cost_usd += usage.cost_usd
 
     def as_data(self) -> dict[str, Any]:
+        """Return the keys of a JSON report. A sum that lacks a part is null."""
         return {
             "calls": self.calls,
             "input_tokens": None if self.uncounted else self.input_tokens,
@@ -49,10 +54,12 @@ class Spend:
 
 
 def total(spends: Iterable[Spend]) -> Spend:
+    """Return the sum of these spends."""
     return Spend(*map(sum, zip(*map(astuple, spends), strict=True)))
 
 
 def calls_by_step(trial: Trial) -> Iterator[tuple[str, Call]]:
+    """Yield each call with its step's id, or with `AT_THE_END` for the final checks."""
     for step in trial.steps:
         for attempt in step.attempts:
             for call in attempt.calls:

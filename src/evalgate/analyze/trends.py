@@ -17,6 +17,8 @@ K = TypeVar("K", bound=Hashable)
 
 
 class Point(NamedTuple):
+    """The mean of one run, or of several pooled, over `size` values."""
+
     time: float  # Unix time at which its first run started
     mean: float
     size: int
@@ -29,6 +31,7 @@ class Series:
         self._times, self._sums, self._sizes = array("d"), array("d"), array("q")
 
     def add(self, run_time: float, value: float) -> None:
+        """Add a value to the run that started at `run_time`."""
         if self._times and self._times[-1] == run_time:
             self._sums[-1] += value
             self._sizes[-1] += 1
@@ -39,10 +42,12 @@ class Series:
 
     @property
     def size(self) -> int:
+        """How many values were added."""
         return sum(self._sizes)
 
     @property
     def mean(self) -> float | None:
+        """The mean of all values, or None if there are none."""
         return sum(self._sums) / self.size if self._sizes else None
 
     def points(self) -> list[Point]:
@@ -65,6 +70,7 @@ class RunTimes:
         self._times: dict[str, float] = {}
 
     def of(self, trial: Trial) -> float:
+        """Return the start of the first trial that was seen of this trial's run."""
         if trial.run.planned == 1:
             return trial.started
         return self._times.setdefault(trial.run.id, trial.started)
@@ -104,6 +110,8 @@ class Passes:
 
 @dataclass
 class Health:
+    """Statuses, pass rate, spend and latency, as `monitor status` shows them."""
+
     statuses: Counter[str] = field(default_factory=Counter)
     success: Passes = field(default_factory=Passes)
     spend: Spend = field(default_factory=Spend)
@@ -111,6 +119,7 @@ class Health:
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
 
     def add(self, trial: Trial, run_time: float) -> None:
+        """Count a trial. Reused replies add no cost, and keep their trial out of the latency."""
         self.statuses[trial.status] += 1
         self.success.add(trial, run_time)
         reused = 0
@@ -130,12 +139,15 @@ class Health:
 
 @dataclass
 class Quality:
+    """One check's scores over time, as `monitor quality` shows them."""
+
     scores: Series = field(default_factory=Series)
     passed: int = 0
     untold: int = 0  # times that the check itself failed
     bins: list[int] = field(default_factory=lambda: [0] * BINS)
 
     def add(self, score: Score, run_time: float) -> None:
+        """Count a score. One with no value stays out of the mean."""
         if score.score is None:
             self.untold += not score.passed
             return

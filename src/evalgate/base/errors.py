@@ -44,6 +44,7 @@ def describe_error(error: BaseException) -> str:
 
 
 def missing_extra(purpose: str, extra: str) -> UsageError:
+    """Return the error that says how to install an optional dependency."""
     return UsageError(
         f"{purpose} needs the {extra} extra. Add it with pip install 'PATH[{extra}]' for a "
         f"checkout, or pip install 'evalgate-toolkit[{extra}] @ git+URL'."

@@ -16,18 +16,22 @@ _ALWAYS_PASSED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR")
 
 
 class Finished(NamedTuple):
+    """A program's exit code and output."""
+
     code: int
     stdout: bytes
     stderr: bytes
 
 
 def variable(name: str, place: str = "") -> str:
+    """Return an environment variable's value. Raises UsageError if it is not set."""
     if name not in os.environ:
         raise UsageError(f"the environment variable {name} is not set. Export it.", place)
     return os.environ[name]
 
 
 def narrow_environment(names: Iterable[str], place: str = "") -> dict[str, str]:
+    """Return the few variables that any program needs, and those named, which must be set."""
     basics = {name: os.environ[name] for name in _ALWAYS_PASSED if name in os.environ}
     return basics | {name: variable(name, place) for name in names}
 

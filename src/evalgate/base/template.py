@@ -15,6 +15,11 @@ class RenderError(Exception):
 
 
 class Template:
+    """A parsed template. Bad syntax raises UsageError.
+
+    `paths` holds the dotted names that it reads, and `required` the variables that have no default.
+    """
+
     def __init__(self, source: str, place: str = "") -> None:
         import minijinja
 
@@ -45,6 +50,7 @@ class Template:
         return re.search(pattern, self.source) is not None
 
     def render(self, values: Mapping[str, Any]) -> str:
+        """Fill it in. Raises RenderError for a missing value, or for too much work."""
         try:
             return self._engine.render_template("prompt", **values)
         except self._failure as error:

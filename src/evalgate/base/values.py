@@ -76,4 +76,5 @@ def shorten(value: Any, width: int = 60) -> str:
 
 
 def pluralize(number: int, noun: str, plural: str = "") -> str:
+    """Return a count with its noun, such as "1 case" or "1,200 cases"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

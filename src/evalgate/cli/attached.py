@@ -41,6 +41,8 @@ _SECONDS_BETWEEN_UPDATES = 0.1
 
 
 class Attachment(Observer):
+    """Stands in for the terminal, and sends a command's progress and report to the UI."""
+
     def __init__(self, connection: Connection) -> None:
         self.ending: Ending | None = None
         self.code = 0  # of the report that was shown
@@ -60,10 +62,12 @@ class Attachment(Observer):
         self.ending, self.code = Ending(shown, edits_of(report)), report.exit_code
 
     def send(self, message: Progress | Approval | Ending) -> None:
+        """Send a message from any thread. If the UI has gone, it is dropped."""
         with self._lock, suppress(OSError):
             self._connection.send(message)
 
     def end(self, message: str) -> None:
+        """Send the last progress and the report, or `message` if there was no report."""
         self.ending = self.ending or failure(message)
         self.send(self._progress)
         self.send(self.ending)
@@ -138,6 +142,7 @@ class _Terminal(io.StringIO):
 
 
 def main(descriptor: int, arguments: list[str]) -> None:
+    """Run one command, in touch with the UI through this file descriptor."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # it may have been ignored
     os.set_inheritable(descriptor, False)
     attachment = Attachment(Connection(descriptor))

@@ -11,6 +11,8 @@ from evalgate.cli.shell import open_project
 
 
 class Destination(StrEnum):
+    """The values of `--to`."""
+
     otel = "otel"
     langfuse = "langfuse"
 

@@ -17,6 +17,8 @@ from evalgate.cli.options import with_flags
 
 
 class Group(NamedTuple):
+    """A command that holds other commands."""
+
     help: str
     commands: dict[str, "str | Group"]  # name: "module:function" under evalgate.cli
 
@@ -138,6 +140,7 @@ def _root(
 
 
 def build() -> TyperGroup:
+    """Return the root command. No other command's module is imported until it is used."""
     app = typer.Typer(
         rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
     )
@@ -159,6 +162,7 @@ def _remove_old_reports(words: Sequence[str]) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, by default `sys.argv`. It always ends in SystemExit."""
     try:
         require_posix()
     except UsageError as refusal:

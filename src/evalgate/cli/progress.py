@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class TerminalObserver(Observer):
+    """Shows progress and asks for approvals on stderr. Use it in a `with` block."""
+
     def __init__(self, *, quiet: bool) -> None:
         self._quiet = quiet
         self._bar: Progress | None = None

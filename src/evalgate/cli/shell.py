@@ -24,15 +24,18 @@ T = TypeVar("T")
 class Attached(Protocol):
     """Takes the terminal's place at both ends of a command."""
 
-    def drive(self, verb: Callable[["Observer"], Coroutine[Any, Any, T]]) -> T: ...
+    def drive(self, verb: Callable[["Observer"], Coroutine[Any, Any, T]]) -> T:
+        """Run a verb to its end with an observer of its own, and return its result."""
 
-    def show(self, report: "Report", output: OutputOptions) -> None: ...
+    def show(self, report: "Report", output: OutputOptions) -> None:
+        """Take the report in place of printing it."""
 
 
 attached: ContextVar[Attached | None] = ContextVar("attached", default=None)
 
 
 def open_project(where: ProjectOptions) -> "Project":
+    """Return the project that the flags name. Raises UsageError for a missing folder."""
     from evalgate.project.folder import Project
 
     return Project(where.root, where.workflows_dir, where.prompts_dir)

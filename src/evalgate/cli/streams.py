@@ -17,6 +17,7 @@ class _Diverted:
 
 
 def stdout() -> TextIO:
+    """Return the real stdout, also after prints were diverted."""
     return sys.stdout.real if isinstance(sys.stdout, _Diverted) else sys.stdout
 
 
@@ -41,6 +42,7 @@ def stdout_for_trials() -> BinaryIO:
 
 
 def holds_trials() -> bool:
+    """Tell whether stdout was given to a trace, so that nothing else may go there."""
     return isinstance(sys.stdout, _Diverted) and sys.stdout.holds_trials
 
 

@@ -13,6 +13,8 @@ from evalgate.cli.streams import emit
 
 
 class Wanted(StrEnum):
+    """The values of `--status`."""
+
     failed = "failed"
     passed = "passed"
     error = "error"

@@ -21,6 +21,7 @@ _TREND = "A trend has one mark for each run, or for an even share of the runs, o
 
 
 def monitor_status(project: Project, scope: Scope) -> Report:
+    """Report pass rate, latency and spend, in all and for each workflow and variant."""
     reading, times, whole = ScopeReader(project, scope), RunTimes(), Health()
     systems: defaultdict[tuple[str, str], Health] = defaultdict(Health)
     for trial in reading:
@@ -79,6 +80,7 @@ def _health_data(health: Health) -> dict[str, Any]:
 
 
 def monitor_cost(project: Project, scope: Scope) -> Report:
+    """Report the calls that were paid for, by model, step and day."""
     reading = ScopeReader(project, scope, candidates=True)
     cells: defaultdict[tuple[str, str, str, str, float], Spend] = defaultdict(Spend)
     reused = 0
@@ -134,6 +136,7 @@ def _cost_table(kind: str, sums: Mapping[str, Spend], *, by_cost: bool) -> Secti
 
 
 def monitor_quality(project: Project, scope: Scope) -> Report:
+    """Report each check's mean, pass rate, spread and trend."""
     reading, times = ScopeReader(project, scope), RunTimes()
     systems: dict[tuple[str, str], dict[str, Quality]] = defaultdict(lambda: defaultdict(Quality))
     unscored = 0

@@ -12,6 +12,7 @@ _LONG_FORM = {"Workflow": ["config"], "Step": ["type", "context", "validation", 
 
 
 def workflow_schema() -> dict[str, Any]:
+    """Return the schema, with each type of check's own options."""
     models = [Workflow, *CHECK_TYPES.values()]
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]

@@ -27,6 +27,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_ty
 
 @cache
 def snake_case(key: str) -> str:
+    """Return a camelCase key in snake_case."""
     return _WORD_START.sub("_", key).lower()
 
 

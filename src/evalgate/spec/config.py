@@ -11,6 +11,8 @@ from evalgate.spec.tools import IndexSettings, McpServer, ToolSettings
 
 
 class Config(Spec):
+    """A project's settings. Every key is optional."""
+
     model: str = "sonnet"  # for workflows that name none
     step_type_models: dict[str, str] = Field(default_factory=dict)  # for eddgate's step types
     models: dict[str, NamedModel] = Field(default_factory=dict)

@@ -8,6 +8,8 @@ from evalgate.spec.base import Spec
 
 
 class Exporter(Spec):
+    """A service that gets each trial as it finishes."""
+
     type: Literal["otel", "langfuse"]
     url: str | None = None  # by default from the variables that each service documents
     include_text: bool = False  # prompts, outputs, tool arguments and reasons

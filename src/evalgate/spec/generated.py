@@ -10,6 +10,7 @@ from evalgate.spec.check import Check
 
 
 def fingerprint(check: Check) -> str:
+    """Return a name for a check as written, which changes whenever the check does."""
     return f"{check.type}-{digest(check.model_dump(exclude_defaults=True))[:8]}"
 
 

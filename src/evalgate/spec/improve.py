@@ -10,6 +10,8 @@ CaseFiles = str | dict[str, Any] | list[Any]  # written like a workflow's `cases
 
 
 class ImproveSettings(Spec):
+    """How `advanced improve` searches, and what it takes to accept a candidate."""
+
     # In place of the workflow's cases, for files that have no `split` column
     train: CaseFiles | None = None
     validation: CaseFiles | None = None

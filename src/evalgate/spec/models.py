@@ -12,6 +12,8 @@ TIMEOUT = 600.0
 
 
 class NamedModel(Spec):
+    """A model at a back end and address, under a name of the project's own."""
+
     backend: Backend = "anthropic"
     model: str = Field(min_length=1)
     base_url: str | None = None

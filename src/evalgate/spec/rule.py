@@ -15,6 +15,8 @@ COMPARISON_METRICS = ("cases_broken", "cases_fixed", "overlap")
 
 
 class Rule(Spec):
+    """A condition that a metric must meet, over all cases or some of them."""
+
     metric: str = Field(min_length=1)
     condition: str  # such as ">= 0.8" or ">= 80%"
     message: str | None = None
@@ -46,6 +48,7 @@ class Rule(Spec):
 
     @property
     def needs_baseline(self) -> bool:
+        """Whether it can be judged only against a snapshot."""
         return bool(
             self.compare or self.scope == "like_for_like" or self.metric in COMPARISON_METRICS
         )

@@ -25,6 +25,8 @@ class ModelSettings(Spec):
 
 
 class Http(Spec):
+    """The request that an HTTP step sends, and where the reply holds the answer."""
+
     url: str  # may name environment variables as ${NAME}, and so may headers
     method: Literal["POST", "PUT", "GET"] = "POST"
     headers: dict[str, str] = Field(default_factory=dict)
@@ -33,11 +35,15 @@ class Http(Spec):
 
 
 class Retrieve(Spec):
+    """The index that a step searches, and how many passages it takes."""
+
     index: str = "default"
     top_k: int = Field(5, ge=1, le=100)
 
 
 class Step(ModelSettings):
+    """A model call, unless a key such as `python`, `command` or `http` makes it another kind."""
+
     id: str = Field(pattern=r"^\w[\w-]*$")
     name: str | None = None
     depends_on: Names = ()
@@ -64,6 +70,7 @@ class Step(ModelSettings):
 
     @property
     def kind(self) -> StepKind:
+        """The key that says what the step does, or `model` if it has none."""
         return next((kind for kind in _KINDS if getattr(self, kind)), "model")
 
     @model_validator(mode="after")

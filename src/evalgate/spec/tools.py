@@ -52,6 +52,7 @@ class McpServer(Spec):
 
     @property
     def argv(self) -> list[str]:
+        """The command as words; empty for a server that is reached by its URL."""
         command = self.command or ()
         return shlex.split(command) if isinstance(command, str) else list(command)
 
@@ -74,6 +75,8 @@ class McpServer(Spec):
 
 
 class ToolSettings(Spec):
+    """Which tools steps may use, and what those tools can see."""
+
     allow: Annotated[Names, AfterValidator(_grants)] = ()
     folder: str = "."  # where tools work, for cases that bring no files of their own
     hide: Names = ()  # more patterns that file tools cannot see

@@ -16,6 +16,8 @@ DEFAULT_VARIANT = "default"
 
 
 class StepOverride(ModelSettings):
+    """What a variant changes in one step."""
+
     prompt: str | None = None
 
 
@@ -28,6 +30,8 @@ class Variant(ModelSettings):
 
 
 class Workflow(ModelSettings):
+    """A system to test, with the cases, checks and rules that test it."""
+
     name: str = Field(min_length=1)
     description: str = ""
     topology: Literal["parallel", "pipeline", "single"] = "parallel"
@@ -107,6 +111,7 @@ class Workflow(ModelSettings):
         return self.output or (answering or [s.id for s in self.steps] or [""])[-1]
 
     def ancestors(self, step_id: str) -> set[str]:
+        """Return the ids of all the steps that this one depends on, directly or not."""
         found: set[str] = set()
         waiting = [step_id]
         while waiting:
@@ -116,6 +121,7 @@ class Workflow(ModelSettings):
         return found
 
     def step(self, step_id: str) -> Step:
+        """Return a step by its id. Raises UsageError if there is none."""
         for step in self.steps:
             if step.id == step_id:
                 return step

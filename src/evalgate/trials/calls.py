@@ -20,6 +20,7 @@ class Usage(Record):
 
     @property
     def tokens(self) -> int | None:
+        """Input and output together, or None if either is unknown."""
         total: int | None = _known_sum(self.input_tokens, self.output_tokens)
         return total
 
@@ -43,12 +44,16 @@ def no_usage() -> Usage:
 
 
 class ToolSpec(Record):
+    """A tool as it is offered to a model."""
+
     name: str
     description: str = ""
     schema: dict[str, Any] | None = None  # None: the provider runs it, as with web_search
 
 
 class ToolCall(Record):
+    """One use of a tool. `result` is None until it has run, or if it was not reported."""
+
     name: str
     arguments: Any = None
     id: str = ""
@@ -70,6 +75,8 @@ class Attachment(Record):
 
 
 class Message(Record):
+    """One message of a conversation."""
+
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
     tool_calls: list[ToolCall] = []
@@ -80,6 +87,8 @@ class Message(Record):
 
 
 class Request(Record):
+    """All that a model is sent, apart from its name."""
+
     messages: list[Message]
     system: str = ""
     tools: list[ToolSpec] = []
@@ -92,6 +101,8 @@ class Request(Record):
 
 
 class Reply(Record):
+    """What a model answered to one request."""
+
     text: str = ""  # reasoning is never part of it
     reasoning: str = ""
     tool_calls: list[ToolCall] = []
@@ -100,6 +111,8 @@ class Reply(Record):
 
 
 class Call(Record):
+    """One request to a model, with its reply and what it cost."""
+
     id: str  # of the reply: it survives reuse, so that one reply is never two samples
     backend: str
     model: str  # the full id

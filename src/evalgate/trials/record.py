@@ -28,6 +28,8 @@ class Fault(Record):
 
 
 class Score(Record):
+    """One check's result on one output."""
+
     name: str  # unique in a trial; on a step it is STEP.NAME
     type: str
     score: float | None  # from 0 to 1; None if the check erred, or passed with only metrics
@@ -72,6 +74,8 @@ class Attempt(Record):
 
 
 class StepRecord(Record):
+    """One step in one turn of a trial, with each try at it."""
+
     id: str
     status: Literal["passed", "failed", "flagged", "skipped", "error"]
     attempts: list[Attempt] = []
@@ -83,6 +87,7 @@ class StepRecord(Record):
 
     @property
     def output(self) -> Any:
+        """The last try's output, or None if the step never ran."""
         return self.attempts[-1].output if self.attempts else None
 
     @property
@@ -92,6 +97,8 @@ class StepRecord(Record):
 
 
 class CaseRecord(Record):
+    """The case of a trial. `digest` changes when what it asks or expects does."""
+
     id: str
     digest: str
     input: Any = None
@@ -105,6 +112,8 @@ class CaseRecord(Record):
 
 
 class Run(Record):
+    """The run that a trial belongs to. Every trial repeats it, so that a short trace shows."""
+
     id: str  # sorts by starting time
     planned: int  # trials so far; an adaptive run raises it with each round
     kind: RunKind = "run"
@@ -143,6 +152,11 @@ class SnapshotRecord(Record):
 
 
 class Trial(Record):
+    """One run of one case under one variant.
+
+    `status` is `failed` if the system was wrong or crashed, and `error` if we could not tell.
+    """
+
     format: int
     run: Run
     workflow: str
@@ -164,6 +178,7 @@ class Trial(Record):
     masked: bool = False  # a secret was masked, so text that holds the mask is not what was said
 
     def all_calls(self) -> Iterator[Call]:
+        """Yield every model call: those of each try at each step, then the final judges'."""
         for step in self.steps:
             for attempt in step.attempts:
                 yield from attempt.calls

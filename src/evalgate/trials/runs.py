@@ -27,10 +27,12 @@ class Part:
 
     @property
     def key(self) -> PartKey:
+        """What `part_key` gives for each of its trials."""
         return self.run.id, self.run.shard, self.workflow, self.variant
 
 
 def part_key(trial: Trial) -> PartKey:
+    """Return the run, shard, workflow and variant that a trial belongs to."""
     return trial.run.id, trial.run.shard, trial.workflow, trial.variant
 
 

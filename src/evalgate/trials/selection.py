@@ -22,6 +22,8 @@ _DEFAULT_NAME = re.compile(r"(.+)-\d{8}[-T]?\d{4}.*")
 
 
 class Selection:
+    """The trials that a gate takes, with what it chose and what is missing."""
+
     def __init__(self) -> None:
         self.chosen: list[str] = []  # lines to print
         self.gaps: list[str] = []  # why no gate may pass on these trials

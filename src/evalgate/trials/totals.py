@@ -39,6 +39,7 @@ class Totals(Struct):
             self.add_call(call)
 
     def add_call(self, call: Call) -> None:
+        """Count a call. A reused one adds no usage."""
         if call.reused:
             self.reused += 1
         else:

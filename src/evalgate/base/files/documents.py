@@ -12,10 +12,12 @@ MAX_PAGES = 5000
 
 
 def is_pdf(path: Path) -> bool:
+    """Tell a PDF by its file name alone."""
     return path.suffix.lower() == ".pdf"
 
 
 def read_document(path: Path) -> str:
+    """Return a document's text, with a blank line between pages. Raises UsageError."""
     return "\n\n".join(page for page in read_pages(path) if page)
 
 

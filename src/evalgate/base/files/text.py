@@ -32,6 +32,7 @@ def require_file(path: Path, limit_mb: int) -> None:
 
 
 def read_text(path: Path, limit_mb: int = 64) -> str:
+    """Return a UTF-8 file's text, less any byte order mark. Raises UsageError."""
     require_file(path, limit_mb)
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -66,6 +67,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replace a file atomically with UTF-8 text, creating its folder if need be."""
     with atomic_write(path) as file:
         file.write(text.encode(errors="replace"))
 

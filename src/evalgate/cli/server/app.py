@@ -34,6 +34,8 @@ LISTED_RUNS = 200
 
 
 class Posted(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
+    """The body of `POST /run`."""
+
     workflow: str
     input: str
     model: str | None = None
@@ -43,6 +45,7 @@ class Posted(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
 def build_app(
     project: Project, queue: RunQueue, token: str | None = None, hosts: Collection[str] = ()
 ) -> Starlette:
+    """Return the ASGI app. It closes the queue when it shuts down."""
     api = _Api(project, queue)
 
     @asynccontextmanager

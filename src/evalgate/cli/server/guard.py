@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 def is_loopback(host: str) -> bool:
+    """Tell whether a host is `localhost` or a loopback address, with no look-up."""
     address = _address(host)
     return address.is_loopback if address else host == "localhost"
 
@@ -23,6 +24,8 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 class Guard:
+    """Middleware that refuses a request unless its token, host and origin are allowed."""
+
     def __init__(self, app: ASGIApp, token: str | None, hosts: Collection[str]) -> None:
         self._app, self._token = app, token
         self._hosts = {host.lower() for host in hosts}

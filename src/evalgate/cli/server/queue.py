@@ -19,7 +19,7 @@ _REMEMBERED_FAILURES = 10_000
 
 
 class QueueFullError(Exception):
-    pass
+    """No more runs can wait. The client may try again later."""
 
 
 class RunQueue:
@@ -48,6 +48,7 @@ class RunQueue:
         return trace.stem
 
     def cancel(self, run_id: str) -> bool:
+        """Stop a waiting or running run. False if it had already ended."""
         if future := self.unfinished.get(run_id):
             self._fail(run_id, "the run was cancelled.")
         return bool(future and future.cancel())

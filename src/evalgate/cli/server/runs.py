@@ -16,6 +16,7 @@ _STEP_STATUS = {"passed": "success", "error": "failed"}
 
 
 def newest_run_ids(traces: Path, limit: int) -> list[str]:
+    """Return the ids of the latest posted runs, the newest first."""
     found = (_RUN_ID.fullmatch(path.stem) for path in traces.glob(f"*{MARK}*.jsonl"))
     return [run[0] for run in sorted(filter(None, found), key=lambda run: run[2])[::-1][:limit]]
 
@@ -23,6 +24,7 @@ def newest_run_ids(traces: Path, limit: int) -> list[str]:
 def describe_run(
     run_id: str, traces: Path, queue: RunQueue, *, whole: bool
 ) -> dict[str, Any] | None:
+    """Return a run's JSON, with its result only if `whole`. None if there is no such run."""
     path = traces / f"{run_id}.jsonl"
     if not (named := _RUN_ID.fullmatch(run_id)) or len(run_id) > 200 or not path.is_file():
         return None

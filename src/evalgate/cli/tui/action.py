@@ -14,12 +14,16 @@ _PLACEHOLDERS = ("WORKFLOW", "QUERY")  # a suggested command leaves these to its
 
 
 class Choice(NamedTuple):
+    """A value that a field offers, with a note shown beside it."""
+
     value: str
     note: str = ""
 
 
 @dataclass(frozen=True)
 class Field:
+    """One row of a form, and the flag or argument that it becomes."""
+
     label: str
     flags: str  # the first is the one that is written; none for an argument
     help: str
@@ -30,6 +34,7 @@ class Field:
     choices: Callable[[Project, Values], list[Choice]] | None = None
 
     def words(self, value: str) -> list[str]:
+        """Return the flag with this value. An argument or an empty value gives nothing."""
         if not value or not self.flags:
             return []
         flag = self.flags.split()[0]
@@ -41,6 +46,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Action:
+    """A menu entry: a command, and the fields of its form."""
+
     title: str
     summary: str
     command: str = ""  # the words after `evalgate`
@@ -48,9 +55,11 @@ class Action:
     preset: Values = field(default_factory=dict)
 
     def missing(self, values: Values) -> Field | None:
+        """Return the first required field that is empty, if any."""
         return next((f for f in self.fields if not (f.unset or values.get(f.label))), None)
 
     def arguments(self, values: Values) -> list[str]:
+        """Return the words after `evalgate`. No value can be taken for a flag."""
         given = [(each, values.get(each.label, "")) for each in self.fields]
         plain = [value for each, value in given if value and not each.flags]
         options = [word for each, value in given for word in each.words(value)]
@@ -59,6 +68,7 @@ class Action:
         return [*self.command.split(), *plain, *options]
 
     def command_line(self, values: Values) -> str:
+        """Return the command, quoted so that it can be pasted into a shell."""
         return shlex.join(["evalgate", *self.arguments(values)])
 
     def read(self, line: str) -> dict[str, str] | None:
@@ -89,5 +99,7 @@ class FileAction(Action):
 
 
 class Menu(NamedTuple):
+    """A titled group of actions on the first screen."""
+
     title: str
     actions: tuple[Action, ...]

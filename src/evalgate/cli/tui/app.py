@@ -45,6 +45,8 @@ PALETTE = TerminalTheme(_RGB[0], _RGB[-1], _RGB)
 
 
 class EvalgateApp(App[None]):
+    """The full-screen UI for one project."""
+
     TITLE = "evalgate"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -64,6 +66,7 @@ class EvalgateApp(App[None]):
         self.push_screen(Home(self.root.resolve().name))
 
     def say(self, english: str) -> str:
+        """Translate a phrase into the chosen language, or leave it if there is no translation."""
         return KOREAN.get(english, english) if self.language == "ko" else english
 
     async def in_project(self, work: Callable[[Project, Values], Any], values: Values) -> Any:
@@ -88,6 +91,7 @@ class EvalgateApp(App[None]):
         return values
 
     def open(self, action: Action, given: dict[str, str] | None = None) -> None:
+        """Ask for an action's values, or start it at once if it has no fields."""
         values = self.values_of(action) if given is None else {WORKFLOW.label: "", **given}
         if not action.fields:
             self.start(action, values)
@@ -103,6 +107,7 @@ class EvalgateApp(App[None]):
             self.push_screen(Form(self._heading(action), action, values))
 
     def start(self, action: Action, values: Values) -> None:
+        """Carry out an action, and show its progress or result."""
         if WORKFLOW in action.fields:
             self._workflow = values[WORKFLOW.label]
         heading = self._heading(action)
@@ -133,10 +138,12 @@ class EvalgateApp(App[None]):
         return f"{self.say(menu.title)} › {self.say(action.title)}"
 
     def action_home(self) -> None:
+        """Close every screen above the menu."""
         while not isinstance(self.screen, Home):
             self.pop_screen()
 
     async def action_quit(self) -> None:
+        """Quit, asking first if a command is running."""
         running = next((each for each in self.screen_stack if isinstance(each, Running)), None)
         if running and not self._quitting:
             self._quit_after_asking(running)

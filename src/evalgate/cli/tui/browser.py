@@ -76,6 +76,8 @@ def _halved(cell: str) -> str:
 
 
 class Browser(Frame[None]):
+    """The screen that lists a trace's cases and draws the chosen one."""
+
     BINDINGS = [
         Binding("right", "app.focus('timeline')", priority=True),
         Binding("left", "app.focus('cases')", priority=True),

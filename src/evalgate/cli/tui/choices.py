@@ -20,6 +20,7 @@ LISTED = 200
 
 
 def fixed(*offered: str | Choice) -> Callable[[Project, Values], list[Choice]]:
+    """Return a source of choices that always offers these."""
     return lambda *_: [Choice(each) if isinstance(each, str) else each for each in offered]
 
 
@@ -28,6 +29,7 @@ efforts = fixed(*get_args(Effort))
 
 
 def workflows(project: Project, _: Values) -> list[Choice]:
+    """Offer the project's and the built-in workflows, with their descriptions."""
     return [Choice(name, _description(path)) for name, path in project.workflow_files().items()]
 
 
@@ -39,6 +41,7 @@ def _description(path: Path) -> str:
 
 
 def models(project: Project, _: Values) -> list[Choice]:
+    """Offer the project's named models, then the aliases."""
     named = [Choice(name, model.model) for name, model in project.config.models.items()]
     return [*named, *map(Choice._make, reversed(ALIASES.items()))]
 
@@ -48,26 +51,32 @@ def _chosen(project: Project, values: Values) -> LoadedWorkflow:
 
 
 def steps(project: Project, values: Values) -> list[Choice]:
+    """Offer the steps of the form's workflow."""
     return [Choice(s.id, s.kind) for s in _chosen(project, values).workflow.steps]
 
 
 def variants(project: Project, values: Values) -> list[Choice]:
+    """Offer the variants of the form's workflow."""
     return list(map(Choice, _chosen(project, values).workflow.variants))
 
 
 def roles(project: Project, values: Values) -> list[Choice]:
+    """Offer the roles of the form's workflow."""
     return list(map(Choice, _chosen(project, values).prompts()))
 
 
 def prompts(project: Project, _: Values) -> list[Choice]:
+    """Offer every role that has a prompt file."""
     return list(map(Choice, project.prompt_files()))
 
 
 def servers(project: Project, _: Values) -> list[Choice]:
+    """Offer the project's MCP servers."""
     return list(map(Choice, project.config.mcp_servers))
 
 
 def rule_files(project: Project, _: Values) -> list[Choice]:
+    """Offer the project's and the built-in rule files, by name."""
     folders = project.rules_dir, project.builtin_dir / "gate-rules"
     files = [path for folder in folders for path in sorted(folder.glob("*")) if path.suffix in YAML]
     return list(map(Choice, dict.fromkeys(path.stem for path in files)))

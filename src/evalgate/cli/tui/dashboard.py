@@ -23,6 +23,8 @@ _STEPS_SHOWN = 8
 
 
 class Dashboard(Vertical):
+    """The widget that shows a running command's progress."""
+
     def __init__(self, say: Callable[[str], str]) -> None:
         super().__init__()
         self._say, self._began = say, monotonic()
@@ -36,6 +38,7 @@ class Dashboard(Vertical):
         yield from (self._totals, self._steps, self._trials, self._printed)
 
     def show(self, progress: Progress, printed: Sequence[str], state: str) -> None:
+        """Redraw with the latest progress and the lines that the command printed."""
         seconds = monotonic() - self._began
         spinner = _SPINNER[int(seconds * 10) % len(_SPINNER)]
         lines = [Text.assemble((spinner, "cyan"), f" {state}  ", (duration(seconds), "dim"))]

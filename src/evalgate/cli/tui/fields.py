@@ -7,6 +7,7 @@ from evalgate.cli.tui.action import Field
 
 
 def switch(label: str, flag: str, help: str) -> Field:
+    """Return a field for a flag that takes no value, and is off by default."""
     return Field(label, flag, help, "off", "switch")
 
 

@@ -20,6 +20,8 @@ _VIEWED_MB = 1
 def viewing(
     title: str, summary: str, find: Callable[[Project, Values], Path], *fields: Field
 ) -> Action:
+    """Return an action that shows the file that `find` names."""
+
     def perform(project: Project, values: Values) -> Report:
         path = find(project, values)
         text = read_text(path, _VIEWED_MB)
@@ -32,14 +34,17 @@ def viewing(
 
 
 def workflow_file(project: Project, values: Values) -> Path:
+    """Return the file of the form's workflow."""
     return project.find_workflow(values["Workflow"])
 
 
 def prompt_file(project: Project, values: Values) -> Path:
+    """Return the prompt file of the form's role."""
     return project.prompt_files()[values["Role"]]
 
 
 def config_file(project: Project, _: Values) -> Path:
+    """Return the project's configuration file. Raises UsageError if it has none."""
     for name in CONFIG_NAMES:
         if (project.root / name).exists():
             return project.root / name
@@ -47,6 +52,8 @@ def config_file(project: Project, _: Values) -> Path:
 
 
 def setting(title: str, summary: str, key: str, field: Field) -> Action:
+    """Return an action that writes a field's value under `key` in evalgate.yaml."""
+
     def perform(project: Project, values: Values) -> Report:
         value = values[field.label]
         if key == "model":
@@ -61,6 +68,7 @@ def setting(title: str, summary: str, key: str, field: Field) -> Action:
 
 
 def import_file(project: Project, values: Values) -> Report:
+    """Copy a prompt, or a workflow with its files, into the project."""
     copies = _copies(project, values)
     for source, target in copies.items():
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -75,6 +83,7 @@ def import_file(project: Project, values: Values) -> Report:
 
 
 def import_command(project: Project, values: Values) -> str:
+    """Return the shell command that does what `import_file` does."""
     copies = _copies(project, values)
     folders = dict.fromkeys(display_path(path.parent) for path in copies.values())
     commands = [

@@ -15,6 +15,8 @@ from evalgate.cli.tui.picker import Picker
 
 
 class Form(Frame[None]):
+    """The screen on which an action's fields are filled in. It edits `values` in place."""
+
     def __init__(self, heading: str, action: Action, values: dict[str, str]) -> None:
         super().__init__(heading)
         self._action, self._values = action, values

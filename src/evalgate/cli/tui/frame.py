@@ -27,6 +27,8 @@ def row(first: str, width: int, rest: Text) -> Text:
 
 
 class Frame(Screen[T]):
+    """The base of every screen. A subclass supplies `body`."""
+
     BINDINGS = [Binding("escape", "back"), Binding("c", "copy_command")]
 
     def __init__(self, heading: str) -> None:
@@ -36,12 +38,15 @@ class Frame(Screen[T]):
 
     @property
     def ui(self) -> "EvalgateApp":
+        """The app, with its own type."""
         return cast("EvalgateApp", self.app)
 
     def say(self, english: str) -> str:
+        """Translate a phrase into the chosen language."""
         return self.ui.say(english)
 
     def body(self) -> ComposeResult:
+        """Yield the widgets between the heading and the command line."""
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
@@ -55,27 +60,33 @@ class Frame(Screen[T]):
         self.show_command(self.command_line)
 
     def show_heading(self, heading: str) -> None:
+        """Replace the text at the top."""
         name = Content.styled(" evalgate ", "bold $background on $primary")
         self.query_one("#heading", Static).update(name + f"  {plain(heading).plain}")
 
     def show_command(self, line: str) -> None:
+        """Show the command line that `c` copies. An empty one is hidden."""
         self.command_line = line
         bar = self.query_one("#command", Static)
         bar.update(Text.assemble(("$ ", "dim"), plain(line)[:_LONGEST_COMMAND]))
         bar.display = bool(line)
 
     def show_keys(self, keys: Iterable[tuple[str, str]]) -> None:
+        """List these keys at the bottom, each with what it does."""
         parts = [Content.assemble((key, "bold $primary"), f" {does}") for key, does in keys]
         self.query_one("#keys", Static).update(Content("   ").join(parts))
 
     def usual_keys(self) -> Keys:
+        """Return the keys that work on every screen."""
         copy = [("c", self.say("copy"))] if self.command_line else []
         return [*copy, ("Esc", self.say("back")), ("q", self.say("quit"))]
 
     def action_back(self) -> None:
+        """Close the screen with no result."""
         self.dismiss()
 
     def action_copy_command(self) -> None:
+        """Send the command line to the terminal's clipboard."""
         if self.command_line:
             self.app.copy_to_clipboard(self.command_line)
             self.notify(self.say("Sent the command to the clipboard."), timeout=2, markup=False)

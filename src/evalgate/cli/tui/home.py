@@ -22,6 +22,8 @@ FIRST_STEPS = (
 
 
 class Home(Frame[None]):
+    """The menu screen, which is never closed."""
+
     BINDINGS = [Binding("right", "enter_menu"), Binding("left", "back")]
 
     def body(self) -> ComposeResult:
@@ -78,6 +80,7 @@ class Home(Frame[None]):
 
     @on(OptionList.OptionSelected, "#menus")
     def action_enter_menu(self) -> None:
+        """Move to the chosen menu's actions."""
         self.set_focus(self._actions)
 
     @on(OptionList.OptionSelected, "#actions")
@@ -85,4 +88,5 @@ class Home(Frame[None]):
         self.ui.open(self._offered[event.option_index])
 
     def action_back(self) -> None:
+        """Move back to the menus."""
         self.set_focus(self._menus)

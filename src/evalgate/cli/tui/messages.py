@@ -12,6 +12,8 @@ KEPT_LINES = 200
 
 @dataclass
 class StepProgress:
+    """One step's running count and results, over all trials so far."""
+
     running: int = 0
     statuses: Counter[str] = field(default_factory=Counter)
     seconds: float = 0.0
@@ -41,10 +43,13 @@ class Approval:
 
 @dataclass
 class Ending:
+    """A command's last message: its report, and any edits to review."""
+
     report: Report
     edits: list[Edit] = field(default_factory=list)
     is_error: bool = False  # the report holds nothing but the message
 
 
 def failure(message: str) -> Ending:
+    """Return the ending of a command that gave a message and no report."""
     return Ending(Report("error", message), is_error=True)

@@ -18,6 +18,7 @@ _WIDEST = 110
 
 
 def plain(text: str, style: str = "") -> Text:
+    """Return text that is masked, and can act neither as markup nor on the terminal."""
     return Text(printable(redact(text)), style, overflow="fold")
 
 
@@ -30,6 +31,7 @@ class Page(ScrollView, can_focus=True):
         self._parts, self._widest = parts, widest
 
     def show(self, parts: Parts) -> None:
+        """Replace the content, and scroll to the top."""
         self._parts = parts
         self.scroll_home(animate=False)
         self.on_resize()

@@ -20,6 +20,8 @@ from evalgate.cli.tui.page import plain
 
 
 class Line(Input):
+    """A one-line input that hands on a paste of several lines whole."""
+
     class Pasted(Message):
         """Text that one line cannot show. `Input` would keep only its first line."""
 
@@ -128,9 +130,11 @@ class Picker(Frame[str | None]):
         self._list.highlighted = 0 if is_part else next(exact, 0)
 
     def action_move(self, how: str) -> None:
+        """Move in the list of choices while the input keeps the focus."""
         getattr(self._list, f"action_{how}")()
 
     def action_complete(self) -> None:
+        """Fill the input with the highlighted choice, or the next one that differs."""
         below = (each.value for each in self._listed[self._list.highlighted or 0 :])
         others = (each for each in below if each.isprintable() and each != self._typed.value)
         if value := next(filter(None, others), ""):

@@ -19,6 +19,8 @@ _LONGEST_LINE = 2000
 
 
 class CommandProcess:
+    """Starts a command at once, and gathers its progress, output and questions."""
+
     def __init__(self, arguments: Sequence[str]) -> None:
         self.progress = Progress()
         self.printed: deque[str] = deque(maxlen=KEPT_LINES)
@@ -46,9 +48,11 @@ class CommandProcess:
 
     @property
     def exit_code(self) -> int | None:
+        """None while it runs."""
         return self._process.poll()
 
     def answer(self, approved: bool) -> None:
+        """Answer the approval that is waiting."""
         self.approval = None
         with suppress(OSError):
             self._connection.send(approved)

@@ -46,7 +46,9 @@ class Question(Frame[str]):
             self.dismiss(event.button.name)
 
     def action_scroll(self, how: str) -> None:
+        """Scroll the text while a button keeps the focus."""
         getattr(self._page, f"scroll_{how}")(animate=False)
 
     def action_back(self) -> None:
+        """Give the first answer."""
         self.dismiss(self._answers[0])

@@ -20,6 +20,8 @@ from evalgate.report.terminal import renderables
 
 
 class Result(Frame[None]):
+    """The screen that shows a report, and leads on from it."""
+
     BINDINGS = [Binding("enter", "go_on"), Binding("m", "app.home")]
 
     def __init__(
@@ -64,6 +66,7 @@ class Result(Frame[None]):
             yield from (plain(line, "dim") for line in self._messages)
 
     def action_go_on(self) -> None:
+        """Review the edits if there are any, or else open the suggested command."""
         if self.ending.edits:
             self._review()
         elif self._next:

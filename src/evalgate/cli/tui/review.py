@@ -26,6 +26,7 @@ NOW, VALIDATED, UNVALIDATED = TITLES = ("now", "new, passed held-out cases", "ne
 
 
 async def decide(screen: Frame[Any], edit: Edit) -> str | None:
+    """Ask about an edit. Returns the text to write, or None to skip it."""
     heading, text = f"{screen.heading} › {edit.role}", edit.after
     while True:
         try:
@@ -63,6 +64,8 @@ def _marked(line: str | None, sign: str, colour: str) -> Text:
 
 
 class Editor(Frame[str]):
+    """The screen on which a prompt is edited."""
+
     def __init__(self, heading: str, text: str) -> None:
         super().__init__(heading)
         self._area = TextArea(printable(text), id="body")
@@ -74,4 +77,5 @@ class Editor(Frame[str]):
         self.show_keys([("Esc", self.say("done")), ("Ctrl+Z", self.say("undo"))])
 
     def action_back(self) -> None:
+        """Close the screen with the edited text as its result."""
         self.dismiss(self._area.text)

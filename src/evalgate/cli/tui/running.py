@@ -16,6 +16,8 @@ GO_ON = "Keep going"
 
 
 class Running(Frame[None]):
+    """The screen that starts a command and follows it to its end."""
+
     def __init__(self, heading: str, line: str, arguments: list[str]) -> None:
         super().__init__(heading)
         self.command_line = line
@@ -82,5 +84,6 @@ class Running(Frame[None]):
 
     @work
     async def action_back(self) -> None:  # type: ignore[override]
+        """Cancel the command, after asking."""
         if await self.may_stop() and not (self._ending or self.process.cancelled):
             await self.process.stop()

@@ -16,6 +16,8 @@ from evalgate.spec import DEFAULT_VARIANT, Workflow
 
 @dataclass(frozen=True)
 class AbOptions:
+    """What `advanced ab-test` takes beside the options of any run."""
+
     prompt_a: Path | None = None  # by default the role's own prompt
     prompt_b: Path | None = None
     role: str | None = None

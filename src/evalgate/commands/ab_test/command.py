@@ -32,6 +32,7 @@ async def run_ab_test(
     observer: Observer,
     given: AbOptions | None = None,
 ) -> Report:
+    """Run two systems on the same cases, and name a winner only if it is beyond chance."""
     given = given or AbOptions()
     plan = plan_arms(project, workflow, options, given)
     checked, single = _is_checked(plan, given.pairwise), len(plan.cases) == 1

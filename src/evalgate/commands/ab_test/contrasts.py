@@ -24,6 +24,8 @@ _USAGE: dict[str, Key] = {
 
 @dataclass(frozen=True)
 class Contrast:
+    """One measure's mean on each arm, over `n` pairs, with the test of B less A."""
+
     a: float
     b: float
     n: int
@@ -39,6 +41,8 @@ class Contrast:
 
 
 def contrast(a: Bounds, b: Bounds, test: Test) -> Contrast:
+    """Test B against A, and again with the unknown results counted against each."""
+
     def tested(first: Floats, second: Floats) -> stats.Difference:
         return test(first.tolist(), second.tolist())
 
@@ -95,6 +99,8 @@ def _bounds(tally: Tally, keys: list[Key], chosen: Mask) -> Bounds:
 
 @dataclass(frozen=True)
 class Winner:
+    """Which arm won, if any, and at what significance level."""
+
     winner: str | None  # "a" or "b"
     metric: str  # the one that decided, or came nearest
     alpha: float

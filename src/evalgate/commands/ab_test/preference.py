@@ -29,6 +29,8 @@ class _Answer(msgspec.Struct):
 
 @dataclass
 class Preference:
+    """The pairwise judge's verdicts, counted."""
+
     a: int = 0  # pairs won
     b: int = 0
     tie: int = 0
@@ -51,6 +53,7 @@ class PairwiseJudge:
         run.check_model(run.plan.systems[0].judge)
 
     def add(self, trial: Trial) -> None:
+        """Keep a trial's answer on disk until the pairs are judged."""
         crashed = trial.fault is not None or trial.blocked
         answer = _Answer(trial.output, crashed, trial.status == "error")
         self._offsets[trial.case.id, trial.repeat][trial.variant] = self._spool.add(answer)

@@ -37,6 +37,8 @@ _SHOWN = {
 
 @dataclass(frozen=True)
 class Findings:
+    """All that an A/B test measured."""
+
     workflow: str
     tallies: dict[str, Tally]  # A's, then B's
     quality: dict[str, Contrast]
@@ -47,10 +49,12 @@ class Findings:
 
     @property
     def unit(self) -> str:
+        """What counts as one observation."""
         return "repeat" if self.single else "case"
 
 
 def ab_report(found: Findings) -> Report:
+    """Return the report. A run that was stopped names no winner."""
     names = dict(zip("ab", found.tallies, strict=True))
     decision = decide(found.quality) if found.quality and not found.stopped else None
     winner = decision.winner if decision else None

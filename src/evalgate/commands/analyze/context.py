@@ -16,6 +16,7 @@ _ADVICE_LISTED = 5
 
 
 def analyze_context(project: Project, scope: Scope) -> Report:
+    """Report each step's tokens and cost. Reused replies count only if there are no others."""
     reading = ScopeReader(project, scope)
     fresh, recorded = ContextProfile(), ContextProfile(reused=True)
     reused = 0

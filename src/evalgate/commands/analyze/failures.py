@@ -90,6 +90,7 @@ def analyze_failures(project: Project, scope: Scope, *, top: int = 4) -> Report:
 
 
 def headline(analysis: Analysis) -> str:
+    """Say in one sentence how many trials failed, and in how many clusters."""
     workflows = list(analysis.last_runs)
     name = shorten(workflows[0], 40) if len(workflows) == 1 else f"{len(workflows)} workflows"
     passed, failed, errors = analysis.statuses.values()

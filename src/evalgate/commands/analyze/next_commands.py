@@ -15,6 +15,7 @@ _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'"])+""")
 
 
 def command(project: Project, *words: str) -> str:
+    """Return an evalgate command, with `--root` if the project is not the current folder."""
     root = () if project.root == Path.cwd().resolve() else ("--root", display_path(project.root))
     return shlex.join(["evalgate", *words, *root])
 
@@ -31,6 +32,7 @@ def folded(line: str) -> str:
 
 
 def workflow_argument(project: Project, file: Path) -> str:
+    """Return what names this workflow on a command line with no `-w`."""
     return display_path(file) if project.workflows_dir else file.stem
 
 
@@ -74,4 +76,5 @@ def _other_model(project: Project, trial: Trial, workflow: Path) -> str:
 
 
 def show_trial(trial: Trial, trace: str) -> str:
+    """Return the command that draws the timeline of this trial's case."""
     return shlex.join(["evalgate", "advanced", "trace", trace, "--case", trial.case.id])

@@ -56,6 +56,7 @@ class _Draft:
 
 
 def generate(project: Project, scope: Scope, *, dry_run: bool = False) -> Report:
+    """Write a rule file for each cause that has a remedy. A file that was edited is kept."""
     reading, analysis, pace = ScopeReader(project, scope), Analysis(), Pace()
     for trial in reading:
         analysis.add(trial)

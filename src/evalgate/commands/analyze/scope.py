@@ -24,6 +24,8 @@ _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 @dataclass(frozen=True)
 class Scope:
+    """The traces to read, narrowed by workflow and period."""
+
     sources: Sequence[str | Path] = ()  # files, folders or "-"; by default the project's traces
     workflow: str | None = None
     since: str | None = None  # such as 7d, or a date

@@ -23,6 +23,7 @@ Scores = dict[str, dict[tuple[str, str, str], list[Score]]]  # by judge, then by
 
 
 async def calibrate(project: Project, options: CalibrationOptions, observer: Observer) -> Report:
+    """Measure a judge against labels, from recorded verdicts or by running it."""
     _refuse_idle_options(options)
     report, name, threshold = Report("calibrate", ""), options.check, DEFAULT_THRESHOLD
     saved = _saved_scores(project, options, report) if options.traces else {}

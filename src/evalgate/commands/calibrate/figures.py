@@ -11,6 +11,8 @@ _WORST = 10
 
 @dataclass(frozen=True)
 class AtThreshold:
+    """How well the judge agrees at one threshold. None where the labels cannot tell."""
+
     threshold: float
     confusion: Confusion
     agreement: Interval | None
@@ -40,6 +42,8 @@ class Position:
 
 @dataclass(frozen=True)
 class Figures:
+    """All that a calibration reports. None where the data does not allow a figure."""
+
     labelled: int
     unanswered: int  # labelled, but with no verdict
     current: AtThreshold

@@ -35,6 +35,8 @@ _PARTS = ("human", "id", "input", "expected", "output", "sheet")
 
 @dataclass(frozen=True)
 class Judging:
+    """A planned run of one judge over labelled outputs."""
+
     workflow: str
     judge: PreparedCheck  # as the workflow has it
     threshold: float
@@ -42,6 +44,7 @@ class Judging:
     labels: dict[str, bool | None]  # by case id
 
     async def run(self, observer: Observer) -> tuple[LabelledOutputs, ActiveRun]:
+        """Ask the judge about each output. One whose trial erred has no score."""
         rows = {name: Judged(name, label, None) for name, label in self.labels.items()}
 
         def keep(trial: Trial) -> None:

@@ -42,11 +42,14 @@ class Judged:
 
 @dataclass(frozen=True)
 class LabelledOutputs:
+    """Labels beside the judge's verdicts. If `pairwise`, each is about two answers."""
+
     rows: list[Judged]
     pairwise: bool = False
 
 
 def assignments(given: Iterable[str], flag: str, keys: Collection[str]) -> dict[str, str]:
+    """Parse a repeated NAME=VALUE flag. Raises UsageError for a name not in `keys`."""
     found = {}
     for text in given:
         key, equals, value = text.partition("=")
@@ -59,6 +62,7 @@ def assignments(given: Iterable[str], flag: str, keys: Collection[str]) -> dict[
 def find_column(
     part: str, named: Mapping[str, str], columns: Collection[str], at: str
 ) -> str | None:
+    """Return the column that was named for a part, or else one with a usual name."""
     if part not in named:
         return next((name for name in USUAL_NAMES[part] if name in columns), None)
     if (name := column_name(named[part])) not in columns:
@@ -67,6 +71,7 @@ def find_column(
 
 
 def human_column(named: Mapping[str, str], columns: Collection[str], place: str) -> str:
+    """Return the column of people's labels. Raises UsageError if there is none."""
     if (name := find_column("human", named, columns, place)) is None:
         fix = 'Call it "human", or pass --column human=NAME.'
         raise UsageError(f"no column holds people's labels. {fix}", place)
@@ -74,6 +79,7 @@ def human_column(named: Mapping[str, str], columns: Collection[str], place: str)
 
 
 def read_label(cell: Any, place: str, *, pairwise: bool = False) -> bool | None:
+    """Return True for a pass or the first answer, and None for a blank or a tie."""
     words, word = _FIRST_OR_SECOND if pairwise else _PASS_OR_FAIL, as_text(cell).strip().lower()
     if word and word not in words:
         known = "1 or 2, A or B, or tie" if pairwise else "pass or fail, yes or no, or 1 or 0"
@@ -95,6 +101,7 @@ def _read_score(cell: str, place: str, pairwise: bool) -> float | None:
 
 
 def read_evidence(options: CalibrationOptions) -> LabelledOutputs:
+    """Read a table that holds both the labels and the judge's recorded verdicts."""
     if options.labels.suffix.lower() not in TABLES:
         fix = "Save them as one, or pass --workflow to run a judge on this file's outputs."
         raise UsageError(f"recorded verdicts are read from a table. {fix}", options.labels)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class CalibrationOptions:
+    """The options of `advanced calibrate`."""
+
     labels: Path
     columns: list[str] = field(default_factory=list)  # such as "human=rating"
     only: list[str] = field(default_factory=list)  # such as "judge=GPT-4"

@@ -11,16 +11,19 @@ _FEW = 20  # labels of one kind
 
 
 def percent_range(figure: Interval | None) -> str:
+    """Spell a share with its 95% interval."""
     if figure is None:
         return "unknown"
     return f"{percent(figure.mean)} ({100 * figure.low:.1f} to {100 * figure.high:.1f})"
 
 
 def plain(figure: Interval | None) -> str:
+    """Spell a figure that is no share, such as kappa, with its 95% interval."""
     return f"{figure.mean:.2f} ({figure.low:.2f} to {figure.high:.2f})" if figure else "unknown"
 
 
 def sections(figures: Figures, pairwise: bool) -> list[Section]:
+    """Return a section for each group of figures that could be worked out."""
     found = [_agreement(figures.current, pairwise)]
     if figures.best:
         found.append(_threshold(figures.current, figures.best))
@@ -93,6 +96,7 @@ def _disagreement(row: Judged, pairwise: bool) -> list[str]:
 
 
 def cautions(figures: Figures) -> list[str]:
+    """Return notes on why the figures may mislead."""
     notes, table = [], figures.current.confusion
     if figures.unanswered:
         notes.append(

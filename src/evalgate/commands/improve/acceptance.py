@@ -33,6 +33,8 @@ Test = Literal[
 
 
 class TestResult(Struct):
+    """The outcome of one test for accepting a candidate."""
+
     test: Test
     verdict: Verdict
     message: str
@@ -72,9 +74,11 @@ class HeldOutTrials:
 
     @cached_property
     def shared(self) -> set[str]:
+        """The ids of the cases that both sides ran, in any split."""
         return {t.case.id for t in self.baseline} & {t.case.id for t in self.candidate}
 
     def changes(self) -> list[CaseChange]:
+        """Return what happened to each shared case, rechecks included."""
         return compare(*self.tallies(self.shared, rechecks=True), _COMPARING).cases
 
     def broken(self) -> list[str]:
@@ -82,6 +86,7 @@ class HeldOutTrials:
         return [change.id for change in self.changes() if has_broken(change)]
 
     def rates(self) -> dict[str, Rates]:
+        """Return both sides' pass rates for each split that has shared cases."""
         found = {}
         for split in (TRAIN, VALIDATION, HELD_OUT):
             ids = {case for case in self.shared if self.splits.names[case] == split}
@@ -114,6 +119,7 @@ class HeldOutTrials:
 
 
 def has_broken(change: CaseChange) -> bool:
+    """Tell whether a case broke, or may have and has not been cleared."""
     return change.label == "broke" or (change.suspect and change.label != "error")
 
 
@@ -124,6 +130,8 @@ def _results(tally: Tally, case_id: str) -> tuple[int, int]:
 
 @dataclass
 class Acceptance:
+    """The tests that a candidate went through, and their results."""
+
     gain: stats.Difference  # with every unknown result against the candidate
     comparison: Comparison  # of the held-out cases
     findings: list[TestResult] = field(default_factory=list)
@@ -131,13 +139,16 @@ class Acceptance:
 
     @property
     def verdict(self) -> Verdict:
+        """The worst result: only a candidate that passes every test is accepted."""
         return worst(finding.verdict for finding in self.findings)
 
     @property
     def overfitting(self) -> bool:
+        """Whether it gained on the cases that it was tuned on, and lost on the others."""
         return any(finding.test == "overfitting" for finding in self.findings)
 
     def add(self, test: Test, holds: bool | None, message: str) -> None:
+        """Record a test. `holds` is None where missing results leave it open."""
         verdict: Verdict = "inconclusive" if holds is None else "pass" if holds else "fail"
         self.findings.append(TestResult(test, verdict, message))
 
@@ -167,6 +178,7 @@ def check_rules(rules: Sequence[Rule], trials: Sequence[Trial]) -> None:
 
 
 def is_gain(difference: stats.Difference) -> bool:
+    """Tell whether a difference is a rise beyond chance."""
     return difference.significant and difference.change > 0
 
 

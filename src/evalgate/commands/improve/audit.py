@@ -29,6 +29,8 @@ _DECISIONS = {"pass": "accepted", "fail": "rejected", "inconclusive": "undecided
 
 @dataclass
 class Audit:
+    """What a run has found so far. `gated` is set once a finalist has been tested."""
+
     setup: Setup
     started: datetime
     runner: CandidateRunner
@@ -39,6 +41,7 @@ class Audit:
 
 
 def plan_report(setup: Setup) -> Report:
+    """Return the report of a dry run: the splits, and how the calls would be shared."""
     settings, splits, name = setup.settings, setup.splits, setup.plan.workflow.name
     shares = setup.shares(settings.max_calls // setup.calls_a_trial)
     sizes = {TRAIN: splits.train, VALIDATION: splits.validation, HELD_OUT: splits.held_out}
@@ -60,6 +63,7 @@ def plan_report(setup: Setup) -> Report:
 
 
 def audit_report(audit: Audit, run: ActiveRun) -> Report:
+    """Return the run's report. Its verdict is `pass` only if a candidate was accepted."""
     setup, runner = audit.setup, audit.runner
     name = setup.plan.workflow.name
     report = Report("improve", "", workflow=name, totals=run.totals, notes=run.notes)

@@ -36,9 +36,11 @@ class CallBudget:
 
     @property
     def ceiling(self) -> int:
+        """The most calls that may have been made at this stage."""
         return self.max_calls - self.kept_back
 
     def take(self) -> None:
+        """Count one call. Raises CallError if it would pass the ceiling."""
         if self.made >= self.ceiling:
             self.refused = True
             raise CallError(Fault("budget", "the calls are spent. Raise --max-calls."))

@@ -22,6 +22,7 @@ class Candidate:
 
     @cached_property
     def prompts(self) -> dict[str, str]:
+        """Each role's whole prompt: its instructions, then its worked examples."""
         return {
             role: f"{text.rstrip()}\n\n{self.examples[role]}\n" if role in self.examples else text
             for role, text in self.instructions.items()

@@ -23,6 +23,8 @@ class SearchOverError(Exception):
 
 
 class CandidateRunner:
+    """Runs trials and proposals for one search, and keeps them within its limits."""
+
     def __init__(
         self,
         run: ActiveRun,
@@ -51,6 +53,7 @@ class CandidateRunner:
 
     @property
     def calls(self) -> int:
+        """The calls so far, those from before a resumption included."""
         return max(self._charged, self.call_budget.made)
 
     @property
@@ -69,6 +72,7 @@ class CandidateRunner:
 
     @property
     def calls_a_trial(self) -> float:
+        """The mean so far, or an estimate before any trial has finished."""
         if self._finished:
             return self._trial_calls / self._finished
         return usual_calls(self.system, self._run.plan.cases[0])
@@ -87,15 +91,18 @@ class CandidateRunner:
         return min((limit for limit in limits if limit is not None), default=None)
 
     def system_of(self, candidate: Candidate) -> System:
+        """Return the system under test with this candidate's prompts."""
         if candidate.name not in self._systems:
             system = self.system.with_prompts(candidate.name, candidate.prompts)
             self._systems[candidate.name] = system
         return self._systems[candidate.name]
 
     def trial(self, candidate: Candidate, case: Case, repeat: int = 0) -> Trial | None:
+        """Return a finished trial, or None. It runs nothing."""
         return self._trials.get((self.system_of(candidate).variant, case.id, repeat))
 
     def trials_of(self, candidate: Candidate) -> list[Trial]:
+        """Return a candidate's finished trials, by case and repeat."""
         variant = self.system_of(candidate).variant
         return [self._trials[key] for key in sorted(self._trials) if key[0] == variant]
 
@@ -166,4 +173,5 @@ class CandidateRunner:
         self.call_budget.kept_back, self.call_budget.refused = 0, False
 
     def save_journal(self) -> None:
+        """Write the journal, so that a resumed run pays for no proposal twice."""
         self.journal.save(self._journal_path)

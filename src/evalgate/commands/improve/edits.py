@@ -17,6 +17,8 @@ from evalgate.report.model import Report
 
 
 class Edit(Struct, omit_defaults=True):
+    """A proposed new text for one role's prompt."""
+
     role: str
     before: str
     after: str
@@ -28,6 +30,7 @@ class Edit(Struct, omit_defaults=True):
 
     @property
     def diff(self) -> str:
+        """The edit as a unified diff."""
         name = display_path(Path(self.path)) if self.path else self.role
         lines = self.before.splitlines(), self.after.splitlines()
         return "\n".join(difflib.unified_diff(*lines, name, name, lineterm=""))

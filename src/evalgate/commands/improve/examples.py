@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 
 class Example(NamedTuple):
+    """A message and its right answer. As text, it is what a prompt shows."""
+
     message: str
     answer: str
     hard: bool  # the system got it wrong

@@ -35,6 +35,7 @@ def _unpaired(prompt: str, position: int, place: str) -> UsageError:
 
 
 def placeholders(text: str) -> set[str]:
+    """Return the placeholders in a prompt, such as `{name}`, which a rewrite must keep."""
     return set(_PLACEHOLDER.findall(text))
 
 

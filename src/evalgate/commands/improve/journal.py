@@ -14,6 +14,8 @@ from evalgate.trials import Reply
 
 
 class Proposal(Struct):
+    """A reply of the proposer, and its cost if that is known."""
+
     reply: Reply
     cost_usd: float | None
 
@@ -31,20 +33,25 @@ class Finalist(Struct):
 
 
 class Journal(Struct):
+    """The part of a search that its trace does not hold."""
+
     proposals: dict[str, Proposal] = {}  # by the digest of the request
     finalist: Finalist | None = None
 
     def save(self, path: Path) -> None:
+        """Replace the file atomically, in a folder that git ignores."""
         ignored_folder(path.parents[1])
         write_text(path, to_json(self).decode())
 
 
 def journal_path(project: Project, run_id: str) -> Path:
+    """Return where the journal of this run lies."""
     # The id comes from a trace, so it is not trusted as a file name.
     return project.state_dir / "improve" / f"{digest(run_id)}.json"
 
 
 def read_journal(path: Path) -> Journal:
+    """Return the journal, or an empty one if there is no file. Raises UsageError if damaged."""
     try:
         return msgspec.json.decode(read_text(path), type=Journal) if path.exists() else Journal()
     except msgspec.DecodeError:

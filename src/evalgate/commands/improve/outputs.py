@@ -42,6 +42,7 @@ def publish(report: Report, folder: Path, *, apply: bool) -> None:
 
 
 def write_edits(report: Report, edits: Sequence[Edit]) -> None:
+    """Write all the edits to their prompt files, or none, and say so in the report."""
     apply_edits([(edit, edit.after) for edit in edits])
     report.data["applied"] = True
     if report.workflow and all(edit.validated for edit in edits):

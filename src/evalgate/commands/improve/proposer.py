@@ -56,6 +56,7 @@ def record_of(trial: Trial, role: str, failure: Failure | None) -> dict[str, str
 
 
 def rewrite_request(prompt: str, records: Sequence[Mapping[str, str]]) -> Request:
+    """Return the request for a better prompt. Its records are masked, then cut."""
     keep = ""
     if fixed_passages(prompt):
         keep += " Copy each passage from <!-- fixed --> to <!-- /fixed --> exactly, marks included."

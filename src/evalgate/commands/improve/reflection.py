@@ -113,6 +113,7 @@ class Reflection:
     def evaluate(
         self, batch: list[_Item], candidate: dict[str, str], capture_traces: bool = False
     ) -> EvaluationBatch[Trial, None]:
+        """Score a candidate for gepa. A validation batch also offers it to the selector."""
         rewrite = Candidate("reflection", dict(candidate), self._start.examples)
         cases = [item.case for item in batch]
         outputs = [None] * len(cases)
@@ -126,6 +127,7 @@ class Reflection:
     def make_reflective_dataset(
         self, candidate: dict[str, str], eval_batch: EvaluationBatch[Trial, None], roles: list[str]
     ) -> dict[str, list[dict[str, str]]]:
+        """Return what the proposer may see of each trial, by role. Errors are left out."""
         trials = [trial for trial in eval_batch.trajectories or () if trial.status != "error"]
         return {role: [record_of(t, role, diagnose(t)) for t in trials] for role in roles}
 
@@ -135,6 +137,7 @@ class Reflection:
         records: Mapping[str, Sequence[Mapping[str, str]]],
         roles: list[str],
     ) -> dict[str, str]:
+        """Return the proposer's rewrite for each role, leaving out any that is unusable."""
         self._proposals += 1
         return self._wait(self._rewrite({role: candidate[role] for role in roles}, records))
 

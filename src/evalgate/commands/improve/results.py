@@ -18,12 +18,16 @@ _ROWS_A_CHANGE = 4
 
 
 class Side(Struct):
+    """One case's results under one set of prompts."""
+
     passed: int
     trials: int
     scores: dict[str, float]  # each check's mean
 
 
 class CaseResult(Struct):
+    """One case under the prompts in use and under the candidate."""
+
     id: str
     split: str
     change: str  # broke, error, flaky, failing, fixed or passing
@@ -60,6 +64,7 @@ def _mean_scores(trials: Sequence[Trial]) -> defaultdict[str, dict[str, float]]:
 
 
 def rates_section(rates: Mapping[str, Rates]) -> Section:
+    """Return the table of pass rates by split."""
     rows = [
         [s, f"{r.cases:,}", percent(r.baseline), percent(r.candidate)] for s, r in rates.items()
     ]

@@ -30,6 +30,8 @@ Examples = dict[str, list[Example]]  # by role
 
 
 class Search:
+    """Looks for better prompts. Call `run_first_batch`, then `run`, then read `selector`."""
+
     def __init__(
         self,
         runner: CandidateRunner,
@@ -76,6 +78,7 @@ class Search:
 
     @property
     def is_done(self) -> bool:
+        """Whether the best candidate reached the target before the budget ran out."""
         return not self.ended and self.selector.reached(self._settings.target)
 
     async def _try_examples(self) -> None:

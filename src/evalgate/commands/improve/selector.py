@@ -23,6 +23,8 @@ def search_score(trial: Trial | None) -> float:
 
 
 class CandidateSelector:
+    """Compares candidates on `cases`. `leader` is the best so far, at first the baseline."""
+
     def __init__(self, runner: CandidateRunner, cases: Sequence[Case]) -> None:
         self.cases = cases
         self.leader = runner.baseline
@@ -30,15 +32,19 @@ class CandidateSelector:
         self._runner = runner
 
     async def start(self) -> None:
+        """Run the baseline on every case. Call this before `consider`."""
         await self._runner.run(self.leader, self.cases)
 
     def scores(self, candidate: Candidate, cases: Sequence[Case]) -> list[float]:
+        """Return the `search_score` of each case. It runs nothing."""
         return [search_score(self._runner.trial(candidate, case)) for case in cases]
 
     def passes(self, candidate: Candidate) -> int:
+        """Count the cases that a candidate has passed so far."""
         return self.scores(candidate, self.cases).count(1.0)
 
     def reached(self, pass_rate: float) -> bool:
+        """Tell whether the leader has at least this pass rate."""
         return self.passes(self.leader) >= pass_rate * len(self.cases) - _ROUNDING
 
     async def consider(self, candidate: Candidate) -> bool:

@@ -29,6 +29,8 @@ _REFUSED_OPTIONS = ("input", "shard", "split", "cluster")
 
 @dataclass(frozen=True)
 class Setup:
+    """A checked plan for one run of `advanced improve`."""
+
     plan: Plan
     settings: ImproveSettings
     targets: Targets
@@ -40,13 +42,16 @@ class Setup:
 
     @property
     def repeats(self) -> int:
+        """How often each side runs a held-out case."""
         return self.plan.options.trials or self.plan.workflow.trials
 
     @property
     def calls_a_trial(self) -> int:
+        """An estimate, from the workflow's steps and judges."""
         return usual_calls(self.plan.systems[0], self.plan.cases[0])
 
     def shares(self, trials: int) -> Shares:
+        """Divide this many trials between the search and the held-out cases."""
         held_out = len(self.splits.held_out)
         return share_out(trials, held_out, len(self.protected), self.repeats, search=not self.given)
 
@@ -54,6 +59,7 @@ class Setup:
 def prepare(
     project: Project, workflow: str | LoadedWorkflow, options: RunOptions, asked: ImproveOptions
 ) -> Setup:
+    """Load and check all that the run needs, calling no model. Raises UsageError."""
     for name in _REFUSED_OPTIONS:
         if getattr(options, name) is not None:
             problem = f"{flag_of(name)} does not fit here: improve splits the cases itself."

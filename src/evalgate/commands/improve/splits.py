@@ -27,6 +27,7 @@ class Splits:
     inputs: dict[str, str]  # the fingerprint of each case id; copies share one
 
     def only(self, ids: Collection[str]) -> "Splits":
+        """Return the splits with only these cases, each in the split that it had."""
         train, validation, held_out = (
             [case for case in cases if case.id in ids]
             for cases in (self.train, self.validation, self.held_out)

@@ -13,6 +13,8 @@ from evalgate.runner.plan import Plan
 
 
 class Targets:
+    """The prompts to tune, by role. Raises UsageError if there is none, or a role is unknown."""
+
     def __init__(self, plan: Plan, roles: Sequence[str]) -> None:
         system, workflow = plan.systems[0], plan.workflow
         self._project, self._place = plan.project, workflow.place
@@ -35,6 +37,7 @@ class Targets:
             fixed_passages(text, display_path(self._paths[role]) if role in self._paths else role)
 
     def require_files(self) -> None:
+        """Raise UsageError unless every prompt has a file that `--apply` could write."""
         for role in self.prompts.keys() - self._paths.keys():
             problem = f'--apply cannot write "{role}", which has no file of its own.'
             raise UsageError(f"{problem} Move it to prompts/{role}.md.", self._place)
@@ -66,6 +69,7 @@ class Targets:
         return role, path
 
     def edits(self, prompts: Mapping[str, str], *, validated: bool) -> list[Edit]:
+        """Return an edit for each of these prompts that differs from the one in use."""
         return [
             edit_of(self._project, role, self._paths.get(role), self.prompts[role], text, validated)
             for role, text in prompts.items()

@@ -25,12 +25,15 @@ _PAUSES = (1, 4, 0)
 
 
 class Service(Protocol):
+    """A place that takes trials. `name` is what messages call it."""
+
     name: str
 
     def send(self, trials: Sequence[Trial]) -> None:
         """Deliver all of these, or raise a `UsageError` that says why not."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release its connections."""
 
 
 class _LastComplaint(logging.Handler):
@@ -43,6 +46,8 @@ class _LastComplaint(logging.Handler):
 
 
 class Collector:
+    """An OpenTelemetry collector, reached by OTLP over HTTP."""
+
     def __init__(self, exporter: Exporter) -> None:
         url = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
         if exporter.url or not url:

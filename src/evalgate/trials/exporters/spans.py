@@ -20,6 +20,7 @@ Attributes = dict[str, Any]
 
 
 def measured_scores(trial: Trial) -> list[Score]:
+    """Return the scores of the checks that ran and gave a value."""
     return [score for score in trial.scores if score.score is not None and not score.skipped]
 
 
