@@ -154,7 +154,7 @@ def test_the_default_rules_are_named(cli, write):
         if file:
             rules = f"rules: [{{metric: pass_rate, condition: '>= {code}'}}]"
             write(f"gate-rules/{file}.yaml", rules)
-        result = cli("advanced", "gate")
+        result = cli("advanced", "gate", "traces/a.jsonl")
         assert result.code == code
         assert f"Rules from {said or f'gate-rules/{file}'}.yaml" in result.text
 

@@ -1,6 +1,8 @@
 """The commands as functions. Those that may call a model are coroutines."""
 
+import asyncio
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Unpack
@@ -64,8 +66,10 @@ async def compare(old: Finished, new: Finished, *, root: str | Path = ".") -> Re
     project = Project(Path(root))
     with TemporaryDirectory() as folder:
         project.snapshots_dir = Path(folder)
-        baseline = await snapshot_traces(project, _traces(old))
-        return baseline if baseline.exit_code else await diff_traces(project, _traces(new))
+        baseline = await snapshot_traces(project, _traces(old), accept=True)
+        if baseline.exit_code:
+            return baseline
+        return await diff_traces(project, _traces(new), of_today=False)
 
 
 def gate(
@@ -74,11 +78,14 @@ def gate(
     """Apply rules, given as mappings or as a file, to a finished run."""
     project = Project(Path(root))
     if isinstance(rules, str | Path):
-        return gate_traces(project, _traces(run), named_rules(project, [Path(rules)]))
-    if not rules:
+        given = named_rules(project, [Path(rules)])
+    elif rules:
+        parsed = [parse(Rule, rule, f"rule {number}") for number, rule in enumerate(rules, 1)]
+        given = RuleSet(parsed, ["the program"])
+    else:
         raise UsageError("there are no rules, so nothing would be checked. Give at least one.")
-    parsed = [parse(Rule, rule, f"rule {number}") for number, rule in enumerate(rules, 1)]
-    return gate_traces(project, _traces(run), RuleSet(parsed, ["the program"]))
+    with ThreadPoolExecutor(1) as thread:  # the caller's own thread may be running a loop
+        return thread.submit(asyncio.run, gate_traces(project, _traces(run), given)).result()
 
 
 async def rescore(

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evalgate.cli.options import OutputOptions, ProjectOptions
-from evalgate.cli.shell import finish, open_project
+from evalgate.cli.shell import drive, finish, open_project
 
 
 def gate(
@@ -44,15 +44,19 @@ def gate(
         raise UsageError("--results takes the place of traces. Give one or the other.")
     if results:
         finish(gate_results(project, results, rules or ()), output)
+    given = named_rules(project, rules or ())
     notes: list[str] = []
-    report = gate_traces(
-        project,
-        traces or [project.traces_dir],
-        named_rules(project, rules or ()),
-        workflow=workflow,
-        variant=variant,
-        baseline=baseline,
-        note=notes.append,
+    report = drive(
+        lambda _: gate_traces(
+            project,
+            traces or [project.traces_dir],
+            given,
+            workflow=workflow,
+            variant=variant,
+            baseline=baseline,
+            note=notes.append,
+        ),
+        output,
     )
     report.notes += notes
     finish(report, output)

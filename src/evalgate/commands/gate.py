@@ -6,31 +6,43 @@ from pathlib import Path
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
+from evalgate.commands.diff.criteria import GateCriteria
+from evalgate.commands.diff.proof import ABOUT_THE_TRACE, run_options, unproven
 from evalgate.commands.diff.sections import (
+    command_for,
     joined,
     rule_outcomes,
     rule_sections,
     title_of,
     unsettled,
 )
+from evalgate.commands.diff.verdict import compare_finished, unmeasured
 from evalgate.commands.run.report import case_outcomes, case_sections, describe, summarise
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.files import find_snapshot
-from evalgate.gate.comparison import Comparison, compare
+from evalgate.gate.comparison import Comparison
 from evalgate.gate.metric_names import find_metric
 from evalgate.gate.readings import select_cases
 from evalgate.gate.rules import evaluate_rules, worst
 from evalgate.gate.tally import Tally, tally_trials
 from evalgate.project.folder import Project
-from evalgate.project.rules import DEFAULT_RULES, RuleSet, named_rules, own_rules, workflow_named
+from evalgate.project.rules import (
+    DEFAULT_RULES,
+    RuleSet,
+    named_rules,
+    own_rules,
+    rule_files,
+    workflow_named,
+)
 from evalgate.report.model import Report, Section
 from evalgate.spec import Rule
 from evalgate.trials.importers.results_file import read_results
 from evalgate.trials.lines import Note, no_note
+from evalgate.trials.runs import Part
 from evalgate.trials.selection import Selection, select_runs
 
 
-def gate_traces(
+async def gate_traces(
     project: Project,
     sources: Sequence[str | Path],
     given: RuleSet,
@@ -40,23 +52,18 @@ def gate_traces(
     baseline: Path | None = None,
     note: Note = no_note,
 ) -> Report:
-    """Gate the newest run of each workflow and variant. `given` rules replace the default ones."""
-    selection = select_runs(sources, workflow=workflow, variant=variant, note=note)
-    named = not any(Path(source).is_dir() for source in sources)
+    """Gate the newest run of each workflow and variant. `given` rules replace the default ones.
+
+    A run that is found in a folder must stand for today's system. The verdict on a named or
+    imported trace is about that trace.
+    """
+    selection = select_runs(sources, workflow=workflow, variant=variant, note=note, pooled=False)
     reports = []
-    for (name, arm), tally in (
-        tally_trials(selection.trials()).items() if not selection.gaps else ()
-    ):
-        found = given if given.rules else _default_rules(project, name)
-        comparison = None
-        if any(rule.needs_baseline for rule in found.rules):
-            old = Baseline(find_snapshot(baseline or project.snapshots_dir, name, arm), found.rules)
-            comparison = _compared(old, tally, selection, named)
-        if comparison and not comparison.pairing.new.trials:
-            fix = "These rules compare with the snapshot. Run the workflow again."
-            reports.append(unsettled("gate", f"{name}: there are no new trials", [fix], name))
-        else:
-            reports.append(gate_report(tally, found, comparison))
+    for key, tally in tally_trials(selection.trials()).items() if not selection.gaps else ():
+        found = given if given.rules else _default_rules(project, tally.workflow)
+        reports.append(
+            await _gate(project, selection, selection.newest[key], tally, found, baseline)
+        )
     if selection.gaps:
         report = unsettled("gate", "the run is incomplete", selection.gaps)
     elif not reports:
@@ -69,8 +76,9 @@ def gate_traces(
     return report
 
 
-def gate_results(project: Project, results: Path, rule_files: Sequence[Path] = ()) -> Report:
-    found = named_rules(project, rule_files or [Path(DEFAULT_RULES)])
+def gate_results(project: Project, results: Path, files: Sequence[Path] = ()) -> Report:
+    """Gate eddgate's file of results, in which each result counts as one case."""
+    found = named_rules(project, files or [Path(DEFAULT_RULES)])
     tally = Tally(read_results(results))
     if not tally.trials:
         return unsettled(
@@ -80,6 +88,7 @@ def gate_results(project: Project, results: Path, rule_files: Sequence[Path] = (
 
 
 def gate_report(tally: Tally, found: RuleSet, comparison: Comparison | None = None) -> Report:
+    """Apply rules to a tally. Those that compare with a snapshot need `comparison`."""
     for rule in found.rules:
         _refuse_unchecked(rule, tally)
     results = evaluate_rules(found.rules, tally, comparison)
@@ -111,24 +120,47 @@ def gate_report(tally: Tally, found: RuleSet, comparison: Comparison | None = No
 def _default_rules(project: Project, name: str) -> RuleSet:
     loaded = workflow_named(project, name)
     own = own_rules(project, name, loaded)
-    if not (loaded or own.rules or any(project.rules_dir.glob(f"{DEFAULT_RULES}.y*ml"))):
+    if not (loaded or own.rules or rule_files(project.rules_dir, DEFAULT_RULES)):
         problem = f'no workflow file here is named "{name}", so its rules are unknown.'
         raise UsageError(f"{problem} Pass --rules, or its folder with -w.")
     return own if own.rules else named_rules(project, [Path(DEFAULT_RULES)])
 
 
-def _compared(baseline: Baseline, tally: Tally, selection: Selection, named: bool) -> Comparison:
-    """Compare the trials that the snapshot has not counted."""
-    own_runs = frozenset(baseline.snapshot.record.runs)
-    new = Tally(
-        trial
-        for trial in selection.trials()
-        if (trial.workflow, trial.variant) == (tally.workflow, tally.variant)
-        and trial.run.id not in own_runs
-        and not baseline.has_counted(trial)
-        and (named or not baseline.postdates(trial))
-    )
-    return compare(baseline.tally, new)
+async def _gate(
+    project: Project,
+    selection: Selection,
+    part: Part,
+    tally: Tally,
+    found: RuleSet,
+    source: Path | None,
+) -> Report:
+    name, title = part.workflow, title_of(part.workflow, part.variant)
+    old = None
+    if any(rule.needs_baseline for rule in found.rules):
+        old = Baseline(
+            find_snapshot(source or project.snapshots_dir, name, part.variant), found.rules
+        )
+        own = (t for t in selection.trials() if (t.workflow, t.variant) == (name, part.variant))
+        new = Tally(trial for trial in own if old.is_new(trial, named=selection.named))
+        if not new.trials:
+            fix = "These rules compare with the snapshot. Run the workflow again."
+            return unsettled("gate", f"{name}: there are no new trials", [fix], name)
+    as_it_is = selection.named or part.run.kind == "imported"
+    for each in () if as_it_is else (tally, new) if old else (tally,):
+        if problem := unproven(project, part, each):
+            fix = "Run it again, or name its trace to judge that alone."
+            headline = f"{title}: the saved run is stale or partial"
+            report = unsettled("gate", headline, [f"{problem} {fix}"], name)
+            report.next = command_for("run", name, part.variant.partition("@")[0])
+            return report
+    comparison = None
+    if old:
+        criteria = GateCriteria(workflow_named(project, name), found.rules, None)
+        comparison = await compare_finished(criteria, old, new)
+        comparison.blind_spots += unmeasured(criteria, old, new)
+    report = gate_report(tally, found, comparison)
+    report.notes += filter(None, [ABOUT_THE_TRACE if as_it_is else run_options(part)])
+    return report
 
 
 def _refuse_unchecked(rule: Rule, tally: Tally) -> None:

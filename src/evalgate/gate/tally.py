@@ -95,6 +95,7 @@ class Tally:
         self.workflow = self.variant = self.model = ""
         self.cases: list[CaseTally] = []
         self.rows: dict[str, int] = {}  # by case id
+        self.ad_hoc: set[str] = set()  # the ids of single inputs, which no cases file holds
         self.columns: defaultdict[Key, Column] = defaultdict(Column)
         self.failures: list[tuple[int, FailedChecks]] = []  # with the case's row
         self.errors: dict[tuple[str, int, int], str] = {}  # by run, row and repeat: the reason
@@ -130,6 +131,8 @@ class Tally:
         self.model = self.model or trial.system.model
         row = self.declare(trial.case.id, trial.case.digest, trial.case.tags, trial.case.split)
         case = self.cases[row]
+        if trial.case.ad_hoc:
+            self.ad_hoc.add(case.id)
         case.next_repeat = max(case.next_repeat, trial.repeat + 1)
         if case.errors and self.errors.pop((trial.run.id, row, trial.repeat), None) is not None:
             case.errors -= 1

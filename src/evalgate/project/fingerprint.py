@@ -6,19 +6,31 @@ so are workflow and rule files, which have digests of their own.
 """
 
 import hashlib
+import json
 import os
 import subprocess
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from evalgate.base.files.text import MEGABYTE
+import msgspec
+
+from evalgate.base.files.text import MEGABYTE, ignored_folder, write_text
 from evalgate.project.folder import Project
-from evalgate.project.outputs import CACHE_FOLDERS, HEAD_BYTES, OUTPUT_FOLDERS, is_cache, is_output
+from evalgate.project.outputs import (
+    CACHE_FOLDERS,
+    HEAD_BYTES,
+    OUTPUT_FOLDERS,
+    is_cache,
+    is_output,
+    is_source,
+)
 
 MAX_UNTRACKED_FILES = 20_000
+MAX_WALKED_BYTES = 512 * MEGABYTE
 MAX_READ_BYTES = 16 * MEGABYTE  # a larger uncommitted file is known by its size and time
+_MADE = "made-by-runs.json"
 
 
 class _UnknownError(Exception):
@@ -38,6 +50,28 @@ def fingerprint(project: Project, revision: str | None = None, *, since: str | N
         return ""
 
 
+@contextmanager
+def watch_run(project: Project) -> Iterator[str]:
+    """Yield today's fingerprint, and note the data files that appear before the block ends.
+
+    Those are taken for the run's own, such as an agent's cache. They stay out of fingerprints
+    until they are committed, or edited between runs.
+    """
+    try:
+        before = _files(project, None, None)[1]
+    except (_UnknownError, OSError):
+        before = None
+    try:
+        yield "" if before is None else _digest(before)
+    finally:
+        with suppress(_UnknownError, OSError):
+            if before is not None:
+                after = _listing(project, None, None)[1]
+                made = {n: c for n, c in after.items() if n not in before and not is_source(n)}
+                if made != _made_by_runs(project):
+                    write_text(ignored_folder(project.state_dir) / _MADE, json.dumps(made))
+
+
 def edited_after(project: Project, time: float, *, since: str | None = None) -> list[Path]:
     """Return the fingerprinted files that were written after a Unix time, as a hint for people."""
     try:
@@ -55,7 +89,23 @@ def head_commit(folder: Path) -> str | None:
     return None
 
 
+def _made_by_runs(project: Project) -> dict[str, str]:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((project.state_dir / _MADE).read_bytes(), type=dict[str, str])
+    return {}
+
+
 def _files(
+    project: Project, revision: str | None, since: str | None
+) -> tuple[Path, dict[str, str]]:
+    top, files = _listing(project, revision, since)
+    if not revision and (made := _made_by_runs(project)):
+        committed = _committed(top, since) if (top / ".git").exists() else ()
+        files = {n: c for n, c in files.items() if made.get(n) != c or n in committed}
+    return top, files
+
+
+def _listing(
     project: Project, revision: str | None, since: str | None
 ) -> tuple[Path, dict[str, str]]:
     """Return a folder, and the content id of each file that counts, by its path from there."""
@@ -152,6 +202,9 @@ def _walk(folder: Path, counts: Callable[[str], bool]) -> dict[str, str]:
         names += filter(counts, found)
         if len(names) > MAX_UNTRACKED_FILES:
             raise _UnknownError
+    sizes = ((folder / name).lstat().st_size for name in names)
+    if sum(size for size in sizes if size <= MAX_READ_BYTES) > MAX_WALKED_BYTES:
+        raise _UnknownError
     return {name: _content(folder / name, folder) for name in names}
 
 

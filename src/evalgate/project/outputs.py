@@ -12,6 +12,7 @@ CACHE_FOLDERS = frozenset(
 OUTPUT_FOLDERS = frozenset(("logs", "reports", "artifacts"))
 _LITTER = re.compile(r"\.gitignore|\.DS_Store|\.coverage(\..*)?|\..*\.(sw.|tmp)|.*(~|\.pyc)")
 _LOG = re.compile(r".*\.(log(\.\d+)?|out|err)")
+_SOURCE = re.compile(r"\.(py|[mc]?[jt]sx?|sh|rb|pl|php|go|rs|java|sql|md|j2|jinja2?|ya?ml|toml)$")
 _TEXT = (".txt", ".json", ".jsonl", ".md", ".html", ".xml")
 _OUTPUT_NAME = re.compile(r"(.*[-_.])?(out|output|stdout|stderr|err|log|report|junit)([-_.]?\d+)?")
 _OURS = re.compile(
@@ -28,6 +29,11 @@ def is_cache(path: PurePosixPath) -> bool:
     """Tell whether a file belongs to an editor, an installer or another tool."""
     in_cache = any(part in CACHE_FOLDERS or part.endswith(".egg-info") for part in path.parts[:-1])
     return in_cache or bool(_LITTER.fullmatch(path.name))
+
+
+def is_source(name: str) -> bool:
+    """Tell whether a file is of a kind that people write: code, a prompt or settings."""
+    return bool(_SOURCE.search(name))
 
 
 def is_output(

@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import shlex
-import subprocess
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
@@ -16,8 +15,10 @@ from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.files.text import display_path
 from evalgate.models import RunStopped, resolve_model
 from evalgate.models.budget import LocalBudget
+from evalgate.project.fingerprint import head_commit
 from evalgate.runner.executor import execute
 from evalgate.runner.observer import Observer
+from evalgate.runner.origin import UNKNOWN, watch_origin
 from evalgate.runner.plan import Plan
 from evalgate.runner.preparation import (
     check_judges,
@@ -41,6 +42,7 @@ from evalgate.runner.trace_file import (
 )
 from evalgate.spec import Case
 from evalgate.trials import Call, Reply, Request, Run, RunKind, Trial
+from evalgate.trials.record import Origin
 from evalgate.trials.totals import Totals
 
 if TYPE_CHECKING:
@@ -50,6 +52,8 @@ _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class ActiveRun:
+    """An open run: it executes jobs, writes their trials to its trace and counts their cost."""
+
     def __init__(
         self,
         plan: Plan,
@@ -196,12 +200,15 @@ async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterat
         new_run_id(),
         0,
         kind,
-        _commit(project.root),
+        head_commit(project.root),
         len(plan.all_cases),
         plan.shard,
         plan.selection,
     )
     async with AsyncExitStack() as exits:
+        if kind not in ("recheck", "step"):
+            record.origin = exits.enter_context(watch_origin(plan))
+            _require_known_index(record.origin, kind, plan)
         resumed = None
         if options.resume:
             if not options.resume.is_file():
@@ -228,6 +235,15 @@ async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterat
         )
         with _ending(run, recorder, observer):
             yield run
+
+
+def _require_known_index(origin: Origin, kind: RunKind, plan: Plan) -> None:
+    if origin.documents == UNKNOWN:
+        problem = "The index may be of older documents, as it does not say where they came from."
+        problem += " Build it again with `evalgate advanced rag index`."
+        if kind in ("diff", "snapshot"):
+            raise InconclusiveError(problem)
+        plan.notes.append(problem)
 
 
 async def _prepare(
@@ -283,14 +299,3 @@ def _new_trace(plan: Plan, observer: Observer) -> Path | None:
         problem = f"a trace cannot be made here: {error.strerror}."
         fix = "Name another place with --trace-jsonl."
         raise UsageError(f"{problem} {fix}", display_path(plan.project.traces_dir)) from None
-
-
-def _commit(root: Path) -> str | None:
-    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
-        return None
-    with suppress(OSError):
-        found = subprocess.run(
-            ["git", "rev-parse", "HEAD"], cwd=root, capture_output=True, text=True
-        )
-        return found.stdout.strip() if found.returncode == 0 else None
-    return None

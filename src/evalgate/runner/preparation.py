@@ -9,6 +9,7 @@ from evalgate.base.files.text import display_path, ignored_folder
 from evalgate.models import Caller, Replies
 from evalgate.models.budget import Budget
 from evalgate.runner.observer import Observer
+from evalgate.runner.origin import differences
 from evalgate.runner.plan import Plan
 from evalgate.runner.resuming import Resumed, reopen_trace
 from evalgate.runner.services import Services
@@ -17,10 +18,13 @@ from evalgate.spec import Case
 from evalgate.trials import Run, Trial
 from evalgate.trials.reader import read_trials, trace_files
 
+_START_AGAIN = "Undo that, or start a new run with --reuse, which keeps the replies that fit."
+
 
 def open_services(
     plan: Plan, observer: Observer, budget: Budget | None, replies: Replies | None
 ) -> Services:
+    """Return what a plan's trials share. Use it as an async context manager."""
     options, project = plan.options, plan.project
     caller = Caller(
         replies=replies,
@@ -35,12 +39,14 @@ def open_services(
 
 
 def pace(caller: Caller, systems: Iterable[System], calls_per_minute: Mapping[str, float]) -> None:
+    """Space the calls of each step that has a pace."""
     for prepared in (prepared for system in systems for prepared in system.prepared_steps):
         if prepared.model and prepared.step.id in calls_per_minute:
             caller.pace(prepared.model, calls_per_minute[prepared.step.id])
 
 
 def saved_replies(plan: Plan, observer: Observer, resumed: Resumed | None = None) -> Replies | None:
+    """Return the replies to replay or reuse, if the plan has any."""
     options = plan.options
     replayed = list(options.replay)
     if plan.uses_recording:
@@ -63,6 +69,7 @@ def _each_file(sources: list[Path], observer: Observer) -> Iterator[Trial]:
 
 
 def check_judges(plan: Plan, caller: Caller) -> None:
+    """Refuse, before any call, a judge that could not be called."""
     for name in judges_of(plan):
         caller.check(plan.systems[0].judge_model(name))
 
@@ -95,7 +102,12 @@ def resume_trace(path: Path, plan: Plan, record: Run, observer: Observer) -> Res
         if trial.variant in systems and trial.case.id in cases:
             refuse_changes(trial, systems[trial.variant], cases[trial.case.id], display_path(path))
 
-    return reopen_trace(path, accept, observer.note)
+    resumed = reopen_trace(path, accept, observer.note)
+    if resumed.run and (difference := next(differences(resumed.run, plan), "")):
+        raise UsageError(
+            f"this run cannot go on, as {difference}. {_START_AGAIN}", display_path(path)
+        )
+    return resumed
 
 
 def refuse_changes(trial: Trial, system: System, case: Case, place: str) -> None:
@@ -110,5 +122,4 @@ def refuse_changes(trial: Trial, system: System, case: Case, place: str) -> None
         changed["a check"] = now != {score.digest for score in trial.scores}
     for what, differs in changed.items():
         if differs:
-            fix = "Undo that, or start a new run with --reuse, which keeps the replies that fit."
-            raise UsageError(f"{what} has changed since this run. {fix}", place)
+            raise UsageError(f"{what} has changed since this run. {_START_AGAIN}", place)

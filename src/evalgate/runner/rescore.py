@@ -1,6 +1,6 @@
 """Scores a saved trial again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from evalgate.runner.state import TrialState
 from evalgate.runner.system import Job, System
 from evalgate.runner.trial import build_trial, given_step
 from evalgate.spec import Case, Turn
-from evalgate.trials import Attempt, Fault, StepRecord, Trial
+from evalgate.trials import Attempt, Fault, Score, StepRecord, Trial
 
 _OF_CHECKS = ("judge", "check")  # the faults that scoring again may mend
 
@@ -51,6 +51,11 @@ async def rescore_trial(saved: Trial, job: Job, services: Services) -> Trial:
     kept = {name: getattr(saved, name) for name in ("variant", "memory", "started", "seconds")}
     trial.masked = saved.masked
     return replace(trial, system=system, case=replace(trial.case, ad_hoc=saved.case.ad_hoc), **kept)
+
+
+def is_sound(fault: Fault | None, scores: Iterable[Score]) -> bool:
+    """Tell whether a rescored output passes: it has no fault, and meets every required check."""
+    return not fault and all(score.passed for score in scores if score.required)
 
 
 def _crashed(saved: Trial) -> bool:
@@ -109,5 +114,5 @@ async def _rescore_step(
     except CallError as error:
         state.note_error(error)
         state.error = state.error or error.fault
-    sound = not attempt.fault and all(s.passed or not s.required for s in attempt.scores)
+    sound = is_sound(attempt.fault, attempt.scores)
     record.status = "passed" if sound else "failed" if record.status == "failed" else "flagged"

@@ -22,15 +22,25 @@ Key = tuple[str, str, int]  # variant, case id, repeat
 
 
 def key_of(trial: Trial) -> Key:
+    """Name a trial within its run."""
     return trial.variant, trial.case.id, trial.repeat
 
 
 def job_key(job: Job) -> Key:
+    """Name the trial that a job will give."""
     return job.system.variant, job.case.id, job.repeat
 
 
 def new_run_id() -> str:
+    """Return an id that sorts by starting time."""
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{secrets.token_hex(3)}"
+
+
+def start_of(run_id: str) -> float:
+    """Return the Unix time in a run's id, or 0 for an id that holds none."""
+    with suppress(ValueError):
+        return datetime.strptime(f"{run_id[:22]}Z", "%Y%m%d-%H%M%S-%f%z").timestamp()
+    return 0.0
 
 
 def create_trace(project: Project, workflow: str, suffix: str = "") -> Path:

@@ -111,6 +111,20 @@ class CaseRecord(Record):
     attachments: list[Attachment] = []  # the pictures and PDFs that the case names
 
 
+class Origin(Record):
+    """How a run was made, so that its system can be built again and compared."""
+
+    workflow: str  # its file, from the project's root
+    settings: dict[str, str] = {}  # by variant: a digest of what `SystemRecord.digest` leaves out
+    files: str = ""  # the project's fingerprint, where the system runs code or reads files
+    documents: str = ""  # digest of the documents in the indexes that it searches
+    models: list[str] = []  # this and the rest are options of the run
+    effort: str | None = None
+    thinking: str | None = None
+    cases: str = ""
+    columns: list[str] = []
+
+
 class Run(Record):
     """The run that a trial belongs to. Every trial repeats it, so that a short trace shows."""
 
@@ -121,6 +135,7 @@ class Run(Record):
     cases: int = 0  # how many the workflow has, before any selection
     shard: tuple[int, int] | None = None  # (I, N), from 1
     selection: str = ""  # digest of the cases chosen before sharding: the same in every shard
+    origin: Origin | None = None
 
 
 class SystemRecord(Record):

@@ -20,10 +20,23 @@ class Part:
     variant: str
     system: SystemRecord
     traces: list[Trace]
+    memory: str = ""
     trials: int = 0
     cases: set[int] = field(default_factory=set)  # hashes of their ids
     ad_hoc: bool = False
     missing: int = 0  # of all that the run planned, whatever their variant
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Part":
+        """Return the part that a trial belongs to, with nothing counted yet."""
+        return cls(trial.run, trial.workflow, trial.variant, trial.system, [], trial.memory)
+
+    @property
+    def made_by(self) -> object:
+        """All that is known of its system. Parts are of one system only if this is equal."""
+        origin = self.run.origin
+        known = origin and (origin.settings.get(self.variant), origin.files, origin.documents)
+        return self.system.digest, self.system.checks, known
 
     @property
     def key(self) -> PartKey:
@@ -41,7 +54,7 @@ def survey(trials: Iterable[tuple[Trace, Trial]]) -> list[Part]:
     parts: dict[PartKey, Part] = {}
     for trace, trial in trials:
         if (part := parts.get(key := part_key(trial))) is None:
-            part = parts[key] = Part(trial.run, trial.workflow, trial.variant, trial.system, [])
+            part = parts[key] = Part.of(trial)
         part.trials += 1
         part.cases.add(hash(trial.case.id))
         part.ad_hoc = trial.case.ad_hoc
@@ -67,9 +80,7 @@ def whole_runs(parts: list[Part]) -> list[list[Part]]:
     families: dict[object, list[Part]] = {}
     for part in parts:
         run = part.run
-        family = (
-            (part.system.digest, run.selection, run.commit, run.shard[1]) if run.shard else run.id
-        )
+        family = (part.made_by, run.selection, run.commit, run.shard[1]) if run.shard else run.id
         families.setdefault(family, []).append(part)
     runs: list[list[Part]] = []
     for shards in families.values():

@@ -22,9 +22,12 @@ _DEFAULT_NAME = re.compile(r"(.+)-\d{8}[-T]?\d{4}.*")
 
 
 class Selection:
-    """The trials that a gate takes, with what it chose and what is missing."""
+    """The chosen runs. Their trials stay on disk, and can be streamed more than once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, pooled: bool = True) -> None:
+        self._pooled = pooled
+        self.named = True  # whether every trace was named, and none found in a folder
+        self.newest: dict[tuple[str, str], Part] = {}  # by workflow and variant
         self.chosen: list[str] = []  # lines to print
         self.gaps: list[str] = []  # why no gate may pass on these trials
         self.files: list[Path] = []
@@ -37,18 +40,23 @@ class Selection:
         """Stream the chosen trials, counting each set of replies once."""
         cases, whole_suites, endpoints = self._todays_cases()
         samples: set[int] = set()
+        filled: dict[tuple[str, str, str], str] = {}  # the older run that stands for a case
         for _, trial in read_traces(self._traces, no_note):
             if (key := part_key(trial)) not in self._newest:
                 if key not in self._older:
                     continue
                 if not _endpoints(trial) <= endpoints:
                     continue  # another server is another system
-                if today := cases.get((trial.workflow, trial.variant, trial.case.id)):
+                if today := cases.get(case := (trial.workflow, trial.variant, trial.case.id)):
                     digest, checks = today
+                    if not self._pooled:
+                        continue
                     if digest != trial.case.digest or checks not in (None, _checks(trial)):
                         continue  # since edited, or an error that was run again with a result
                 elif (trial.workflow, trial.variant) in whole_suites and not trial.case.ad_hoc:
                     continue  # since removed
+                if not self._pooled and filled.setdefault(case, trial.run.id) != trial.run.id:
+                    continue
             if trial.status != "error" and (sample := trial.sample):
                 mark = hash((trial.workflow, trial.variant, trial.case.id, sample))
                 if mark in samples:
@@ -79,10 +87,14 @@ class Selection:
         """Take the newest of one workflow and variant's runs, and its like."""
         newest, *earlier = whole_runs(parts)
         first = newest[0]
-        same = [p for run in earlier for p in run if p.system == first.system]
+        like = first.system, first.made_by
+        same = [p for run in earlier for p in run if (p.system, p.made_by) == like]
         older = [] if first.system.opaque else same
         if first.run.kind == "imported":  # each is a run of one trial, and none replaces another
             newest, older = newest + same, []
+        elif not self._pooled:
+            older = _adding_cases(newest, older)
+        self.newest[first.workflow, first.variant] = first
         self._newest |= {part.key: part for part in newest}
         self._older |= {part.key: part for part in older}
         name = first.workflow + ("" if first.variant == "default" else f" ({first.variant})")
@@ -124,14 +136,19 @@ def select_runs(
     variant: str | None = None,
     leave_out: Collection[str] = (),
     note: Note = no_note,
+    pooled: bool = True,
 ) -> Selection:
-    """Choose the newest ordinary run of each workflow and variant, and others of that system."""
-    selection = Selection()
+    """Choose the newest ordinary run of each workflow and variant, and others of that system.
+
+    Unless `pooled`, the newest run of each case decides it: older runs add only other cases.
+    """
+    selection = Selection(pooled=pooled)
     sources = list(sources)
     given = find_traces(sources)
     traces = [selection._spooled(trace) for trace in given]
     parts = survey(read_traces(traces, note))
     named = [source for source in sources if not Path(source).is_dir()]
+    selection.named = len(named) == len(sources)
     kinds: tuple[str, ...] = _ORDINARY
     if len(named) == len(traces) == 1 and not any(part.run.kind in kinds for part in parts):
         kinds = _ORDINARY_IF_NAMED
@@ -147,8 +164,12 @@ def select_runs(
     chosen = [*selection._newest.values(), *selection._older.values()]
     holding = {trace for part in chosen for trace in part.traces}
     # Of two trials that share their replies, the first that is read counts: let it be the newer.
+    by_age = sorted(chosen, key=lambda part: part.run.id)
+    rank = {trace: -number for number, part in enumerate(by_age) for trace in part.traces}
     newest = {trace for part in selection._newest.values() for trace in part.traces}
-    selection._traces = sorted(filter(holding.__contains__, traces), key=lambda t: t not in newest)
+    selection._traces = sorted(
+        filter(holding.__contains__, traces), key=lambda t: (0, 0) if t in newest else (1, rank[t])
+    )
     selection.files = [trace.path for trace in given if trace.path and trace in holding]
     selection.run_ids = sorted({part.run.id for part in chosen})
     filled = {trace for part in parts for trace in part.traces}
@@ -164,6 +185,16 @@ def select_runs(
         )
     ]
     return selection
+
+
+def _adding_cases(newest: list[Part], older: list[Part]) -> list[Part]:
+    """Return the older parts that hold a case which no newer one does."""
+    covered, adding = set().union(*(part.cases for part in newest)), []
+    for part in older:
+        if not part.cases <= covered:
+            adding.append(part)
+            covered |= part.cases
+    return adding
 
 
 def _checks(trial: Trial) -> int:

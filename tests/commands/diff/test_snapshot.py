@@ -23,7 +23,7 @@ def test_a_snapshot_holds_no_inputs_reasons_or_secrets(suite, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "a-very-secret-value")
     suite.cases(3, c1={"expected": "private", "customer": "personal"})
     suite.answers(c1="key a-very-secret-value", c2="crash")
-    suite.snapshot()
+    suite.snapshot("--accept")
     text = suite.path.read_text()
     assert not [word for word in ("ask c", "private", "personal", "very-secret") if word in text]
     assert lines(suite.path)[0]["output"] == "right"
@@ -142,7 +142,7 @@ class TestFromTraces:
         suite.snapshot()
         suite.answers(c0="wrong", c1="wrong")
         trace = cli("run", "demo", "--trials", "4", "--trace-jsonl", "-").stdout
-        suite.answers()
+        suite.write("calls.log", "")
         result = cli("test", "diff", "-d", "-", "--json", stdin=trace)
         assert (result.code, result.json["labels"]["broke"], suite.calls) == (1, 2, [])
 

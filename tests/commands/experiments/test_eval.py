@@ -48,7 +48,7 @@ def test_todays_checks_reach_the_gate_and_the_original_stays_alone(cli, workflow
     assert cli(*EVAL, "--json").json["changed"] == {"failed -> passed": 1}
     assert Path("ran").read_text() == "xx"
     assert [path.read_text() for path in Path("traces").glob("*.jsonl")] == [original]
-    assert cli("advanced", "gate", "--rules", "all.yaml").code == 1
+    assert cli("advanced", "gate", trace(), "--rules", "all.yaml").code == 1
 
 
 def test_a_rescored_trial_keeps_its_run_and_system(cli, workflow):

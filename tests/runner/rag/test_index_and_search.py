@@ -140,14 +140,16 @@ def test_an_unreadable_document_is_named_and_left_out(documents, write, index, t
         (lambda docs: docs.rmdir(), "no such folder"),
     ],
 )
-def test_with_nothing_to_index_the_old_index_stays(write, index, search, make, problem):
+def test_with_nothing_to_index_the_old_index_stays(write, index, cli, make, problem):
     old = write("docs/old.txt", "apple")
     index()
+    built = INDEX.read_bytes()
     old.unlink()
     make(old.parent)
     refused = index()
     assert refused.code == 2 and problem in refused.stderr
-    assert search("apple") == ["old.txt#1"]
+    assert cli("advanced", "rag", "search", "apple").code == 2
+    assert INDEX.read_bytes() == built
     assert list(INDEX.parent.iterdir()) == [INDEX]
 
 

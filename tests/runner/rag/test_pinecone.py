@@ -101,3 +101,10 @@ def test_an_index_that_something_else_filled_is_searched_whole(cli, pinecone):
     pinecone.records["kb", "wiki"]["page-7"] = {"body": "apple"}
     (hit,) = search(cli, "apple").json["hits"]
     assert (hit["source"], hit["text"]) == ("page-7", "apple")
+
+
+def test_an_index_of_older_documents_is_refused(cli, write, pinecone):
+    write("docs/a.md", "refunds take five days")
+    assert index(cli).code == search(cli, "refunds").code == 0
+    write("docs/a.md", "refunds take ten days")
+    assert "the documents have changed" in search(cli, "refunds").stderr

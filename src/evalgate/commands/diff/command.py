@@ -11,6 +11,7 @@ from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.rescoring import rescore_in_run
 from evalgate.commands.diff.rounds import Rounds, declared, refuse_shards, with_run
 from evalgate.commands.diff.sections import joined
+from evalgate.commands.diff.verdict import unmeasured
 from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.commands.run.refusal import marking_refusal
 from evalgate.commands.run.report import check_rules
@@ -174,6 +175,7 @@ class VariantDiff:
             if comparison.failures or not grown or not await rounds.run_batch(grown):
                 break
             comparison = compare(self.baseline.tally, tally, settings)
+        comparison.blind_spots += unmeasured(self.criteria, self.baseline, tally, settings)
         return comparison
 
 

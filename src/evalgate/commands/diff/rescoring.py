@@ -15,6 +15,7 @@ from evalgate.gate.pairing import pair
 from evalgate.gate.tally import Tally
 from evalgate.models import CallError
 from evalgate.runner.active import ActiveRun
+from evalgate.runner.rescore import is_sound
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.trials import Reply, Request, Score, Trial
@@ -48,7 +49,7 @@ async def rescore_baseline(
     for case_id in rescorer.stuck:
         before = baseline.tally.cases[baseline.tally.rows[case_id]]
         tally.cases[tally.rows[case_id]].checks = before.checks
-    baseline.tally, baseline.rescored = tally, rescorer.done
+    baseline.tally, baseline.rescored, baseline.rescoring_tried = tally, rescorer.done, True
 
 
 class _Rescorer:
@@ -82,7 +83,7 @@ class _Rescorer:
         for old in [score for score in scores.values() if score.skipped and score.name in today]:
             if not any(s.required and not s.passed and not s.skipped for s in scores.values()):
                 scores[old.name] = await self._score(trial, case, today[old.name], old) or old
-        sound = not trial.fault and all(s.passed for s in scores.values() if s.required)
+        sound = is_sound(trial.fault, scores.values())
         return replace(trial, scores=list(scores.values()), status="passed" if sound else "failed")
 
     async def _score(

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,16 +10,15 @@ from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
 from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, GateCriteria, open_criteria
+from evalgate.commands.diff.proof import ABOUT_THE_TRACE, run_options, unproven
 from evalgate.commands.diff.report import diff_report
-from evalgate.commands.diff.sections import joined, title_of, unsettled
+from evalgate.commands.diff.sections import command_for, joined, title_of, unsettled
+from evalgate.commands.diff.verdict import compare_finished, require_checked, unmeasured
 from evalgate.commands.snapshot.baseline import Baseline
-from evalgate.gate.comparison import compare
-from evalgate.gate.pairing import pair
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import YAML, Project
-from evalgate.project.workflows import LoadedWorkflow, load_workflow
+from evalgate.project.workflows import load_workflow
 from evalgate.report.model import Report
-from evalgate.runner.options import RunOptions
 from evalgate.trials import Trial
 from evalgate.trials.lines import Note, no_note
 from evalgate.trials.selection import Selection, select_runs
@@ -34,8 +32,13 @@ async def diff_traces(
     workflow: str | None = None,
     variant: str | None = None,
     note: Note = no_note,
+    of_today: bool = True,
 ) -> Report:
-    """Compare the newest run of each workflow and variant with its own snapshot."""
+    """Compare the newest run of each workflow and variant with its own snapshot.
+
+    Every snapshot needs new trials. They must stand for today's system, unless they are imported
+    or `of_today` is off: the verdict is then about the runs alone.
+    """
     diff = diff or DiffOptions()
     if diff.recheck:
         raise UsageError("--recheck calls the model, and -d never does. Drop one.")
@@ -48,22 +51,36 @@ async def diff_traces(
             raise UsageError(f"there is no snapshot{wanted}. {fix}", loader.source_name)
         own_runs = {run for snapshot in snapshots for run in snapshot.record.runs}
         selection = select_runs(
-            sources, workflow=name, variant=variant, leave_out=own_runs, note=note
+            sources, workflow=name, variant=variant, leave_out=own_runs, note=note, pooled=False
         )
-        named = not any(Path(source).is_dir() for source in sources)
-        found, notes = _new_trials(loader, selection, named)
-        reports = [await _report(*sides, selection.gaps) for sides in found.values()]
+        found, notes = _new_trials(loader, selection)
+        reports = []
+        for key, sides in found.items():
+            part, problem = selection.newest[key], ""
+            require_checked(sides.new)
+            if part.run.kind == "imported":
+                notes.append(ABOUT_THE_TRACE)
+            elif of_today and not selection.gaps:
+                problem = unproven(project, part, sides.new, sides.baseline.tally)
+                notes += filter(None, [run_options(part)])
+            if problem:
+                reports.append(_no_evidence(*key, "the saved run is stale or partial", problem))
+            else:
+                reports.append(await _report(*sides, selection.gaps))
     if reports:
-        report = joined(reports)
         held = ((snapshot.first.workflow, snapshot.first.variant) for snapshot in snapshots)
-        notes += [f"{title_of(*k)} has no new trials." for k in held if k not in found]
+        fix = "Each snapshot needs new trials. To diff only one, name its workflow and --variant."
+        reports += (
+            _no_evidence(*k, "there are no new trials", fix) for k in held if k not in found
+        )
+        report = joined(reports)
     else:
         fix = "The snapshot's own runs do not count. Run the workflow again, then diff."
         report = unsettled("diff", "there are no new trials", selection.gaps or [fix], name or "")
-    report.notes += [*selection.chosen, *notes]
+    report.notes += [*selection.chosen, *dict.fromkeys(notes)]
     report.traces = [display_path(path) for path in selection.files]
     baselines = {key: sides.baseline for key, sides in found.items()}
-    report.read_trials = partial(_compared_trials, selection, baselines, named)
+    report.read_trials = partial(_compared_trials, selection, baselines)
     if report.verdict == "fail" and len(report.traces) == 1:
         report.next = f"evalgate analyze {shlex.quote(report.traces[0])}"
     return report
@@ -76,14 +93,10 @@ def name_in_traces(project: Project, workflow: str) -> str:
     return workflow
 
 
-def require_checked(tally: Tally) -> None:
-    if blind := [case.id for case in tally.cases if case.unchecked]:
-        raise UsageError(
-            f'{pluralize(len(blind), "case")}, such as "{blind[0]}", had no required check, so a '
-            "pass would mean nothing. Add a check that applies to them, and run the workflow "
-            "again. A single input has no `expected` to check against.",
-            title_of(tally.workflow, tally.variant),
-        )
+def _no_evidence(workflow: str, variant: str, summary: str, reason: str) -> Report:
+    report = unsettled("diff", f"{title_of(workflow, variant)}: {summary}", [reason], workflow)
+    report.next = command_for("test diff", workflow, variant)
+    return report
 
 
 class _Sides(NamedTuple):
@@ -93,65 +106,42 @@ class _Sides(NamedTuple):
 
 
 def _new_trials(
-    loader: CriteriaLoader, selection: Selection, named: bool
+    loader: CriteriaLoader, selection: Selection
 ) -> tuple[dict[tuple[str, str], _Sides], list[str]]:
     """In a folder, a run from before the snapshot says nothing about today's system."""
     found: dict[tuple[str, str], _Sides] = {}
-    counted_before = older = 0
+    left_out = 0
     for trial in selection.trials():
         key = trial.workflow, trial.variant
         if key not in found:
-            if "@" in trial.variant and not named and not loader.snapshots(*key):
+            if "@" in trial.variant and not selection.named and not loader.snapshots(*key):
                 continue  # an arm of a ranking of models
             criteria = loader.criteria(trial.workflow)
             found[key] = _Sides(criteria, Baseline(loader.snapshot(*key), criteria.rules), Tally())
         _, baseline, new = found[key]
-        if baseline.has_counted(trial):
-            counted_before += 1
-        elif not named and baseline.postdates(trial):
-            older += 1
-        else:
+        if baseline.is_new(trial, named=selection.named):
             new.add(trial)
-    reasons = (counted_before, "whose replies the snapshot holds"), (older, "from before it")
-    notes = [f"Left out: {pluralize(n, 'trial')} {why}." for n, why in reasons if n]
+        else:
+            left_out += 1
+    why = "from before the snapshot, or whose replies it holds"
+    notes = [f"Left out: {pluralize(left_out, 'trial')} {why}."] if left_out else []
     return {key: sides for key, sides in sorted(found.items()) if sides.new.cases}, notes
 
 
 def _compared_trials(
-    selection: Selection, baselines: Mapping[tuple[str, str], Baseline], named: bool
+    selection: Selection, baselines: Mapping[tuple[str, str], Baseline]
 ) -> Iterator[Trial]:
     for trial in selection.trials():
         baseline = baselines.get((trial.workflow, trial.variant))
-        if (
-            baseline
-            and not baseline.has_counted(trial)
-            and (named or not baseline.postdates(trial))
-        ):
+        if baseline and baseline.is_new(trial, named=selection.named):
             yield trial
 
 
 async def _report(
     criteria: GateCriteria, baseline: Baseline, new: Tally, gaps: list[str]
 ) -> Report:
-    require_checked(new)
-    criteria.restore_labels(baseline.tally, new)
-    if criteria.loaded and not criteria.revision:
-        await rescore_if_edited(baseline, new, criteria.loaded)
-    comparison = compare(baseline.tally, new, criteria.settings(baseline))
-    comparison.blind_spots += criteria.lost_cases(baseline.tally, new)
+    comparison = await compare_finished(criteria, baseline, new)
+    comparison.blind_spots += unmeasured(criteria, baseline, new)
     report = diff_report(baseline, comparison, criteria.rules, gaps)
     report.notes += criteria.notes
     return report
-
-
-async def rescore_if_edited(baseline: Baseline, new: Tally, loaded: LoadedWorkflow) -> None:
-    """Apply the workflow's edited checks to the snapshot, save for judges."""
-    if not pair(baseline.tally, new).check_names("edited"):
-        return
-    from evalgate.commands.diff.rescoring import rescore_baseline
-    from evalgate.runner.plan import make_plan
-
-    with suppress(UsageError):  # the checks then stay edited, and the comparison says so
-        plan = make_plan(loaded.project, loaded, RunOptions())
-        cases = {case.id: case for case in plan.all_cases}
-        await rescore_baseline(baseline, plan.systems[0], cases, None)

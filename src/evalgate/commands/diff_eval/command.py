@@ -9,17 +9,17 @@ from tempfile import TemporaryDirectory
 
 from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.values import pluralize
+from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.rounds import Rounds
-from evalgate.commands.diff.saved import require_checked
 from evalgate.commands.diff.sections import unsettled
+from evalgate.commands.diff.verdict import compare_finished, require_checked
 from evalgate.commands.diff_eval.revision_scores import plan_at, saved_scores, under_todays_checks
 from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.files import Snapshot
 from evalgate.commands.version_diff import Side, open_sides
-from evalgate.gate.comparison import Settings, compare
 from evalgate.gate.stats.plan import SNAPSHOT_REPEATS
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
@@ -27,6 +27,7 @@ from evalgate.report.model import Report, Section
 from evalgate.runner.active import ActiveRun, open_run
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
+from evalgate.runner.origin import settings_of
 from evalgate.runner.plan import Plan, make_plan
 from evalgate.trials import Trial
 from evalgate.trials.reader import read_trials
@@ -55,7 +56,7 @@ async def diff_revisions(
         closing(SnapshotBuilder()) as builder,
     ):
         revision_diff = RevisionDiff(today, *sides, builder, Path(scratch) / "old.jsonl")
-        report = await revision_diff.from_runs(observer) if run else revision_diff.from_saved()
+        report = await (revision_diff.from_runs(observer) if run else revision_diff.from_saved())
     report.data |= {"old": sides[0].name, "new": sides[1].name}
     if not run and report.verdict == "inconclusive":
         chosen = [
@@ -106,27 +107,30 @@ class RevisionDiff:
         )
         self._name = today.workflow.name
 
-    def from_saved(self) -> Report:
+    async def from_saved(self) -> Report:
+        """Compare saved trials that show themselves to be each side's, and whole."""
         old, new, project = self._old, self._new, self._today.project
-        before, after = (plan_at(side, self._today).systems[0] for side in (old, new))
-        if before.record.digest == after.record.digest and not before.record.opaque:
+        before, after = (plan_at(side, self._today) for side in (old, new))
+        systems = before.systems[0], after.systems[0]
+        alike = len({(system.record.digest, settings_of(system)) for system in systems}) == 1
+        if alike and not systems[0].record.opaque:
             same = f"{old.name} and {new.name} have the same prompts, steps and model"
             return Report(KIND, f"{self._name}: {same}", workflow=self._name)
         first = saved_scores(old, before, project)
         second = saved_scores(new, after, project, first.runs if first else ())
         if not first or not second:
             lacking = [side.name for side, found in ((old, first), (new, second)) if not found]
-            why = "No snapshot or saved run was made with its prompts, steps and model."
+            why = (
+                "No snapshot or saved run shows that it was made by that system, on all its cases."
+            )
             headline = f"{self._name}: no scores for {' or '.join(lacking)}"
             return unsettled(KIND, headline, [why], self._name)
         for trial in first.trials():
             self._builder.add(trial)
         baseline = self._baseline()
         tally = Tally(trial for trial in second.trials() if not baseline.has_counted(trial))
-        report = self._report(baseline, tally)
+        report = await self._report(baseline, tally)
         report.notes.append(f"Old scores are from {first.source}, and new from {second.source}.")
-        if before.record.opaque or after.record.opaque:
-            report.notes.append("Saved scores cannot show every edit to your own code; --run can.")
         return report
 
     async def from_runs(self, observer: Observer) -> Report:
@@ -150,7 +154,7 @@ class RevisionDiff:
         spent = first.totals
         new.options = replace(new.options, max_budget_usd=spent.budget_left(options.max_budget_usd))
         second = await _measure(new, observer, tally, tally.add, baseline)
-        report = self._report(baseline, tally)
+        report = await self._report(baseline, tally)
         report.totals, report.traces = spent + second.totals, [first.trace, second.trace]
         report.read_trials = lambda: read_trials([second.trace])
         report.notes += ["Both ran on the working tree's cases and checks.", *today.notes]
@@ -167,11 +171,13 @@ class RevisionDiff:
         self._builder.write(self._path, best=0.0)
         return Baseline(Snapshot.open(self._path, self._old.name))
 
-    def _report(self, baseline: Baseline, tally: Tally) -> Report:
+    async def _report(self, baseline: Baseline, tally: Tally) -> Report:
         require_checked(tally)
-        workflow = self._today.workflow
-        limits = Settings(workflow.max_drop, workflow.detect_drop)
-        report = diff_report(baseline, compare(baseline.tally, tally, limits), ())
+        criteria = GateCriteria(self._today.loaded, [], None)
+        comparison = await compare_finished(criteria, baseline, tally, ratchet=False)
+        if self._builder.outage and any(case.failed for case in tally.cases):
+            comparison.blind_spots.append(f"At {self._old.name}, {self._builder.outage}")
+        report = diff_report(baseline, comparison, ())
         report.kind = KIND
         sides = f"From {self._old.name}, in the snapshot's place, to {self._new.name}."
         report.sections.insert(0, Section(text=sides))

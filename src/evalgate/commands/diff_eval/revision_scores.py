@@ -5,22 +5,26 @@ from dataclasses import dataclass, replace
 
 from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.files.text import display_path
+from evalgate.commands.diff.proof import mismatches
 from evalgate.commands.snapshot.files import Snapshot, snapshot_path
 from evalgate.commands.version_diff import Side
+from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
-from evalgate.project.revision import at_revision
 from evalgate.project.rules import workflow_named
 from evalgate.project.workflows import load_workflow
 from evalgate.report.model import TrialSource
 from evalgate.runner.checklist import Checklist
 from evalgate.runner.plan import Plan, check_cases, make_plan
-from evalgate.runner.system import System
-from evalgate.trials.reader import read_trials
+from evalgate.trials.lines import no_note
+from evalgate.trials.reader import find_traces, read_traces
+from evalgate.trials.runs import Part, survey
 from evalgate.trials.selection import select_runs
 
 
 @dataclass(frozen=True)
 class Scores:
+    """Saved trials that stand for one side."""
+
     source: str  # as a report names it
     runs: Collection[str]
     trials: TrialSource
@@ -72,44 +76,50 @@ def _has_judges(plan: Plan) -> bool:
 
 
 def saved_scores(
-    side: Side, system: System, project: Project, taken: Collection[str] = ()
+    side: Side, plan: Plan, project: Project, taken: Collection[str] = ()
 ) -> Scores | None:
-    """Find a snapshot or runs of this very system, other than the runs that are `taken`.
+    """Find a snapshot or a run that stands for a side's system, other than the `taken` runs.
 
-    A commit's snapshot may be older than its prompts, and a run names the commit beneath
-    uncommitted edits, so neither is believed without the system's digest.
+    `plan` is from `plan_at`. A commit's snapshot may be older than its prompts or code, and a run
+    names the commit beneath uncommitted edits, so neither is believed without proof.
     """
-    name, digest = system.workflow.name, system.record.digest
-    path = snapshot_path(side.project.snapshots_dir, name, system.variant)
+    system = plan.systems[0]
+    name, variant = system.workflow.name, system.variant
+    plan = replace(plan, all_cases=replace(plan.loaded, cases=None).load_cases())
+    at = (project, side.revision.commit) if side.revision else None
+
+    def stands(part: Part, tally: Tally | None = None) -> bool:
+        return not any(mismatches(plan, part, tally, at))
+
+    path = snapshot_path(side.project.snapshots_dir, name, variant)
     if path.is_file():
         snapshot = Snapshot.open(path, f"the snapshot of {side.name}")
         runs = snapshot.record.runs
-        if snapshot.first.system.digest == digest and set(runs).isdisjoint(taken):
+        if set(runs).isdisjoint(taken) and stands(
+            Part.of(snapshot.first), Tally(snapshot.trials())
+        ):
             return Scores(snapshot.name, runs, snapshot.trials)
     if not project.traces_dir.is_dir():
         return None
-    # No digest sees all of users' own code, so there the commit must fit too.
-    commit = _commit(side) if system.record.opaque else None
     others = {
-        trial.run.id
-        for trial in read_trials([project.traces_dir])
-        if (trial.workflow, trial.variant) == (name, system.variant)
-        and (trial.system.digest != digest or commit not in (None, trial.run.commit))
+        part.run.id
+        for part in survey(read_traces(find_traces([project.traces_dir]), no_note))
+        if (part.workflow, part.variant) == (name, variant)
+        and not (part.run.origin and stands(part))
     }
     selection = select_runs(
-        [project.traces_dir], workflow=name, variant=system.variant, leave_out={*others, *taken}
+        [project.traces_dir],
+        workflow=name,
+        variant=variant,
+        leave_out={*others, *taken},
+        pooled=False,
     )
     if not selection.run_ids:
         return None
     if selection.gaps:
         raise InconclusiveError(" ".join(selection.gaps), side.name)
+    if not stands(selection.newest[name, variant], Tally(selection.trials())):
+        return None
     return Scores(
         ", ".join(map(display_path, selection.files)), selection.run_ids, selection.trials
     )
-
-
-def _commit(side: Side) -> str:
-    if side.revision:
-        return side.revision.commit
-    with at_revision(side.project, "HEAD") as head:
-        return head.commit

@@ -14,6 +14,8 @@ from evalgate.trials import Trial
 
 
 class Baseline:
+    """A snapshot's tally, and what tells its own trials from new ones."""
+
     def __init__(
         self, snapshot: Snapshot, rules: Sequence[Rule] = (), beside: Tally | None = None
     ) -> None:
@@ -21,6 +23,8 @@ class Baseline:
         self.for_rules = any(rule.needs_baseline for rule in rules)
         self.tally = Tally(for_rules=self.for_rules, beside=beside)
         self.rescored: set[str] = set()  # the checks whose scores were worked out again
+        self.rescoring_tried = False
+        self._runs = frozenset(snapshot.record.runs)
         samples = array("Q")
         for trial in snapshot.trials():
             self.tally.add(trial)
@@ -38,13 +42,25 @@ class Baseline:
         at = self._samples.searchsorted(number)
         return bool(at < len(self._samples) and self._samples[at] == number)
 
-    def postdates(self, trial: Trial) -> bool:
-        return 0 < trial.started < self.snapshot.record.taken
+    def is_new(self, trial: Trial, *, named: bool = True) -> bool:
+        """Tell whether a trial is evidence that the snapshot does not hold.
+
+        One that was found in a folder, and not `named`, must also be later than the snapshot.
+        """
+        earlier = not named and 0 < trial.started < self.snapshot.record.taken
+        return not (earlier or trial.run.id in self._runs or self.has_counted(trial))
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the workflow had more cases when the snapshot was taken."""
+        return len(self.tally.cases) < self.snapshot.first.run.cases and not self.tally.ad_hoc
 
     def next_repeat(self, case_id: str) -> int:
+        """Return the first repeat number of a case that the snapshot has not used."""
         row = self.tally.rows.get(case_id)
         return 0 if row is None else self.tally.cases[row].next_repeat
 
 
 def passes(tally: Tally) -> stats.Samples:
+    """Return each case's passes and failures."""
     return samples_of(tally, ("pass", ""))

@@ -1,6 +1,7 @@
 """A snapshot in the making: trials are trimmed as they come, and sorted when it is written."""
 
 from array import array
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from evalgate.base.files.text import atomic_write
 from evalgate.base.spool import Spool
-from evalgate.base.values import digest, to_json
+from evalgate.base.values import digest, shorten, to_json
 from evalgate.gate.tally import Tally
 from evalgate.trials import (
     Attempt,
@@ -25,6 +26,7 @@ from evalgate.trials.record import Prompts, SnapshotRecord
 from evalgate.trials.writer import TraceWriter
 
 MAX_OUTPUT_BYTES = 4096
+_CRASHES = ("crash", "timeout")
 
 
 class SnapshotBuilder:
@@ -33,6 +35,7 @@ class SnapshotBuilder:
     def __init__(self) -> None:
         self.tally = Tally(for_rules=False)
         self.runs: set[str] = set()
+        self.crashes: Counter[str] = Counter()  # by message
         self.prompts: Prompts | None = None
         self._newest: Trial | None = None
         self._spool = Spool(Trial)
@@ -42,10 +45,13 @@ class SnapshotBuilder:
         self._spool.close()
 
     def add(self, trial: Trial) -> None:
+        """Count a trial, and keep it unless it is an error."""
         self.tally.add(trial)
         self.runs.add(trial.run.id)
         if trial.status == "error":
             return
+        if trial.fault and trial.fault.kind in _CRASHES:
+            self.crashes[shorten(trial.fault.message, 200)] += 1
         if not self._newest or trial.started > self._newest.started:
             self._newest = trial
         self._index.extend(
@@ -57,13 +63,26 @@ class SnapshotBuilder:
         """Whether the workflow has cases that these trials lack."""
         return bool(self._newest and len(self.tally.cases) < self._newest.run.cases)
 
+    @property
+    def outage(self) -> str:
+        """Say that over a tenth of the trials crashed or hung, if they did."""
+        crashed, trials = self.crashes.total(), self.tally.trials
+        if crashed * 10 <= trials:
+            return ""
+        return (
+            f"{crashed:,} of {trials:,} trials crashed or hung, so a broken system could pass "
+            f"against them. Most often: {self.crashes.most_common(1)[0][0]}"
+        )
+
     def write(self, path: Path, best: float) -> None:
+        """Write the snapshot. `best` is the best pass rate that later diffs must stay near."""
         newest = self._newest
         assert newest
         record = SnapshotRecord(sorted(self.runs), round(best, 12), newest.started, self.prompts)
         rows, repeats, offsets = np.array(self._index).reshape(-1, 3).T
         ranks = np.argsort([self.tally.rows[case_id] for case_id in sorted(self.tally.rows)])
         run = Run(f"snapshot-{digest([newest.workflow, newest.variant])[:6]}", 0, "snapshot")
+        was = newest.run
         last: Trial | None = None
         with atomic_write(path) as file:
             writer = TraceWriter(file)
@@ -71,7 +90,13 @@ class SnapshotBuilder:
                 trial = self._spool.get(offset)
                 trial.run = run
                 if last is None:
-                    trial.run = replace(run, planned=len(rows), commit=newest.run.commit)
+                    trial.run = replace(
+                        run,
+                        planned=len(rows),
+                        commit=was.commit,
+                        cases=was.cases,
+                        origin=was.origin,
+                    )
                     trial.system = newest.system
                     trial.snapshot = record
                 elif last.case.id == trial.case.id:  # several runs may each have a repeat 0

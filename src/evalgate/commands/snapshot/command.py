@@ -8,8 +8,10 @@ from pathlib import Path
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
-from evalgate.commands.diff.saved import name_in_traces, require_checked, rescore_if_edited
+from evalgate.commands.diff.proof import unproven
+from evalgate.commands.diff.saved import name_in_traces
 from evalgate.commands.diff.sections import joined, title_of, unsettled
+from evalgate.commands.diff.verdict import require_checked
 from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.replacement import previous_baseline, save_snapshot
 from evalgate.project.folder import Project
@@ -64,7 +66,7 @@ async def snapshot_workflow(
                     reports.append(unsettled("snapshot", stopped, ["The run is incomplete."], name))
                     continue
                 builder.prompts = prompts_of(plan, system)
-                reports.append(save_snapshot(project, builder, baseline, plan.loaded))
+                reports.append(await save_snapshot(project, builder, baseline, plan.loaded, accept))
     report = with_run(joined(reports), run)
     if any(r.data.get("needs_accept") for r in reports) and run.trace != "-":
         again = f"--accept --resume {shlex.quote(run.trace)}"
@@ -81,9 +83,16 @@ async def snapshot_traces(
     accept: bool = False,
     note: Note = no_note,
 ) -> Report:
-    """Save the newest run of each workflow and variant as its baseline."""
+    """Save the newest run of each workflow and variant as its baseline.
+
+    A run that is found in a folder must be of today's system. A named one may be of any.
+    """
     name = workflow and name_in_traces(project, workflow)
     selection = select_runs(sources, workflow=name, variant=variant, note=note)
+    fix = "Run it again, or name its trace to make that run the baseline."
+    for part in selection.newest.values() if not (selection.named or selection.gaps) else ():
+        if part.run.kind != "imported" and (problem := unproven(project, part, None)):
+            selection.gaps.append(f"{problem} {fix}")
     reports = []
     with ExitStack() as open_builders:
         builders: defaultdict[tuple[str, str], SnapshotBuilder] = defaultdict(
@@ -96,9 +105,7 @@ async def snapshot_traces(
         for key, builder in sorted(builders.items()):
             baseline = previous_baseline(project, *key, accept)
             loaded = workflow_named(project, key[0]) if baseline else None
-            if baseline and loaded:
-                await rescore_if_edited(baseline, builder.tally, loaded)
-            reports.append(save_snapshot(project, builder, baseline, loaded))
+            reports.append(await save_snapshot(project, builder, baseline, loaded, accept))
     reasons = selection.gaps or ["There are no trials. Make some with `evalgate run`."]
     report = joined(reports or [unsettled("snapshot", "no snapshot was written", reasons)])
     if any(r.data.get("needs_accept") for r in reports):

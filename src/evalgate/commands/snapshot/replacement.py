@@ -1,18 +1,16 @@
 """Whether a new snapshot may be written, and may take an old one's place."""
 
-from dataclasses import replace
-
 from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.report import diff_report, headline
 from evalgate.commands.diff.sections import command_for, title_of, unsettled
+from evalgate.commands.diff.verdict import compare_finished
 from evalgate.commands.run.report import case_outcomes, case_sections, summarise
 from evalgate.commands.snapshot.baseline import Baseline, passes
 from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.files import find_snapshot, snapshot_path
 from evalgate.gate import stats
-from evalgate.gate.comparison import compare
 from evalgate.gate.pairing import Pairing
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
@@ -31,16 +29,21 @@ def previous_baseline(
     return Baseline(find_snapshot(project.snapshots_dir, workflow, variant))
 
 
-def save_snapshot(
+async def save_snapshot(
     project: Project,
     builder: SnapshotBuilder,
     previous: Baseline | None,
     loaded: LoadedWorkflow | None,
+    accept: bool,
 ) -> Report:
-    """Write the draft, or report why not."""
+    """Write the snapshot, or report why not. `accept` allows one with many crashes."""
     tally = builder.tally
     title = title_of(tally.workflow, tally.variant)
-    if reason := _unfit(tally):
+    reason = _unfit(tally)
+    if not reason and not accept and builder.outage:
+        fix = "Remove the cause and run it again. If the crashes are expected, pass --accept."
+        reason = f"{builder.outage.rstrip('.')}. {fix}"
+    if reason:
         report = unsettled(
             "snapshot", f"{title}: no snapshot was written", [reason], tally.workflow
         )
@@ -49,15 +52,13 @@ def save_snapshot(
     best, notes = None, []
     if previous:
         criteria = GateCriteria(loaded, own_rules(project, tally.workflow, loaded).rules, None)
-        settings = replace(
-            criteria.settings(previous), drop_from_best=0.0
-        )  # the best is weighed below
-        comparison = compare(previous.tally, tally, settings)
+        # The best score is weighed below.
+        comparison = await compare_finished(criteria, previous, tally, ratchet=False)
         if comparison.pairing.removed and builder.is_partial:
             comparison.blind_spots.append("Only some of the workflow's cases ran. Run them all.")
         if comparison.verdict == "pass":
             best = _carried_best(previous, comparison.pairing)
-            if stats.fell_from_best(best, passes(tally), settings.max_drop):
+            if stats.fell_from_best(best, passes(tally), comparison.max_drop):
                 problem = f"Small drops have added up since the best pass rate, {percent(best)}."
                 comparison.failures.append(problem)
         if comparison.verdict != "pass":

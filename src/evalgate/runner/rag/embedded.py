@@ -1,10 +1,11 @@
 """The embedded index: one SQLite file with passages, keywords and, optionally, vectors."""
 
+import json
 import secrets
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.runner.rag.chunks import Chunk
+from evalgate.runner.rag.documents import REBUILD, Documents
 from evalgate.runner.rag.keywords import query_terms, searchable
 from evalgate.trials import Source
 
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     from evalgate.runner.rag.embeddings import Embedder, Vectors
 
 FORMAT = 1
-REBUILD = "Build it again with `evalgate advanced rag index`."
 _BATCH = 1000
 _MAX_POSTINGS = 40_000  # ranking costs time for each passage that holds a term
 _CANDIDATES = 100  # from each ranking, before the two are merged
@@ -32,11 +33,14 @@ CREATE VIRTUAL TABLE words USING fts5(
     text, content='', tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* M*'"
 );
 CREATE TABLE model (name TEXT, fingerprint TEXT);
+CREATE TABLE documents (folders TEXT, digest TEXT);
 CREATE TABLE vectors (block BLOB);
 """
 
 
-def write_index(path: Path, chunks: Iterable[Chunk], embedder: "Embedder | None") -> None:
+def write_index(
+    path: Path, chunks: Iterable[Chunk], embedder: "Embedder | None", documents: Documents
+) -> None:
     """Build a whole new file, then swap it in: no stale passage stays, no reader sees a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
@@ -49,6 +53,8 @@ def write_index(path: Path, chunks: Iterable[Chunk], embedder: "Embedder | None"
             if embedder:
                 model = (embedder.name, embedder.fingerprint)
                 database.execute("INSERT INTO model VALUES (?, ?)", model)
+            source = json.dumps(documents.folders), documents.digest
+            database.execute("INSERT INTO documents VALUES (?, ?)", source)
             database.commit()
         draft.replace(path)
     except sqlite3.Error as error:
@@ -69,7 +75,19 @@ def _insert(
         database.execute("INSERT INTO vectors VALUES (?)", [embedder.encode([*texts.values()])])
 
 
+def indexed_documents(path: Path) -> Documents | None:
+    """Return what an index was built from; None if it does not say, as the oldest do not."""
+    address = f"{path.absolute().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+        known = database.execute("PRAGMA user_version").fetchone()[0] <= FORMAT
+        for folders, digest in database.execute("SELECT * FROM documents") if known else ():
+            return Documents(json.loads(folders), digest)
+    return None
+
+
 class EmbeddedIndex:
+    """An index file, open for searching until it is closed."""
+
     def __init__(self, path: Path, root: Path) -> None:
         self._path = path
         self._vectors: Vectors | None = None

@@ -5,13 +5,16 @@ for the current one. A record in a namespace of its own names it, so that every 
 """
 
 import asyncio
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalgate.base.errors import UsageError
 from evalgate.base.redaction import redact
 from evalgate.base.values import as_text, as_value, at_path, digest, shorten
 from evalgate.runner.rag.chunks import Chunk
+from evalgate.runner.rag.documents import REBUILD, Documents
 from evalgate.runner.tools.tool import ToolboxError, ToolFailure
 from evalgate.trials import Source
 
@@ -24,7 +27,10 @@ _UNFINISHED = "unfinished"
 
 
 class PineconeIndex:
-    def __init__(self, connection: "Connection", name: str, namespace: str) -> None:
+    """A remote index. It is refused once its documents have changed, as others share it."""
+
+    def __init__(self, connection: "Connection", name: str, namespace: str, root: Path) -> None:
+        self._root = root
         self._connection = connection
         self._name = name
         self._namespace = namespace
@@ -32,7 +38,8 @@ class PineconeIndex:
         self._known: tuple[str, str | None] | None = None  # the text's field, and the edition
         self._asking = asyncio.Lock()
 
-    async def write(self, chunks: Sequence[Chunk]) -> None:
+    async def write(self, chunks: Sequence[Chunk], documents: Documents) -> None:
+        """Make these passages the only ones that a search finds."""
         embed = {"model": EMBEDDING_MODEL, "fieldMap": {"text": "text"}}
         await self._call("create-index-for-model", embed=embed)  # leaves an existing one alone
         field, edition = await self._text_field(), digest(chunks)
@@ -45,7 +52,7 @@ class PineconeIndex:
                 for c in chunks[start : start + RECORDS_IN_A_CALL]
             ]
             await self._call("upsert-records", namespace=self._namespace, records=records)
-        await self._mark(field, edition)
+        await self._mark(field, edition, documents=json.dumps(documents))
 
     async def search(self, query: str, top_k: int) -> list[Source]:
         async with self._asking:
@@ -63,8 +70,8 @@ class PineconeIndex:
             for hit in await self._hits(self._namespace, query, topK=top_k, **current)
         ]
 
-    async def _mark(self, field: str, edition: str) -> None:
-        record = {"id": "edition", field: "edition", "edition": edition}
+    async def _mark(self, field: str, edition: str, **more: str) -> None:
+        record = {"id": "edition", field: "edition", "edition": edition, **more}
         await self._call("upsert-records", namespace=self._edition_namespace, records=[record])
 
     async def _edition(self) -> str | None:
@@ -73,6 +80,11 @@ class PineconeIndex:
         if edition == _UNFINISHED:
             fix = "Wait for it, or run `evalgate advanced rag index` again."
             raise UsageError(f'the last indexing of "{self._name}" has not finished. {fix}')
+        if hits and (source := hits[0]["fields"].get("documents")):
+            held = Documents(*json.loads(source))
+            if held.digest != held.today(self._root).digest:
+                problem = f'the documents have changed since "{self._name}" was indexed.'
+                raise UsageError(f"{problem} {REBUILD}")
         return edition
 
     async def _text_field(self) -> str:

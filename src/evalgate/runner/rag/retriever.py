@@ -8,13 +8,16 @@ from pathlib import Path
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.files.text import ignored_folder
 from evalgate.runner.rag.chunks import Chunk, chunk_document, find_documents
-from evalgate.runner.rag.embedded import EmbeddedIndex, write_index
+from evalgate.runner.rag.documents import Documents
+from evalgate.runner.rag.embedded import EmbeddedIndex, indexed_documents, write_index
 from evalgate.runner.rag.pinecone import PineconeIndex
 from evalgate.runner.tools import Toolbox
+from evalgate.spec import Config
 from evalgate.spec.tools import IndexSettings
 from evalgate.trials import Source
 
 DEFAULT_INDEX = "default"
+_FOLDER = ".evalgate/indexes"
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -30,9 +33,11 @@ class Indexed:
 
 
 class Retriever:
+    """Builds and searches a project's indexes. A search is always of today's documents."""
+
     def __init__(self, root: Path, toolbox: Toolbox) -> None:
         self._root = root
-        self._folder = root / ".evalgate" / "indexes"
+        self._folder = root / _FOLDER
         self._toolbox = toolbox
         self._settings = toolbox.config.indexes
         self._embedded: dict[str, EmbeddedIndex] = {}
@@ -40,14 +45,17 @@ class Retriever:
 
     def names(self) -> list[str]:
         """Return the indexes that can be searched."""
-        remote = {name for name, settings in self._settings.items() if settings.pinecone}
-        return sorted(remote | {path.stem for path in self._folder.glob("*.sqlite")})
+        return _names(self._root, self._toolbox.config)
 
     def check(self, index: str, place: str) -> None:
+        """Open an index, or refuse it. One whose documents have changed is built again first."""
         name = self._existing(index, place)
         if server := self._settings_of(name).pinecone:
             self._toolbox.server(server, self._settings_of(name).place)
         elif name not in self._embedded:
+            held = indexed_documents(self._path(name))
+            if held and held.digest != held.today(self._root).digest:
+                self._build_embedded(name, held.paths(self._root))
             self._embedded[name] = EmbeddedIndex(self._path(name), self._root)
 
     async def search(self, index: str, query: str, top_k: int) -> list[Source]:
@@ -59,19 +67,25 @@ class Retriever:
 
     async def build(self, index: str, paths: Sequence[Path]) -> Indexed:
         """Make the index hold these documents and no others."""
-        path, settings = self._path(index), self._settings_of(index)
-        done = Indexed(index, "pinecone" if settings.pinecone else "keywords")
-        chunks = _chunks(find_documents(paths, done.notes.append), done)
-        if settings.pinecone:
-            await self._remote(index).write(list(chunks))
-            return done
-        embedder = None
-        if settings.embeddings:
+        self._path(index)  # refuses a bad name
+        if not self._settings_of(index).pinecone:
+            return self._build_embedded(index, paths)
+        done = Indexed(index, "pinecone")
+        found = find_documents(paths, done.notes.append)
+        documents = Documents.of(self._root, paths, found)
+        await self._remote(index).write(list(_chunks(found, done)), documents)
+        return done
+
+    def _build_embedded(self, index: str, paths: Sequence[Path]) -> Indexed:
+        done, embedder = Indexed(index, "keywords"), None
+        found = find_documents(paths, done.notes.append)
+        if model := self._settings_of(index).embeddings:
             from evalgate.runner.rag.embeddings import Embedder
 
-            embedder, done.store = Embedder(settings.embeddings, self._root), "embeddings"
+            embedder, done.store = Embedder(model, self._root), "embeddings"
         ignored_folder(self._folder.parent)
-        write_index(path, chunks, embedder)
+        documents = Documents.of(self._root, paths, found)
+        write_index(self._path(index), _chunks(found, done), embedder, documents)
         return done
 
     def close(self) -> None:
@@ -79,12 +93,9 @@ class Retriever:
             self._embedded.popitem()[1].close()
 
     def _existing(self, index: str, place: str) -> str:
-        """A project's only index is its default, whatever its name."""
         names = self.names()
-        if index in names:
-            return index
-        if index == DEFAULT_INDEX and len(names) == 1:
-            return names[0]
+        if found := _meant(index, names):
+            return found
         advice = f"{suggest(index, names)} " if names else ""
         fix = f"Build it with `evalgate advanced rag index -d FOLDER --index {index}`"
         samples = ", or try the sample documents with --samples in place of -d FOLDER"
@@ -103,8 +114,32 @@ class Retriever:
         if index not in self._pinecone:
             settings = self._settings[index]
             connection = self._toolbox.connection(settings.pinecone or "")
-            self._pinecone[index] = PineconeIndex(connection, index, settings.namespace)
+            self._pinecone[index] = PineconeIndex(connection, index, settings.namespace, self._root)
         return self._pinecone[index]
+
+
+def documents_today(root: Path, config: Config, index: str) -> str | None:
+    """Digest what a search of an index would cover now.
+
+    It is "" if the index is not on this machine, and None if it does not say what it holds.
+    """
+    name = _meant(index, _names(root, config))
+    if not name or (name in config.indexes and config.indexes[name].pinecone):
+        return ""
+    held = indexed_documents(root / _FOLDER / f"{name}.sqlite")
+    return held.today(root).digest if held else None
+
+
+def _names(root: Path, config: Config) -> list[str]:
+    remote = {name for name, settings in config.indexes.items() if settings.pinecone}
+    return sorted(remote | {path.stem for path in (root / _FOLDER).glob("*.sqlite")})
+
+
+def _meant(index: str, names: list[str]) -> str | None:
+    """A project's only index is its default, whatever its name."""
+    if index == DEFAULT_INDEX and len(names) == 1:
+        return names[0]
+    return index if index in names else None
 
 
 def _chunks(documents: dict[str, Path], done: Indexed) -> Iterator[Chunk]:
