@@ -34,8 +34,9 @@ def test_every_edit_addition_and_removal_shows(project, write):
     for name in ("agent.py", "data/prices é.csv", "data/new.txt", "override.json", "report.py"):
         write(name, "2")
         seen.append(fingerprint(project))
-    write("FLAG", "")
-    seen.append(fingerprint(project))
+    for name in ("FLAG", "data/empty.txt"):
+        write(name, "")
+        seen.append(fingerprint(project))
     Path("agent.py").unlink()
     seen.append(fingerprint(project))
     assert len({*seen, ""}) == len(seen) + 1

@@ -52,4 +52,4 @@ def is_output(
         return True
     start = head()  # a redirection makes an empty file before the command starts
     printed = path.suffix == ".txt" and _VERDICT_LINE.search(start)
-    return not start or bool(printed or _OURS.search(start))
+    return bool(printed or _OURS.search(start)) if start else at_top
