@@ -14,6 +14,7 @@ from evalgate.cli.main import main
 pytest_plugins = ["fake_provider"]
 
 OUTSIDE = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "GITHUB_", "OTEL_", "LANGFUSE_", "PINECONE_", "XDG_")
+OUTSIDE += ("AWS_", "AZURE_", "GEMINI_", "GOOGLE_", "CLOUD_ML_")
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +23,8 @@ def scratch_project(tmp_path, tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.startswith(OUTSIDE) or name in ("EVALGATE_ROOT", "FORCE_COLOR", "COLUMNS"):
             monkeypatch.delenv(name)
+    for switch in ("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"):  # no look for a cloud's login
+        monkeypatch.setenv(switch, "true")
     folders = [str(Path(sys.executable).parent), *os.environ["PATH"].split(os.pathsep)]
     without_claude = [folder for folder in folders if not (Path(folder) / "claude").exists()]
     monkeypatch.setenv("PATH", os.pathsep.join(without_claude))

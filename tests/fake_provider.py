@@ -201,7 +201,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         path = self.path.partition("?")[0]
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        content = self.rfile.read(int(self.headers["content-length"]))
+        if path.endswith("/token"):  # a login's exchange
+            return self.send({"access_token": "exchanged-token", "expires_in": 3600})
+        body = json.loads(content)
         request = Received(body, {k.lower(): v for k, v in self.headers.items()}, path)
         if path.endswith("/batches"):
             return self.send(self.server.submit_batch(request))

@@ -24,7 +24,7 @@ CASES, AT_ONCE, LATENCY = 100, 8, 0.02
 COMMANDS = (["run"], ["test", "snapshot"], ["test", "diff"])
 PRELOADED = [
     "pytest",
-    "evalgate.models.anthropic_api",
+    "evalgate.models.http",
     "evalgate.commands.diff.command",
     "genai_prices.data",
 ]

@@ -55,6 +55,31 @@ def ask():
     return Asker()
 
 
+@pytest.fixture
+def clouds(provider, monkeypatch):
+    """Point every back end at the fake provider, with a static key so that none looks for one."""
+    variables = {
+        "ANTHROPIC_BEDROCK_BASE_URL": provider.url,
+        "AWS_BEARER_TOKEN_BEDROCK": "bedrock-key",
+        "AWS_REGION": "eu-west-1",
+        "ANTHROPIC_FOUNDRY_BASE_URL": f"{provider.url}/anthropic",
+        "ANTHROPIC_FOUNDRY_API_KEY": "foundry-key",
+        "ANTHROPIC_VERTEX_BASE_URL": f"{provider.url}/v1",
+        "GOOGLE_CLOUD_PROJECT": "proj",
+        "VERTEX_TOKEN": "vertex-key",
+        "AZURE_OPENAI_ENDPOINT": f"{provider.url}/",
+        "AZURE_OPENAI_API_KEY": "azure-key",
+        "GOOGLE_GEMINI_BASE_URL": provider.url,
+        "GEMINI_API_KEY": "gemini-key",
+        "OPENAI_API_KEY": "openai-key",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    vertex = {"backend": "vertex", "api_key_env": "VERTEX_TOKEN"}
+    names = {"vertex-claude": "haiku", "vertex-gemini": "gemini-3.5-flash"}
+    return {"models": {name: vertex | {"model": model} for name, model in names.items()}}
+
+
 @pytest.fixture(params=["sonnet", "openai:gpt-5"])
 def model(request):
     """A model on each protocol."""

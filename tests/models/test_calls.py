@@ -33,6 +33,14 @@ CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required"
         ("anthropic/claude-opus-4-8", "anthropic", "claude-opus-4-8"),
         ("openai:smollm2:1.7b", "openai", "smollm2:1.7b"),
         ("openai:meta/llama", "openai", "meta/llama"),
+        ("gpt-5.6", "openai", "gpt-5.6"),
+        ("openai:responses:gpt-5.6", "openai-responses", "gpt-5.6"),
+        ("gemini-3.5-flash", "gemini", "gemini-3.5-flash"),
+        ("google:gemini-3.5-flash", "gemini", "gemini-3.5-flash"),
+        ("azure/haiku", "azure", "haiku"),
+        ("bedrock:haiku", "bedrock", "global.anthropic.claude-haiku-5-5"),
+        ("bedrock:eu.anthropic.claude-x-v1:0", "bedrock", "eu.anthropic.claude-x-v1:0"),
+        ("vertex_ai/haiku", "vertex", "claude-haiku-5-5"),
         ("fast", "anthropic", "claude-haiku-5-5"),
     ],
 )
@@ -63,7 +71,14 @@ def test_a_missing_key_names_its_variable(ask, model):
     [
         ("openai:x", {"tools": [ToolSpec("web_search")]}, "has no web search"),
         ("openai:x", {"thinking": "adaptive"}, 'no "thinking" setting'),
-        ("sonnet", {"thinking": 2000, "max_tokens": 1500}, "below max_tokens"),
+        ("claude-haiku-4-5", {"thinking": 2000, "max_tokens": 1500}, "below max_tokens"),
+        ("claude-haiku-4-5-20251001", {"thinking": "adaptive"}, "no adaptive thinking"),
+        ("haiku", {"thinking": 2000}, "takes no number"),
+        ("claude-opus-4-7", {"thinking": 2000}, "takes no number"),
+        ("sonnet", {"thinking": "disabled"}, "always thinks"),
+        ("claude-fable-5", {"thinking": "disabled"}, "always thinks"),
+        ("sonnet", {"effort": "none"}, 'no effort "none"'),
+        ("openai-responses:x", {"stop": ["END"]}, 'no "stop" setting'),
         ("sonnet", {"params": {"max_tokens": 9}}, 'cannot take "max_tokens"'),
     ],
 )
@@ -84,7 +99,7 @@ def test_a_call_is_recorded_and_text_arrives_unchanged(provider, ask, model):
 
 def test_settings_reach_each_protocol_in_its_own_words(provider, ask):
     shared = {"effort": "low", "stop": ["END"], "schema": CITY, "params": {"top_k": 3}}
-    ask(thinking=2000, **shared)
+    ask(model="claude-sonnet-4-6", thinking=2000, **shared)
     ask(model="openai:x", max_tokens=9, **shared)
     claude, other = (request.body for request in provider.requests)
     assert claude["thinking"] == {"type": "enabled", "budget_tokens": 2000}

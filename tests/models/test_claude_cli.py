@@ -76,7 +76,7 @@ def test_earlier_turns_stop_sequences_and_a_schema_arrive(claude, ask):
     long = '${HOME} $(id) "\\ ' * 20_000
     turns = [Message("user", long), Message("assistant", "two"), Message("user", "three")]
     schema = {"type": "object", "properties": {"a": {"type": "string"}}}
-    ask(turns, model=CLI, stop=["END"], schema=schema, thinking="disabled")
+    ask(turns, model="claude-cli:haiku", stop=["END"], schema=schema, thinking="disabled")
     (sent,) = claude.requests
     assert [message["content"] for message in sent.messages] == [long, "two", "three"]
     assert sent.body["stop_sequences"] == ["END"]
@@ -188,3 +188,18 @@ def test_a_hung_cli_times_out(install, ask):
     with pytest.raises(CallError) as error:
         ask(model="mine", config={"models": {"mine": {"model": "sonnet", "timeout": 0.05}}})
     assert error.value.fault.kind == "timeout"
+
+
+def test_a_clouds_login_reaches_the_cli_only_with_its_switch(install, ask, monkeypatch, tmp_path):
+    install(f'env > "{tmp_path}/seen"; exit 1')
+    for name in ("AWS_PROFILE", "GOOGLE_CLOUD_PROJECT", "CLAUDE_CODE_USE_BEDROCK"):
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "x-team: a")
+    in_file = {"backend": "claude-cli", "model": "sonnet", "base_url": "http://127.0.0.1:9"}
+    seen = {}
+    for name in (CLI, "named"):
+        ask.many(["hi"], model=name, config={"models": {"named": in_file}})
+        seen[name] = {line.split("=")[0] for line in (tmp_path / "seen").read_text().splitlines()}
+    passed = {"AWS_PROFILE", "CLAUDE_CODE_USE_BEDROCK", "ANTHROPIC_CUSTOM_HEADERS"}
+    assert passed <= seen[CLI] and "GOOGLE_CLOUD_PROJECT" not in seen[CLI]
+    assert not passed & seen["named"]

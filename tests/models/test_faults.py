@@ -8,8 +8,15 @@ from fake_provider import Answer
 
 from evalgate.models import CallError, RunStopped, resolve_model
 from evalgate.spec.config import Config
+from evalgate.trials.calls import ToolSpec
 
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "busy"}}
+TOO_MUCH_A_MINUTE = {"error": {"message": "Request too large", "code": "rate_limit_exceeded"}}
+SHORT_OF_MACHINES = {"message": {"content": "ha"}, "finish_reason": "insufficient_system_resource"}
+
+
+def with_details(details):
+    return {"error": {"message": "No.", "details": details}}
 
 
 def prompts(count):
@@ -32,6 +39,7 @@ def errors(results):
         Answer(body={"error": {"code": 502, "message": "upstream"}}),
         Answer(body={"choices": None, "content": None}),
         Answer(body={"choices": [{}], "content": [], "stop_reason": None}),
+        Answer(body={"choices": [SHORT_OF_MACHINES]}),
         Answer("cut", headers={"content-length": 9999, "connection": "close"}),
     ],
 )
@@ -63,13 +71,15 @@ def test_a_broken_stream_is_retried(provider, ask, first):
         (Answer(status=500, headers={"x-should-retry": "false"}), "error", "provider", 1),
         (Answer("bad field", status=400), "error", "provider", 1),
         (Answer("prompt is too long: 9 > 8", status=400), "failed", "truncation", 1),
+        (Answer("The input token count (9) exceeds 8", status=400), "failed", "truncation", 1),
+        (Answer(status=413, body=TOO_MUCH_A_MINUTE), "error", "rate_limit", 1),
         (Answer("max_tokens exceeds the context size", status=400), "error", "provider", 1),
     ],
 )
 def test_a_lasting_fault_costs_only_its_own_call(provider, ask, model, answer, status, kind, tries):
     provider.reply = lambda request: answer if request.prompt == "bad" else "fine"
     error, reply = ask.many(["bad", "good"], model=model)
-    assert (type(error), error.status, error.fault.kind) == (CallError, status, kind)
+    assert (isinstance(error, RunStopped), error.status, error.fault.kind) == (False, status, kind)
     assert (reply.text, len(provider.requests)) == ("fine", tries + 1)
 
 
@@ -83,6 +93,14 @@ def test_a_lasting_fault_costs_only_its_own_call(provider, ask, model, answer, s
         (Answer(body={"error": {"code": 402, "message": "no credit"}}), 3, "quota"),
         (Answer(status=429, body={"error": {"code": "insufficient_quota"}}), 3, "quota"),
         (Answer("enforced_spend_limit_reached", status=429), 3, "quota"),
+        (Answer("contract_spend_limit_reached", status=429), 3, "quota"),
+        (
+            Answer(status=400, body=with_details({"error_code": "organization_on_hold"})),
+            2,
+            "account",
+        ),
+        (Answer(status=400, body=[with_details([{"reason": "API_KEY_INVALID"}])]), 2, "denied"),
+        (Answer(status=429, body=with_details([{"retryDelay": "900s"}])), 3, "a wait of 900 s"),
         (Answer(status=429, headers={"retry-after": 86400}), 3, "a wait of 86,400 s"),
         (Answer(status=429, headers={"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}), 3, "wait"),
     ],
@@ -102,6 +120,38 @@ def test_a_server_that_never_recovers_stops_the_run(provider, ask, monkeypatch, 
     last = ask.many(prompts(100), model="openai:x")[-1]
     assert (type(last), last.exit_code) == (RunStopped, 3)
     assert words in str(last)
+
+
+def test_a_400_for_every_call_stops_the_run_with_its_cause(provider, cli, write):
+    provider.reply = lambda request: Answer(f"no such field (req_{id(request)})", status=400)
+    write("cases.csv", "input,expected\n" + "".join(f"{p},ok\n" for p in prompts(60)))
+    write("w.yaml", "model: haiku\nsteps: [{id: a}]\ncases: cases.csv\nchecks: [{type: equals}]\n")
+    result = cli("run", "w.yaml")
+    assert result.code == 2
+    assert "no such field" in result.text and "whatever the case" in result.text
+    assert len(provider.requests) <= 10
+
+
+@pytest.mark.parametrize(("bad", "last"), [(12, "ok"), (30, "accepted none")])
+def test_400s_for_the_first_cases_stop_a_run_only_when_many(provider, ask, bad, last):
+    provider.reply = lambda r: Answer("bad text", status=400) if r.prompt == "bad" else "ok"
+    results = ask.many([*["bad"] * bad, "good"], caller={"concurrency": 1})
+    assert not any(isinstance(error, RunStopped) for error in results[:12])
+    assert last in str(results[-1])
+
+
+def test_a_filters_400s_never_stop_a_run(provider, ask):
+    provider.reply = lambda request: Answer(status=400, body={"error": {"code": "content_filter"}})
+    assert {type(error) for error in ask.many(prompts(12))} == {CallError}
+
+
+def test_a_400_for_every_second_turn_stops_the_run(provider, ask):
+    first, second = Answer(tool_calls=[("add", {})]), Answer("no signature", status=400)
+    provider.reply = lambda request: first if len(request.messages) == 1 else second
+    fields = {"tools": [ToolSpec("add", "", {})], "loop": {"run_tool": lambda _: asyncio.sleep(0)}}
+    last = ask.many(prompts(60), caller={"concurrency": 2}, **fields)[-1]
+    assert isinstance(last, RunStopped) and "no signature" in str(last)
+    assert len(provider.requests) < 30
 
 
 def test_a_closed_port_stops_the_run(provider, ask, model, monkeypatch):

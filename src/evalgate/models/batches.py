@@ -11,13 +11,14 @@ import msgspec
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import MEGABYTE, display_path, read_text, write_text
 from evalgate.base.values import digest, pluralize, to_json
-from evalgate.models.anthropic_api import Client
-from evalgate.models.anthropic_reply import outcome_of
-from evalgate.models.anthropic_request import Json, body_of
-from evalgate.models.backend import CallResult
+from evalgate.models.anthropic_sdk import SdkTransport
+from evalgate.models.backend import CallResult, result_of
+from evalgate.models.bodies.anthropic import body_of
+from evalgate.models.bodies.shared import Json
 from evalgate.models.endpoint import Endpoint
 from evalgate.models.faults import CallError, RetryableError, RunStopped, provider_error
 from evalgate.models.model import Model
+from evalgate.models.protocols import ANTHROPIC
 from evalgate.trials.calls import Request
 from evalgate.trials.record import Fault
 
@@ -47,12 +48,11 @@ class Batches:
     def __init__(
         self,
         model: Model,
-        client: Client,
         endpoint: Endpoint,
         folder: Path,
         note: Callable[[str], None],
     ) -> None:
-        self._model, self._client, self._endpoint, self._note = model, client, endpoint, note
+        self._model, self._endpoint, self._note = model, endpoint, note
         self._folder = folder / digest([model.endpoint, model.key_env])
         self._receipts = [_read_receipt(path) for path in sorted(self._folder.glob("*.json"))]
         self._paid = {name: receipt for receipt in self._receipts for name in receipt.requests}
@@ -64,6 +64,7 @@ class Batches:
         self._tasks: set[asyncio.Task[Results]] = set()
         self._submitting = asyncio.Lock()
         self._interrupted = False
+        self._client = SdkTransport(model)
 
     async def send(
         self, model: Model, request: Request, name: str, cache_prefix: bool
@@ -90,10 +91,12 @@ class Batches:
         raise CallError(Fault("provider", message))
 
     async def close(self, *, finished: bool) -> None:
+        """Stop polling. After a `finished` run, drop the receipts that it used."""
         async with self._submitting:  # a batch on its way must get its receipt
             for task in self._tasks:
                 task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._client.close()
         if not finished or self._interrupted:
             return
         for receipt in self._receipts:
@@ -180,7 +183,7 @@ class Batches:
 
 def _outcome(model: Model, result: Json) -> CallResult:
     if result.get("type") == "succeeded":
-        return outcome_of(model, result.get("message"))
+        return result_of(model, ANTHROPIC.read_json(result.get("message")), result)
     if result.get("type") == "errored":
         raise provider_error(model, 200, result.get("error"))
     if result.get("type") == "canceled":  # someone meant to stop the spending

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self, cast
+from typing import TYPE_CHECKING, Literal, Self
 
 from msgspec.structs import replace
 
@@ -20,13 +20,13 @@ from evalgate.models.faults import CallError, RetryableError
 from evalgate.models.model import Model
 from evalgate.models.prices import cost_of, estimate_cost, worst_cost
 from evalgate.models.prompt_cache import PromptCache
+from evalgate.models.rejections import Rejections
 from evalgate.models.replies import Replies
-from evalgate.models.support import require_access, require_settings
+from evalgate.models.support import attachment_problem, require_access, require_settings
 from evalgate.trials.calls import Call, Message, Reply, Request, ToolCall, Usage
 from evalgate.trials.record import Fault
 
 if TYPE_CHECKING:
-    from evalgate.models.anthropic_api import Client
     from evalgate.models.batches import Batches
 
 Purpose = Literal["step", "judge", "proposer"]
@@ -58,7 +58,8 @@ class Caller:
         self.before_call: Callable[[], None] = lambda: None  # may refuse it with a CallError
         self._endpoints: dict[str, Endpoint] = {}
         self._backends: dict[tuple[str, str | None], Backend] = {}
-        self._batches: dict[Backend, Batches] = {}
+        self._batches: dict[tuple[str, str | None], Batches] = {}
+        self._rejections = Rejections()
 
     async def __aenter__(self) -> Self:
         return self
@@ -144,6 +145,8 @@ class Caller:
                 return recorded
             if self._replies.replay:
                 raise CallError(Fault("replay_miss", _replay_miss(model, repeat)))
+        if problem := attachment_problem(model, request):
+            raise CallError(Fault("provider", f'model "{model.name}" {problem}'))
         send = partial(self._send, model, request, f"{key}-{repeat}", purpose)
         outcome = await self._prompt_cache.send(model, request, send)
         return Call(
@@ -179,18 +182,21 @@ class Caller:
             outcome.seconds = time.monotonic() - started
             return outcome
 
-        async def timed() -> CallResult:
+        async def timed(sent: Request) -> CallResult:
             started = time.monotonic()
             try:
                 async with asyncio.timeout(model.timeout):
-                    outcome = await backend.send(model, request, cache_prefix=cache_prefix)
+                    outcome = await backend.send(model, sent, cache_prefix=cache_prefix)
             except TimeoutError:
                 raise RetryableError("timeout", f"timed out after {model.timeout:g} s") from None
             outcome.seconds = time.monotonic() - started
             return outcome
 
+        def paying(sent: Request) -> Awaitable[CallResult]:
+            return self._paying(model, sent, partial(timed, sent))
+
         urgent = purpose == "judge" or len(request.messages) > 1
-        attempt = partial(self._paying, model, request, timed)
+        attempt = partial(self._rejections.watch, model, request, paying)
         return await endpoint.call(model, attempt, urgent=urgent)
 
     async def _paying(
@@ -240,11 +246,10 @@ class Caller:
     def _batches_of(self, model: Model, folder: Path) -> "Batches":
         from evalgate.models.batches import Batches
 
-        client = cast("Client", self._backend(model))
-        if client not in self._batches:
-            endpoint = self._endpoint(model)
-            self._batches[client] = Batches(model, client, endpoint, folder, self._note)
-        return self._batches[client]
+        name = (model.endpoint, model.key_env)
+        if name not in self._batches:
+            self._batches[name] = Batches(model, self._endpoint(model), folder, self._note)
+        return self._batches[name]
 
 
 async def _tool_result(asked: ToolCall, run_tool: Callable[[ToolCall], Awaitable[None]]) -> Message:

@@ -1,6 +1,7 @@
 """The Claude CLI as a back end: one process for one model turn, cut off from the user's setup."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,9 +9,9 @@ from typing import Any
 
 from evalgate.base.processes import narrow_environment, run_process
 from evalgate.base.values import as_value, to_json
-from evalgate.models.anthropic_reply import outcome_of
-from evalgate.models.anthropic_request import Json, body_of
-from evalgate.models.backend import CallResult
+from evalgate.models.backend import CallResult, result_of
+from evalgate.models.bodies.anthropic import body_of
+from evalgate.models.bodies.shared import Json
 from evalgate.models.faults import (
     CallError,
     RetryableError,
@@ -20,6 +21,7 @@ from evalgate.models.faults import (
     quoted,
 )
 from evalgate.models.model import Model
+from evalgate.models.protocols import ANTHROPIC
 from evalgate.trials.calls import Request
 from evalgate.trials.record import Fault
 
@@ -41,15 +43,30 @@ _SWITCHES = {
 }
 _NETWORK = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE")
 _LOGIN = ("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR", "USER")
+# Each switch sends the CLI to a cloud, whose address and credentials have these prefixes.
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("AWS_", "ANTHROPIC_BEDROCK_", "CLAUDE_CODE_SKIP_BEDROCK_"),
+    "CLAUDE_CODE_USE_VERTEX": (
+        *("GOOGLE_", "GCLOUD_", "CLOUDSDK_", "CLOUD_ML_", "VERTEX_REGION_"),
+        *("ANTHROPIC_VERTEX_", "CLAUDE_CODE_SKIP_VERTEX_"),
+    ),
+    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_", "ANTHROPIC_FOUNDRY_", "CLAUDE_CODE_SKIP_FOUNDRY_"),
+}
 # The prompt of a request that travels in the extra body. Only a CLI that ignored that body
 # would show it to the model, and the reply then gives it away.
 _IGNORED = "EXTRA-BODY-IGNORED-7f3a"
 
 
-class Client:
+class CliClient:
+    """Runs `claude -p` for each call. Of the user's environment it gets only logins and proxies."""
+
     def __init__(self, model: Model) -> None:
         self._program = str(Path(shutil.which("claude") or "claude").absolute())
         names = [*_NETWORK, *map(str.lower, _NETWORK), *_LOGIN]
+        if model.inherits_headers:  # not for a server that a file named
+            names.append("ANTHROPIC_CUSTOM_HEADERS")
+            for switch in _CLOUDS.keys() & os.environ.keys():
+                names += [switch, *(n for n in os.environ if n.startswith(_CLOUDS[switch]))]
         self._environment = narrow_environment(n for n in names if n in os.environ) | _SWITCHES
         if not model.is_first_party:
             self._environment["ANTHROPIC_BASE_URL"] = model.base_url
@@ -60,6 +77,7 @@ class Client:
             self._environment[name] = model.api_key or "none"
 
     async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> CallResult:
+        """Try once. Raises `RetryableError` if another try may succeed, else `CallError`."""
         body = body_of(model, request, cache_prefix=False)
         body.pop("cache_control", None)  # the CLI places its own marks
         environment = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(body.pop("max_tokens"))}
@@ -120,9 +138,11 @@ def _outcome(model: Model, events: list[Json], result: Json) -> CallResult:
     if not message["stop_reason"]:
         raise _failure(model, result)
     used: dict[str, Json] = result.get("modelUsage") or {}
-    if others := [name for name in used if name != model.id]:
+    if others := [name for name in used if not _is_id_of(model, name)]:
         raise _unusable(f'answered with "{others[0]}" in place of "{model.id}"')
-    if totals := used.get(model.id):  # of every request, the CLI's own continuations included
+    if totals := next(
+        iter(used.values()), None
+    ):  # of every request, the CLI's own continuations included
         message["usage"] = {
             "input_tokens": totals.get("inputTokens"),
             "output_tokens": totals.get("outputTokens"),
@@ -130,10 +150,18 @@ def _outcome(model: Model, events: list[Json], result: Json) -> CallResult:
             "cache_creation_input_tokens": totals.get("cacheCreationInputTokens"),
             "server_tool_use": {"web_search_requests": totals.get("webSearchRequests")},
         }
-    outcome = outcome_of(model, message)
+    outcome = result_of(model, ANTHROPIC.read_json(message), message)
     if _IGNORED in outcome.reply.text + outcome.reply.reasoning:
         raise _unusable("dropped this request's earlier turns, tools or settings")
     return outcome
+
+
+def _is_id_of(model: Model, name: str) -> bool:
+    """A cloud's id for a model adds a region, a date or a version to Anthropic's."""
+    in_cloud = rf"([\w-]+\.)*anthropic\.{re.escape(model.id)}(-\d{{8}})?(-v\d+(:\d+)?)?"
+    return (
+        name.partition("@")[0] == model.id or name == model.id or bool(re.fullmatch(in_cloud, name))
+    )
 
 
 def _first_message(events: list[Json]) -> dict[str, Any]:
@@ -158,7 +186,10 @@ def _failure(model: Model, result: Json) -> CallError | RetryableError:
     said = str(result.get("result") or result.get("errors") or "")
     status = result.get("api_error_status")
     if not model.api_key and (status == 401 or (result.get("is_error") and "/login" in said)):
-        message = "the Claude CLI is not logged in. Log in to it, or set ANTHROPIC_API_KEY."
+        message = (
+            "the Claude CLI is not logged in. Log in to it, or set ANTHROPIC_API_KEY. "
+            "Its settings files are not read, so an apiKeyHelper there does not count."
+        )
         return RunStopped(Fault("auth", message), 2)
     if isinstance(status, int):
         return provider_error(model, status, said)

@@ -4,9 +4,8 @@ import asyncio
 import re
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import cast
 
-from evalgate.models.backend import open_backend
+from evalgate.base.redaction import register_secret
 from evalgate.models.faults import CallError, RetryableError
 from evalgate.models.model import Model
 from evalgate.models.support import require_access
@@ -17,13 +16,15 @@ _TIMEOUT = 15
 
 @dataclass(frozen=True)
 class Lifecycle:
-    prepared: str  # active, deprecated or retired
+    """What the provider says of a model's life."""
+
+    stage: str  # active, deprecated or retired
     retires: date | None = None
 
 
 def retirement(model: Model) -> date | None:
     """Return the day on which the installed SDK says that the model retires. No network."""
-    if model.backend == "openai":
+    if model.family != "claude":
         return None
     from anthropic.resources.messages import DEPRECATED_MODELS
 
@@ -37,9 +38,10 @@ async def describe_model(model: Model) -> Lifecycle | None:
     if model.backend != "anthropic":
         return None
     require_access(model)
-    from evalgate.models.anthropic_api import Client, translated_errors
+    from evalgate.models.anthropic_sdk import SdkTransport, translated_errors
 
-    client = cast(Client, open_backend(model))
+    register_secret(model.api_key)
+    client = SdkTransport(model)
     try:
         with translated_errors(model):
             found = await asyncio.wait_for(client.sdk.models.retrieve(model.id), _TIMEOUT)
@@ -53,6 +55,6 @@ async def describe_model(model: Model) -> Lifecycle | None:
         raise
     finally:
         await client.close()
-    prepared, retires = getattr(found, "lifecycle", None), getattr(found, "retires_at", None)
+    stage, retires = getattr(found, "lifecycle", None), getattr(found, "retires_at", None)
     day = retires.date() if isinstance(retires, datetime) else None
-    return Lifecycle(prepared, day) if prepared else None
+    return Lifecycle(stage, day) if stage else None

@@ -1,18 +1,30 @@
 """From the name that a user typed to a back end, an address and a full model id."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.values import digest
+from evalgate.models.providers import (
+    PROVIDERS,
+    has_anthropic_login,
+    is_makers_url,
+    key_variable,
+    project_of,
+    region_of,
+    usual_url,
+    variable,
+)
 from evalgate.spec.config import Config
 from evalgate.spec.models import TIMEOUT, Backend, NamedModel, Price
-from evalgate.trials.calls import Request
+from evalgate.trials.calls import Attachment, Request
 
 ALIASES = {
     "fable": "claude-fable-5-2",
@@ -20,16 +32,27 @@ ALIASES = {
     "sonnet": "claude-sonnet-5-6",
     "haiku": "claude-haiku-5-5",
 }
-_PREFIXED = re.compile(r"(anthropic|openai|claude-cli)[:/](.+)")
-_MAKERS_URLS = {"ANTHROPIC": "https://api.anthropic.com", "OPENAI": "https://api.openai.com/v1"}
+# Other tools' spellings of a back end's name.
+_SPELLINGS = {
+    "google": "gemini",
+    "vertex_ai": "vertex",
+    "openai:responses": "openai-responses",
+    "openai/responses": "openai-responses",
+}
+_PREFIXED = re.compile(rf"({'|'.join([*_SPELLINGS, *PROVIDERS])})[:/](.+)")
+_OPENAIS = re.compile(r"gpt-\d|o\d\b")
+_CLAUDES = ("anthropic", "claude-cli", "bedrock", "vertex", "foundry")
+Family = Literal["claude", "openai", "gemini"]
 
 
 @dataclass(frozen=True)
 class Model:
+    """A model and the way to it. It names credentials, and never holds them."""
+
     name: str  # as the user typed it
     backend: Backend
     id: str
-    base_url: str
+    base_url: str  # empty if nothing says where a cloud account is
     key_env: str | None = None  # None: this server is sent no key
     needs_key: bool = False
     timeout: float = TIMEOUT
@@ -37,15 +60,34 @@ class Model:
     prompt_caching: bool = True
     price: Price | None = field(default=None, hash=False)  # the user's own
     place: str = field(default="", compare=False)
+    headers: tuple[tuple[str, str], ...] = ()  # as written, with any ${NAME}
+    inherits_headers: bool = False  # whether ANTHROPIC_CUSTOM_HEADERS is meant for this server
+    region: str = ""
+    project: str = ""
+    uses_login: bool = False  # an Anthropic profile or workload identity stands in for a key
 
     @cached_property
     def endpoint(self) -> str:
-        return digest([self.backend, self.base_url])
+        """A digest of the server. At a gateway, headers can choose what lies behind it."""
+        return digest([self.backend, self.base_url, *self.headers])
+
+    @cached_property
+    def family(self) -> Family:
+        """Whose protocol and settings the model takes."""
+        if self.backend in ("openai", "openai-responses", "azure"):
+            return "openai"
+        on_vertex = self.backend == "vertex" and self.id.startswith("gemini")
+        return "gemini" if self.backend == "gemini" or on_vertex else "claude"
+
+    @cached_property
+    def is_first_party(self) -> bool:
+        """Whether the server is Anthropic's, OpenAI's or Google's own API."""
+        return is_makers_url(self.base_url)
 
     @property
-    def is_first_party(self) -> bool:
-        """Whether the server is Anthropic's or OpenAI's own."""
-        return self.base_url in _MAKERS_URLS.values()
+    def is_openais_own(self) -> bool:
+        """Whether the id is that of a model which OpenAI makes and hosts."""
+        return bool(_OPENAIS.match(self.id))
 
     @property
     def address(self) -> str:
@@ -54,12 +96,12 @@ class Model:
 
     @property
     def api_key(self) -> str:
-        return os.environ.get(self.key_env, "").strip() if self.key_env else ""
+        """The key as the environment holds it now, or nothing."""
+        return variable(self.key_env) if self.key_env else ""
 
     def request_key(self, request: Request) -> str:
-        """Name a request. Both Claude back ends share names, so either replays the other."""
-        maker = "openai" if self.backend == "openai" else "claude"
-        return ordered_key(digest([maker, self.id, request]), request)
+        """Name a request. Back ends of one family share names, so each replays the others."""
+        return ordered_key(digest([self.family, self.id, _without_paths(request)]), request)
 
     def max_tokens(self, request: Request) -> int:
         """Every call has an output cap, as a budget needs one. Thinking counts towards it."""
@@ -68,7 +110,19 @@ class Model:
         if request.effort in ("xhigh", "max"):
             return 32_000
         thinking = request.thinking if isinstance(request.thinking, int) else 0
-        return thinking + (4096 if self.backend == "openai" else 8192)
+        return thinking + (4096 if self.family == "openai" else 8192)
+
+
+def _without_paths(request: Request) -> Request:
+    """An attached file is known by its content, wherever it lies."""
+    if not any(message.attachments for message in request.messages):
+        return request
+
+    def bare(file: Attachment) -> Attachment:
+        return Attachment(file.media_type, file.digest) if file.digest else file
+
+    messages = [replace(m, attachments=[*map(bare, m.attachments)]) for m in request.messages]
+    return replace(request, messages=messages)
 
 
 def ordered_key(key: str, request: Request | None) -> str:
@@ -95,48 +149,48 @@ def _property_names(value: object) -> Iterator[list[str]]:
 
 
 def resolve_model(name: str, config: Config, place: str = "") -> Model:
+    """Return the model that a name stands for. It needs no key. Raises `UsageError`."""
     named = config.models.get(name) or _unnamed(name, config, place)
-    backend = named.backend
-    maker = "OPENAI" if backend == "openai" else "ANTHROPIC"
-    model_id = named.model if backend == "openai" else ALIASES.get(named.model, named.model)
-    url = named.base_url or os.environ.get(f"{maker}_BASE_URL", "").strip() or _MAKERS_URLS[maker]
-    url = url.rstrip("/")
-    if not _is_web_address(url):
-        source = f'"base_url" of model "{name}"' if named.base_url else f"{maker}_BASE_URL"
-        raise UsageError(
-            f"{source} is not a web address. Write it like http://localhost:8000/v1.",
-            named.place if named.base_url else "",
-        )
+    backend, model_id, region = named.backend, _full_id(named), region_of(named)
+    url = _base_url(name, named, region)
     # A file can name any server, so the default key goes only where the environment points.
-    key_env = named.api_key_env or (None if named.base_url else _default_key_env(maker))
-    unchosen = "backend" not in named.model_fields_set and not (named.base_url or named.api_key_env)
-    if unchosen and not os.environ.get(key_env or "", "").strip() and shutil.which("claude"):
+    key_env = named.api_key_env or (None if named.base_url else key_variable(backend))
+    has_no_key = not (named.base_url or named.api_key_env or variable(key_env or ""))
+    unchosen = "backend" not in named.model_fields_set and not named.headers
+    if has_no_key and unchosen and shutil.which("claude"):
         backend = "claude-cli"
-    is_first_party = url == _MAKERS_URLS[maker]
-    keyless = backend == "claude-cli" or (
-        not is_first_party and (backend == "openai" or not key_env)
-    )
-    usual_field = "max_completion_tokens" if is_first_party else "max_tokens"
+    uses_login = has_no_key and backend == "anthropic" and has_anthropic_login()
+    at_openai = backend == "azure" or is_makers_url(url) or ".azure.com/" in f"{url}/"
+    usual_field = "max_completion_tokens" if at_openai else "max_tokens"
+    meant_for_it = not named.base_url or key_env in PROVIDERS["anthropic"].key_variables
     return Model(
         name=name,
         backend=backend,
         id=model_id,
         base_url=url,
         key_env=key_env,
-        needs_key=bool(named.api_key_env) or not keyless,
+        needs_key=not uses_login and _needs_key(named, backend, url),
         timeout=named.timeout,
         max_tokens_field=named.max_tokens_field or usual_field,
         prompt_caching=named.prompt_caching,
         price=config.prices.get(name) or _price_by_id(model_id, config),
         place=place,
+        headers=tuple(named.headers.items()),
+        inherits_headers=backend in _CLAUDES and meant_for_it,
+        region=region,
+        project=project_of(named),
+        uses_login=uses_login,
     )
 
 
 def _unnamed(name: str, config: Config, place: str) -> NamedModel:
     if prefixed := _PREFIXED.fullmatch(name):
-        return NamedModel.model_validate({"backend": prefixed[1], "model": prefixed[2]})
+        backend = _SPELLINGS.get(prefixed[1], prefixed[1])
+        return NamedModel.model_validate({"backend": backend, "model": prefixed[2]})
     if name in ALIASES or name.startswith("claude-"):
         return NamedModel(model=name)
+    if _OPENAIS.match(name) or name.startswith("gemini-"):
+        return NamedModel(backend="openai" if _OPENAIS.match(name) else "gemini", model=name)
     raise UsageError(
         f'unknown model "{name}". {suggest(name, [*ALIASES, *config.models])} '
         f'For a model on an OpenAI-compatible server, write "openai:{name}".',
@@ -144,15 +198,41 @@ def _unnamed(name: str, config: Config, place: str) -> NamedModel:
     )
 
 
+def _full_id(named: NamedModel) -> str:
+    if named.backend not in _CLAUDES:
+        return named.model
+    full_id = ALIASES.get(named.model, named.model)
+    short_for_bedrock = named.backend == "bedrock" and full_id.startswith("claude-")
+    return f"global.anthropic.{full_id}" if short_for_bedrock else full_id
+
+
+def _base_url(name: str, named: NamedModel, region: str) -> str:
+    url = (named.base_url or usual_url(named.backend, region)).rstrip("/")
+    if url and not _is_web_address(url):
+        in_file = f'"base_url" of model "{name}"'
+        source = in_file if named.base_url else PROVIDERS[named.backend].url_variable
+        raise UsageError(
+            f"{source} is not a web address. Write it like http://localhost:8000/v1.",
+            named.place if named.base_url else "",
+        )
+    if named.backend == "azure" and url and urlsplit(url).path in ("", "/openai"):
+        return url.removesuffix("/openai") + "/openai/v1"
+    return url
+
+
+def _needs_key(named: NamedModel, backend: Backend, url: str) -> bool:
+    if named.api_key_env or backend == "foundry":
+        return True
+    if backend in ("bedrock", "vertex"):  # the cloud's own login never goes where a file points
+        return bool(named.base_url)
+    if backend == "claude-cli":
+        return False
+    return is_makers_url(url) or (backend in ("anthropic", "azure") and not named.base_url)
+
+
 def _price_by_id(model_id: str, config: Config) -> Price | None:
     prices = config.prices.items()
     return next((price for name, price in prices if ALIASES.get(name, name) == model_id), None)
-
-
-def _default_key_env(maker: str) -> str:
-    usual = f"{maker}_API_KEY"
-    has_token = maker == "ANTHROPIC" and os.environ.get("ANTHROPIC_AUTH_TOKEN")
-    return "ANTHROPIC_AUTH_TOKEN" if has_token and not os.environ.get(usual) else usual
 
 
 def _is_web_address(url: str) -> bool:

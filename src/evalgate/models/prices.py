@@ -1,5 +1,6 @@
 """What tokens cost. Rates come from genai-prices once for each model; the sums are done here."""
 
+import re
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from evalgate.base.values import to_json
 from evalgate.models.model import ALIASES, Model
+from evalgate.models.providers import PROVIDERS
 from evalgate.models.support import searches_web
 from evalgate.spec.config import Config
 from evalgate.spec.models import Price
@@ -15,6 +17,9 @@ from evalgate.trials.calls import Request, Usage
 MAX_SEARCHES = 5  # in one call
 _TOKENS_A_SEARCH = 30_000
 _TOOL_PREAMBLE_TOKENS = 1000
+_TOKENS_A_PICTURE = 6000  # and a page of a PDF, which is read as a picture and as text
+_PAGES_IF_UNKNOWN = 100
+_OPEN_WEIGHTS = re.compile(r"gpt-oss|gemma")
 _PLAIN_BYTES = b"abcdefghijklmnopqrstuvwxyz "
 
 
@@ -30,18 +35,21 @@ class Rates(NamedTuple):
 
 
 def estimate_tokens(text: str) -> int:
+    """Return about how many tokens a text has, on the high side for prose."""
     return -(-len(text.encode(errors="replace")) // 3)
 
 
 def estimate_cost(model: Model, input_tokens: int, output_tokens: int) -> float | None:
+    """Return the list price of so many tokens, or None if the model has no known price."""
     return cost_of(model, Usage(input_tokens, output_tokens))
 
 
 def cost_of(model: Model, usage: Usage, *, searches: int = 0, batch: bool = False) -> float | None:
+    """Return what a call cost in dollars, or None if its price or its usage is unknown."""
     if model.price:
         return _cost(_own_rates(model.price), usage, searches, batch)
-    maker = "openai" if model.backend == "openai" else "anthropic"
-    tiers = _listed_rates(model.id, None, model.base_url) or _listed_rates(model.id, maker, None)
+    usual = PROVIDERS[model.backend].price_list
+    tiers = _listed_rates(model.id, None, model.base_url) or _listed_rates(model.id, usual, None)
     return _cost(tiers, usage, searches, batch)
 
 
@@ -64,6 +72,8 @@ def worst_cost(model: Model, request: Request, *, batch: bool) -> float | None:
     tokens = (len(sent) + len(sent.translate(None, _PLAIN_BYTES))) // 2
     if request.tools or request.schema or model.backend == "claude-cli":
         tokens += _TOOL_PREAMBLE_TOKENS
+    files = (file for message in request.messages for file in message.attachments)
+    tokens += _TOKENS_A_PICTURE * sum(_pages(f.media_type, f.path, f.digest) for f in files)
     searches = MAX_SEARCHES if searches_web(request) else 0
     tokens += searches * _TOKENS_A_SEARCH
     usage = Usage(tokens, model.max_tokens(request))
@@ -72,6 +82,18 @@ def worst_cost(model: Model, request: Request, *, batch: bool) -> float | None:
         for written in (0, tokens)
     ]
     return max((cost for cost in costs if cost is not None), default=None)
+
+
+@cache
+def _pages(media_type: str, path: str, digest: str) -> int:
+    if media_type != "application/pdf":
+        return 1
+    from pypdf import PdfReader
+
+    try:
+        return len(PdfReader(path).pages)
+    except Exception:  # a link has no path, and pypdf raises errors of many kinds
+        return _PAGES_IF_UNKNOWN
 
 
 def _cost(tiers: tuple[Rates, ...], usage: Usage, searches: int, batch: bool) -> float | None:
@@ -96,6 +118,8 @@ def _own_rates(price: Price) -> tuple[Rates, ...]:
 @cache
 def _listed_rates(model_id: str, provider: str | None, url: str | None) -> tuple[Rates, ...]:
     """Return a model's tiers, cheapest first; none if it is not listed."""
+    if not url and _OPEN_WEIGHTS.search(model_id):  # only the host could say what it charges
+        return ()
     import genai_prices
 
     lookup: dict[str, Any] = {"provider_api_url": url} if url else {"provider_id": provider}

@@ -54,7 +54,7 @@ class PromptCache:
             prefix.last_used = time.monotonic()
 
     def _prefix(self, model: Model, request: Request) -> _Prefix | None:
-        if model.backend != "anthropic" or not model.prompt_caching:
+        if model.family != "claude" or model.backend == "claude-cli" or not model.prompt_caching:
             return None
         shared = request.system + (to_json(request.tools).decode() if request.tools else "")
         if estimate_tokens(shared) < _LEAST_TOKENS:

@@ -76,7 +76,8 @@ class RunOptions:
         metadata=flag("-m --model", "MODEL", "Another model; repeatable. Judges keep theirs."),
     )
     effort: str | None = field(
-        default=None, metadata=flag("-e --effort", "LEVEL", "low, medium, high, xhigh or max.")
+        default=None,
+        metadata=flag("-e --effort", "LEVEL", "none, minimal, low, medium, high, xhigh or max."),
     )
     thinking: str | None = field(
         default=None,

@@ -151,9 +151,8 @@ def keeps_own_model(step: Step, workflow: Workflow) -> bool:
 
 def _changes_protocol(old: str, new: str | None, config: Config) -> bool:
     try:
-        return (
-            len({resolve_model(name, config).backend == "openai" for name in (old, new or old)}) > 1
-        )
+        models = [resolve_model(name, config) for name in (old, new or old)]
+        return len({(model.family, model.backend == "openai-responses") for model in models}) > 1
     except UsageError:  # a Python step's own model
         return False
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from evalgate.spec.base import Names, Spec
 from evalgate.spec.check import Check, OnFail
 
-Effort = Literal["low", "medium", "high", "xhigh", "max"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Thinking = Literal["adaptive", "disabled"] | int  # a number is a budget of tokens
 StepKind = Literal["model", "python", "command", "http", "retrieve", "approval", "decision"]
 _KINDS: tuple[StepKind, ...] = ("python", "command", "http", "retrieve", "approval", "decision")

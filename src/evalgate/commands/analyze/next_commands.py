@@ -4,14 +4,18 @@ import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
+from typing import get_args
 
 from evalgate.base.files.text import display_path, read_text
 from evalgate.project.folder import CONFIG_NAMES, Project
+from evalgate.spec.models import Backend
 from evalgate.trials import Trial
 
 _LONGEST_INPUT = 200
 _WIDTH = 75
 _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'"])+""")
+
+_NEED_A_PREFIX = set(get_args(Backend)) - {"anthropic", "claude-cli"}
 
 
 def command(project: Project, *words: str) -> str:
@@ -72,7 +76,7 @@ def _other_model(project: Project, trial: Trial, workflow: Path) -> str:
         re.search(rf"[\s:'\"/]{re.escape(name)}(?![\w.:-])", written) for name in (model, *aliases)
     ):
         return ""
-    return f"openai:{model}" if backend == "openai" else model
+    return f"{backend}:{model}" if backend in _NEED_A_PREFIX else model
 
 
 def show_trial(trial: Trial, trace: str) -> str:

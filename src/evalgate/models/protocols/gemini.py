@@ -83,13 +83,13 @@ class Gemini(WireProtocol):
     )
 
     def _read_request(self, body: Json) -> ParsedRequest:
-        body = _camel(body)
-        config = _camel(body.get("generationConfig"))
-        thinking = _camel(config.get("thinkingConfig"))
+        body = camel_case(body)
+        config = camel_case(body.get("generationConfig"))
+        thinking = camel_case(config.get("thinkingConfig"))
         stored = ["cachedContent"] if body.get("cachedContent") else []
         tools: list[ToolSpec] = []
-        for group in map(_camel, _listed(body.get("tools"))):
-            tools += [_tool(_camel(f)) for f in group.pop("functionDeclarations", None) or ()]
+        for group in map(camel_case, _listed(body.get("tools"))):
+            tools += [_tool(camel_case(f)) for f in group.pop("functionDeclarations", None) or ()]
             tools += map(ToolSpec, group)
             stored += group
         messages: list[Message] = []
@@ -157,8 +157,8 @@ def _usage(used: _Usage, *, finished: bool) -> Usage:
     return Usage(prompt, written, used.cached_content_token_count)
 
 
-def _camel(fields: Json | None) -> Json:
-    """A request may spell a field either way, and Google's own SDK mixes the two."""
+def camel_case(fields: Json | None) -> Json:
+    """Respell the keys. A request may spell them either way, and Google's SDK mixes the two."""
     return {_SNAKE.sub(lambda m: m[1].upper(), key): v for key, v in (fields or {}).items()}
 
 
@@ -176,7 +176,7 @@ def _tool(function: Json) -> ToolSpec:
 
 
 def _add_turn(turn: Json, messages: list[Message], stored: list[str]) -> None:
-    parts = [_camel(part) for part in _listed(turn.get("parts"))]
+    parts = [camel_case(part) for part in _listed(turn.get("parts"))]
     message = Message("assistant" if turn.get("role") == "model" else "user", _text(parts))
     for part in parts:
         if call := part.get("functionCall"):
@@ -184,9 +184,9 @@ def _add_turn(turn: Json, messages: list[Message], stored: list[str]) -> None:
             message.tool_calls.append(asked)
         elif result := part.get("functionResponse"):
             messages.append(_tool_result(result, messages))
-        elif inline := _camel(part.get("inlineData")):
+        elif inline := camel_case(part.get("inlineData")):
             message.attachments.append(inline_file(inline.get("mimeType", ""), inline["data"]))
-        elif linked := _camel(part.get("fileData")):
+        elif linked := camel_case(part.get("fileData")):
             message.attachments.append(linked_file(linked.get("mimeType", ""), linked["fileUri"]))
             stored.append("fileData")
     name_tool_calls(message.tool_calls, len(messages))

@@ -10,11 +10,11 @@ from evalgate.base.files.text import MEGABYTE
 from evalgate.base.processes import OUTPUT_LIMIT_MB
 from evalgate.base.template import Template
 from evalgate.base.values import as_text, as_value, at_path, shorten, to_json
+from evalgate.base.variables import fill, fill_environment
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import record_result, time_limit
-from evalgate.runner.tools.variables import fill, fill_environment
 from evalgate.spec.step import Http
 from evalgate.trials import Attempt
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import EvalgateError, UsageError, suggest
+from evalgate.base.variables import fill_environment
 from evalgate.runner.tools.commands import CommandTools
 from evalgate.runner.tools.files import FileTools
 from evalgate.runner.tools.folder import Folder
 from evalgate.runner.tools.functions import call_with, describe
 from evalgate.runner.tools.tool import Tool, ToolFailure
-from evalgate.runner.tools.variables import fill_environment
 from evalgate.spec.tools import ToolSettings
 
 FILE_TOOLS = ("ls", "glob", "grep", "read_file", "file_write", "str_replace")

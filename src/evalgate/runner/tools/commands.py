@@ -3,9 +3,9 @@
 import shlex
 
 from evalgate.base.processes import narrow_environment, run_process
+from evalgate.base.variables import fill_environment
 from evalgate.runner.tools.folder import Folder
 from evalgate.runner.tools.tool import ToolFailure
-from evalgate.runner.tools.variables import fill_environment
 from evalgate.spec.tools import ToolSettings
 
 MAX_CHANGED_FILES = 500

@@ -3,7 +3,7 @@
 import re
 
 from evalgate.base.redaction import redact_known
-from evalgate.runner.tools.variables import REFERENCE
+from evalgate.base.variables import REFERENCE
 from evalgate.spec.tools import McpServer
 
 _NAME = r"(?:key|token|secret|password|passwd|pwd|credentials?|auth|authorization|cookie|sig)"

@@ -1,50 +1,16 @@
 """${NAME} in the settings of tools."""
 
-import os
-import re
-from collections.abc import Mapping
-
-from evalgate.base.errors import UsageError
-from evalgate.base.redaction import register_secret
-from evalgate.base.secret_values import SECRET_WORD
+from evalgate.base.variables import fill, fill_environment, fill_headers
 from evalgate.spec.tools import McpServer
-
-REFERENCE = re.compile(r"\$\{(\w+)\}")
-
-
-def fill(text: str, place: str, *, secret: bool = False) -> str:
-    def value_of(reference: re.Match[str]) -> str:
-        name = reference[1]
-        if not (value := os.environ.get(name, "").strip()):
-            raise UsageError(f"the environment variable {name} is not set. Set it.", place)
-        if secret or SECRET_WORD.search(name):
-            register_secret(value)
-        return value
-
-    return REFERENCE.sub(value_of, text)
-
-
-def fill_environment(texts: Mapping[str, str], place: str) -> dict[str, str]:
-    """Fill variables or headers. One with a name like a secret's is masked from then on."""
-    filled = {}
-    for name, text in texts.items():
-        secret = bool(SECRET_WORD.search(name))
-        filled[name] = fill(text, place, secret=secret)
-        if secret:
-            register_secret(filled[name])
-    return filled
 
 
 def filled_server(server: McpServer) -> McpServer:
+    """Return a server's settings with the values of the variables that they name."""
     place = server.place
-    headers = fill_environment(server.headers, place)
-    for name, value in headers.items():
-        if not (value.isascii() and value.isprintable()):
-            raise UsageError(f"the header {name} must be one line of ASCII text.", place)
     filled = {
         "command": tuple(fill(word, place) for word in server.argv),
         "url": server.url and fill(server.url, place, secret=True),
         "env": fill_environment(server.env, place),
-        "headers": headers,
+        "headers": fill_headers(server.headers, place),
     }
     return server.model_copy(update=filled)

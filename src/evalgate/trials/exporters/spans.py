@@ -17,6 +17,16 @@ MAX_TEXT = 64_000  # characters in one message or value; collectors refuse large
 _RESOURCE = Resource({"service.name": "evalgate"})
 _SCOPE = InstrumentationScope("evalgate")
 Attributes = dict[str, Any]
+# The conventions' names for back ends, where they differ from ours.
+_PROVIDER_NAMES = {
+    "claude-cli": "anthropic",
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+    "foundry": "azure.ai.inference",
+    "openai-responses": "openai",
+    "azure": "azure.ai.openai",
+    "gemini": "gcp.gemini",
+}
 
 
 def measured_scores(trial: Trial) -> list[Score]:
@@ -105,9 +115,7 @@ class Spans:
         """A trial holds each call's length but not its start, so calls are laid end to end."""
         for call in calls:
             attributes: Attributes = {
-                "gen_ai.provider.name": "anthropic"
-                if call.backend == "claude-cli"
-                else call.backend,
+                "gen_ai.provider.name": _PROVIDER_NAMES.get(call.backend, call.backend),
                 "gen_ai.request.model": call.model,
                 "gen_ai.response.finish_reasons": [call.reply.stop_reason] if call.reply else None,
                 "evalgate.purpose": call.purpose,

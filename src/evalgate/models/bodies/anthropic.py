@@ -1,33 +1,40 @@
 """A request in the shape of Anthropic's Messages API."""
 
-import json
-from functools import lru_cache
 from typing import Any
 
-from evalgate.base.values import to_json
-from evalgate.models.backend import system_text
+from evalgate.models.bodies.schemas import for_claude, tool_schema
+from evalgate.models.bodies.shared import PDF, Json, as_base64, never_blank, system_text
 from evalgate.models.model import Model
 from evalgate.models.prices import MAX_SEARCHES
-from evalgate.trials.calls import Message, Request, ToolSpec
+from evalgate.trials.calls import Attachment, Message, Request, ToolSpec
 
-Json = dict[str, Any]
 _CACHED = {"type": "ephemeral"}
+# Called directly: from a container, a search that waits on a tool of ours breaks the next turn.
+_WEB_SEARCH = {
+    "type": "web_search_20260318",
+    "name": "web_search",
+    "max_uses": MAX_SEARCHES,
+    "allowed_callers": ["direct"],
+}
 
 
-def body_of(model: Model, request: Request, *, cache_prefix: bool) -> Json:
+def body_of(
+    model: Model, request: Request, *, cache_prefix: bool, enforce_schema: bool = True
+) -> Json:
+    """Return the body. A schema that is not enforced goes in the system prompt."""
     body = {
         "model": model.id,
         "max_tokens": model.max_tokens(request),
         "messages": _turns(request),
         **_settings(request),
     }
-    schema = _enforceable(to_json(request.schema)) if request.schema else None
+    schema = for_claude(request.schema) if request.schema and enforce_schema else None
     if schema:
         wanted = {"format": {"type": "json_schema", "schema": schema}}
         body["output_config"] = body.get("output_config", {}) | wanted
     if request.tools:
         body["tools"] = [_tool(spec) for spec in request.tools]
-    enforced = schema and model.id.startswith("claude-")  # local servers pass over the format
+    enforced = schema and "claude-" in model.id  # local servers pass over the format
     if system := system_text(request, with_schema=not enforced):
         block = {"type": "text", "text": system, "cache_control": _CACHED}
         body["system"] = [block] if cache_prefix else system
@@ -35,7 +42,11 @@ def body_of(model: Model, request: Request, *, cache_prefix: bool) -> Json:
         body["tools"][-1]["cache_control"] = _CACHED
     # A tool loop that has reached its third turn is likely to send all this again.
     if model.prompt_caching and sum(bool(m.tool_calls) for m in request.messages) >= 2:
-        body["cache_control"] = _CACHED
+        last = body["messages"][-1]["content"]
+        if model.backend not in ("bedrock", "vertex"):
+            body["cache_control"] = _CACHED
+        elif isinstance(last, list):  # a mark on a block is the form that every cloud takes
+            last[-1] = last[-1] | {"cache_control": _CACHED}
     return body
 
 
@@ -63,18 +74,33 @@ def _turns(request: Request) -> list[Json]:
                 turns.append({"role": "user", "content": []})
             turns[-1]["content"].append(_tool_result(message))
         elif message.role == "user":
-            turns.append({"role": "user", "content": message.content})
+            turns.append({"role": "user", "content": _user_content(message)})
         elif message.role == "assistant" and (content := _assistant_content(message)):
             turns.append({"role": "assistant", "content": content})
         previous = message.role
     return turns
 
 
+def _user_content(message: Message) -> Any:
+    if not message.attachments:
+        return never_blank(message.content)
+    words = [{"type": "text", "text": message.content}] if message.content.strip() else []
+    return [*map(_file, message.attachments), *words]
+
+
+def _file(attachment: Attachment) -> Json:
+    source = {"type": "url", "url": attachment.url}
+    if attachment.path:
+        data = as_base64(attachment)
+        source = {"type": "base64", "media_type": attachment.media_type, "data": data}
+    return {"type": "document" if attachment.media_type == PDF else "image", "source": source}
+
+
 def _tool_result(message: Message) -> Json:
     return {
         "type": "tool_result",
         "tool_use_id": message.tool_call_id,
-        "content": message.content,
+        "content": never_blank(message.content) if message.is_error else message.content,
         "is_error": message.is_error,
     }
 
@@ -93,34 +119,6 @@ def _assistant_content(message: Message) -> Any:
 
 def _tool(spec: ToolSpec) -> Json:
     if spec.schema is None:
-        return {"type": "web_search_20260318", "name": "web_search", "max_uses": MAX_SEARCHES}
-    return {"name": spec.name, "description": spec.description, "input_schema": spec.schema}
-
-
-@lru_cache(maxsize=256)
-def _enforceable(schema_json: bytes) -> Json | None:
-    """Return the schema as the API takes it, or None if that would forbid valid replies."""
-    import anthropic
-
-    schema = json.loads(schema_json)
-    may_recurse = b'"$ref":"#"' in schema_json or b'"$ref"' in to_json(schema.get("$defs"))
-    if may_recurse or "definitions" in schema or _has_free_keys(schema):
-        return None
-    try:
-        return anthropic.transform_schema(schema)
-    except (ValueError, TypeError, AssertionError, AttributeError):
-        return None
-
-
-def _has_free_keys(node: Any) -> bool:
-    if isinstance(node, list):
-        return any(map(_has_free_keys, node))
-    if not isinstance(node, dict):
-        return False
-    kinds = node.get("type")
-    if kinds == "object" or (isinstance(kinds, list) and "object" in kinds):
-        named = node.get("properties", {})
-        open_ended = node.get("additionalProperties") or node.get("patternProperties")
-        if open_ended or not named or any(key not in named for key in node.get("required", ())):
-            return True
-    return any(map(_has_free_keys, node.values()))
+        return dict(_WEB_SEARCH)
+    schema = tool_schema(spec.schema)
+    return {"name": spec.name, "description": spec.description, "input_schema": schema}

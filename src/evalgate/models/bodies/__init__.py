@@ -1,0 +1,1 @@
+"""Writes our own requests in each protocol. `protocols` reads them, and the replies."""
