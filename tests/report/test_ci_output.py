@@ -45,7 +45,7 @@ def test_hostile_output_stays_text_in_every_ci_format(cli, suite, monkeypatch):
     page = Path("r.md").read_text()
     assert Path("summary.md").read_text().strip() == page.strip()
     html = MarkdownIt("commonmark").enable("table").render(page)
-    assert ("FAIL" in page.splitlines()[0], html.count("<td>")) == (True, 3)
+    assert ("FAIL" in page.splitlines()[0], html.count("<td>")) == (True, 4)
     assert not any(markup in html for markup in ("<b>", "<a ", "</script", "@all", "\x1b"))
     lines = [line.strip() for line in (result.stdout + result.stderr).splitlines()]
     (command,) = [line for line in lines if line.startswith("::")]

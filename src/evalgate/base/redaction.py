@@ -28,7 +28,7 @@ NAME_FIELDS = frozenset(
     {"id", "name", "workflow", "workflows", "variant", "case", "tags", "split", "step", "group"}
     | {"type", "kind", "status", "label", "verdict", "role", "purpose", "stop_reason", "effort"}
     | {"backend", "model", "check", "metric", "tool_call_id", "traces", "runs", "commit"}
-    | {"digest", "key", "endpoint", "selection", "prompts", "checks"}
+    | {"digest", "key", "endpoint", "selection", "prompts", "checks", "tag", "reason_kinds"}
     | {"runId", "traceId", "stepId", "workflowName", "evalType"}
 )
 # Under these keys lie users' own values, where a key called "id" means nothing to us.

@@ -92,7 +92,7 @@ def gate_report(tally: Tally, found: RuleSet, comparison: Comparison | None = No
     for rule in found.rules:
         _refuse_unchecked(rule, tally)
     results = evaluate_rules(found.rules, tally, comparison)
-    doubts = list(comparison.blind_spots) if comparison else []
+    doubts = [reason.text for reason in comparison.blind_spots] if comparison else []
     if any(result.verdict == "inconclusive" for result in results):
         doubts.append(
             f"Run the trials that ended in an error again, with --resume: {tally.commonest_error()}"

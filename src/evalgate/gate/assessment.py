@@ -1,13 +1,15 @@
 """Asks the statistics about a pairing, once for each way that unknown results could have gone."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from evalgate.gate import stats
 from evalgate.gate.pairing import PASS_RATE, Pairing, Results
+from evalgate.gate.slices import spelling_of_tags
 from evalgate.gate.stats.samples import Ints, Mask
 from evalgate.spec import PROTECTED
 from evalgate.spec.case import has_label
@@ -19,6 +21,8 @@ MAX_CHECKS = 32
 
 @dataclass(frozen=True)
 class Settings:
+    """The limits of a comparison, and which cases it covers."""
+
     max_drop: float = stats.MAX_DROP
     detect_drop: float = stats.DETECT_DROP
     drop_from_best: float = 0.0  # how far the old pass rate lies below the best remembered one
@@ -27,22 +31,29 @@ class Settings:
     auto_sample: bool = False
     population: int | None = None  # how many cases a fixed sample was drawn from
     rescored: Collection[str] = ()
-    forbid_check_edits: bool = (
-        False  # not even a tracked check may be edited, as a rule may bound it
-    )
+    forbid_check_edits: bool = False  # even of a tracked check, as a rule may bound it
     unbounded: Collection[str] = ()  # "tokens" or "cost", where a rule replaces the usual limit
 
 
 @dataclass(frozen=True)
 class Assessed:
+    """What the statistics make of a pairing. Cases come in the pairing's order."""
+
     names: list[str]  # of the metrics, in the order of `changes`
     worst: stats.Assessment  # with every unknown result against the new side
     best: stats.Assessment  # with every one in its favour
     old: Results
     new: Results
+    tags: dict[str, Ints]  # the positions of the cases that have a tag on either side
+
+    @cached_property
+    def labels(self) -> list[stats.Label]:
+        """Each case's label, by the results that are known."""
+        return stats.label_cases(self.old.known, self.new.known)
 
     @property
     def decision(self) -> Verdict:
+        """The decision, if it is the same however the unknown results had gone."""
         return self.worst.decision if self.worst.decision == self.best.decision else "inconclusive"
 
     def changes(self, assessment: stats.Assessment) -> dict[str, stats.Change]:
@@ -60,6 +71,7 @@ class Assessed:
 
 
 def chosen_pairs(pairing: Pairing, settings: Settings) -> Pairing:
+    """Narrow a pairing to the cases that the settings choose."""
     if settings.chosen is None:
         return pairing
     return pairing.only(_among(pairing.ids, settings.chosen))
@@ -70,7 +82,10 @@ def assess_pairs(pairing: Pairing, settings: Settings) -> Assessed:
     metrics = {PASS_RATE: pairing.passes()}
     metrics |= {f"{n} score": pairing.scores(n) for n in commonest_checks(pairing, "required")}
     old, new = metrics[PASS_RATE]
-    protected = _tagged_protected(pairing)
+    tags = _tags(pairing)
+    protected = np.zeros(len(old.known), bool)
+    for tag in (tag for tag in tags if has_label([tag], PROTECTED)):
+        protected[tags[tag]] = True
     always = _among(pairing.ids, settings.always) if settings.always else None
 
     def assess(unknown: float) -> stats.Assessment:
@@ -81,6 +96,7 @@ def assess_pairs(pairing: Pairing, settings: Settings) -> Assessed:
             max_drop=settings.max_drop,
             detect_drop=settings.detect_drop,
             protected=protected,
+            tags=tags,
             always=always,
             auto_sample=settings.auto_sample,
             population=settings.population,
@@ -91,24 +107,26 @@ def assess_pairs(pairing: Pairing, settings: Settings) -> Assessed:
 
     worst = assess(0.0)
     best = assess(1.0) if old.unknown.any() or new.unknown.any() else worst
-    return Assessed(list(metrics), worst, best, old, new)
+    return Assessed(list(metrics), worst, best, old, new, tags)
 
 
 def commonest_checks(pairing: Pairing, which: str) -> list[str]:
+    """Return the checks that most cases have in one field of `SharedChecks`."""
     uses: Counter[str] = Counter()
     for checks, cases in Counter(pairing.shared).items():
         uses.update(dict.fromkeys(getattr(checks, which), cases))
     return sorted(uses, key=lambda name: (-uses[name], name))[:MAX_CHECKS]
 
 
-def _tagged_protected(pairing: Pairing) -> Mask:
-    """A case is protected if either side says so."""
-    old, new = (
-        np.array([has_label(case.tags, PROTECTED) for case in tally.cases], bool)
-        for tally in (pairing.old, pairing.new)
-    )
-    either: Mask = old[pairing.old_rows] | new[pairing.new_rows]
-    return either
+def _tags(pairing: Pairing) -> dict[str, Ints]:
+    """Either side's tags count, so that taking one away hides nothing."""
+    positions: defaultdict[str, list[int]] = defaultdict(list)
+    spelt = spelling_of_tags(pairing.new, pairing.old)
+    old, new = pairing.old.cases, pairing.new.cases
+    for i, (was, now) in enumerate(zip(pairing.old_rows, pairing.new_rows, strict=True)):
+        for tag in {spelt[tag] for tag in old[was].tags + new[now].tags}:
+            positions[tag].append(i)
+    return {tag: np.array(cases) for tag, cases in positions.items()}
 
 
 def _among(ids: list[str], wanted: Collection[str]) -> Mask:

@@ -8,8 +8,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from evalgate.base.values import pluralize, shorten
-from evalgate.gate import stats
+from evalgate.gate import explain, stats
 from evalgate.gate.assessment import (
     Assessed,
     Settings,
@@ -17,24 +16,28 @@ from evalgate.gate.assessment import (
     chosen_pairs,
     commonest_checks,
 )
+from evalgate.gate.explain import join_names, points
 from evalgate.gate.pairing import PASS_RATE, Pairing, pair
 from evalgate.gate.readings import samples_of
+from evalgate.gate.reason import Reason, ReasonKind
 from evalgate.gate.stats.labels import confirming_batch
 from evalgate.gate.tally import Key, Tally
-from evalgate.spec import PROTECTED
-from evalgate.spec.case import has_label
 from evalgate.trials.verdict import Verdict
 
-__all__ = ["CaseChange", "Comparison", "Settings", "compare", "join_names"]
+__all__ = ["CaseChange", "Comparison", "Reason", "Settings", "compare", "join_names", "points"]
 
-MIN_OVERLAP = 0.8
 # `error`: the case has no usable new result.
-CaseLabel = Literal["broke", "error", "fixed", "flaky", "edited", "removed", "added", "unchanged"]
-_USAGE: dict[str, Key] = {"tokens": ("own_tokens", ""), "cost": ("own_cost", "")}
-_REFRESH = "If that is meant, take a new snapshot with --accept."
+CaseLabel = Literal[
+    "broke", "worse", "error", "fixed", "better", "flaky", "edited", "removed", "added", "unchanged"
+]
+_USAGE: dict[ReasonKind, Key] = {"tokens": ("own_tokens", ""), "cost": ("own_cost", "")}
+MAX_GROWTH_REPEATS = 16
+NOTABLE_SECONDS = 0.03  # a snapshot keeps hundredths, and a busy machine adds about as much
 
 
 class CaseChange(Struct, omit_defaults=True, gc=False):
+    """What happened to one case. `stats.label_cases` defines the labels of those that pair."""
+
     id: str
     label: CaseLabel
     old: tuple[int, int] | None = None  # passes and trials
@@ -45,6 +48,8 @@ class CaseChange(Struct, omit_defaults=True, gc=False):
 
 @dataclass
 class Comparison:
+    """All that a diff found. Callers may add reasons of their own before reading `verdict`."""
+
     pairing: Pairing  # of the chosen cases
     overlap: float  # the share of the old cases that can still be compared
     max_drop: float
@@ -54,18 +59,21 @@ class Comparison:
     changes: dict[str, stats.Change] = field(default_factory=dict)  # errors count as failures
     tracked: dict[str, tuple[float, float]] = field(default_factory=dict)  # old and new means
     growth: dict[str, stats.Growth] = field(default_factory=dict)
-    growing: set[int] = field(default_factory=set)  # new rows whose usage needs more repeats
-    failures: list[str] = field(default_factory=list)
+    slower: stats.Growth | None = None  # seconds, if they grew a lot; only a rule fails on that
+    repeats: dict[int, int] = field(default_factory=dict)  # by new row: what would settle usage
+    failures: list[Reason] = field(default_factory=list)
     # Why it cannot pass, each with what would help: what was not compared, and what is unsettled.
-    blind_spots: list[str] = field(default_factory=list)
-    open_questions: list[str] = field(default_factory=list)
+    blind_spots: list[Reason] = field(default_factory=list)
+    open_questions: list[Reason] = field(default_factory=list)
 
     @property
-    def doubts(self) -> list[str]:
+    def doubts(self) -> list[Reason]:
+        """What stands in the way of a pass, short of failing."""
         return [*self.blind_spots, *self.open_questions]
 
     @property
     def verdict(self) -> Verdict:
+        """A failure outranks a doubt, and only neither is a pass."""
         return "fail" if self.failures else "inconclusive" if self.doubts else "pass"
 
 
@@ -75,62 +83,29 @@ def compare(old: Tally, new: Tally, settings: Settings | None = None) -> Compari
     whole = pair(old, new, settings.rescored)
     pairing = chosen_pairs(whole, settings)
     result = Comparison(pairing, len(whole.shared) / max(len(old.cases), 1), settings.max_drop)
-    result.blind_spots += _blind_spots(whole, result.overlap)
-    result.blind_spots += _edited_tracked_checks(whole) if settings.forbid_check_edits else ()
+    result.blind_spots += explain.blind_spots(whole, result.overlap, settings)
     if any(new.cases[row].trials for row in pairing.new_rows):
         result.assessed = assessed = assess_pairs(pairing, settings)
         result.changes = _reported_changes(assessed)
         if settings.rescored and not assessed.old.known.total.any():
-            result.blind_spots.append(
-                "Under the edited checks, nothing in the snapshot passes, so no drop could show. "
-                "Look for a mistake in them."
-            )
+            cause = "nothing in the snapshot passes"
+            text = f"Under the edited checks, {cause}, so no drop could show. Look for a mistake"
+            result.blind_spots.append(Reason("nothing_passes", cause, f"{text} in them."))
         result.cases += _paired_cases(pairing, assessed)
-        result.failures += _failures(pairing, assessed, settings)
+        result.failures += explain.failures(pairing, assessed, settings)
         if assessed.decision == "inconclusive":
-            result.open_questions += _open_questions(pairing, assessed, settings)
+            result.open_questions += explain.open_questions(pairing, assessed, settings)
         _add_usage(result, settings)
+        _add_latency(result)
         _add_tracked(result)
     elif not result.doubts:
-        result.blind_spots.append("No case of the snapshot has a new trial. Run those cases.")
+        text = "No case of the snapshot has a new trial. Run those cases."
+        result.blind_spots.append(Reason("incomplete", "no case of the snapshot ran", text))
     result.left_out = len(whole.shared) - len(result.cases)
     result.cases += (CaseChange(case_id, "edited") for case_id in whole.edited)
     result.cases += (CaseChange(case_id, "removed") for case_id in whole.removed)
     result.cases += (_added(new, case_id) for case_id in whole.added)
     return result
-
-
-def join_names(names: list[str], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(shorten(name, 40) for name in names[:most]) + more
-
-
-def _blind_spots(pairing: Pairing, overlap: float) -> Iterator[str]:
-    old = pairing.old
-    if edited := pairing.check_names("edited"):
-        yield (
-            f"These checks were edited, and the snapshot's outputs were not rescored: "
-            f"{join_names(edited)}. {_REFRESH}"
-        )
-    if removed := pairing.check_names("removed"):
-        yield (
-            f"These checks were removed or are no longer required, so a drop in them would go "
-            f"unseen: {join_names(removed)}. {_REFRESH}"
-        )
-    gone = [*pairing.removed, *pairing.edited]
-    if lost := [case for case in gone if has_label(old.cases[old.rows[case]].tags, PROTECTED)]:
-        yield f"Protected cases were removed or edited: {join_names(lost)}. {_REFRESH}"
-    if overlap < MIN_OVERLAP:
-        yield (
-            f"Only {len(pairing.shared):,} of the snapshot's {pluralize(len(old.cases), 'case')} "
-            f"can be compared, and {MIN_OVERLAP:.0%} are needed. Bring the others back, or take "
-            "a new snapshot with --accept."
-        )
-
-
-def _edited_tracked_checks(pairing: Pairing) -> Iterator[str]:
-    if dropped := pairing.check_names("dropped"):
-        yield f"Tracked checks were edited or removed: {join_names(dropped)}. {_REFRESH}"
 
 
 def _reported_changes(assessed: Assessed) -> dict[str, stats.Change]:
@@ -151,7 +126,7 @@ def _paired_cases(pairing: Pairing, assessed: Assessed) -> Iterator[CaseChange]:
     old, new = assessed.old, assessed.new
     sides = [side.known.total.astype(int).tolist() for side in (old, new)]
     counts = [(side.known.count + side.unknown).tolist() for side in (old, new)]
-    labels = stats.label_cases(old.known, new.known) if new.unknown.any() else assessed.best.labels
+    labels = assessed.labels
     unconfirmed = confirming_batch(old.known, new.known, np.zeros(len(labels), bool))
     errors = pairing.new.error_reasons()
     results = cache(lambda passes, trials: (passes, trials))  # few differ, so cases share them
@@ -172,64 +147,15 @@ def _added(new: Tally, case_id: str) -> CaseChange:
     return CaseChange(case_id, "added", new=results, reason=case.reason)
 
 
-def _failures(pairing: Pairing, assessed: Assessed, settings: Settings) -> Iterator[str]:
-    """Say what fails even if every unknown result had been a pass."""
-    kindest = assessed.best
-    if kindest.decision != "fail":
-        return
-    limit = f"more than {points(settings.max_drop)}"
-    for name, change in assessed.changes(kindest).items():
-        if change.decision == "fail":
-            yield f"The {name.replace('pass_rate', 'pass rate')} fell by {limit}, beyond noise."
-    if kindest.broken_protected:
-        ids = pairing.ids
-        yield f"Protected cases broke: {join_names([ids[i] for i in kindest.broken_protected])}."
-    if kindest.below_best and assessed.changes(kindest)[PASS_RATE].decision != "fail":
-        yield f"Small drops have added up: the pass rate is {limit} below its best since --accept."
-
-
-def _open_questions(pairing: Pairing, assessed: Assessed, settings: Settings) -> Iterator[str]:
-    errors = sum(pairing.new.cases[row].errors for row in pairing.new_rows)
-    hidden = int(assessed.old.unknown.sum() + assessed.new.unknown.sum()) - errors
-    if errors:
-        yield (
-            f"The verdict hangs on {pluralize(errors, 'trial')} that ended in an error "
-            f"({pairing.new.commonest_error()}). Fix the cause and run them again."
-        )
-    if hidden:
-        yield (
-            f"In {pluralize(hidden, 'trial')}, a check that only one side has stopped the others "
-            "from running. Give a new check `required: false` for now, or take a new snapshot "
-            "with --accept."
-        )
-    if errors or hidden:
-        return
-    state = assessed.worst
-    more = pluralize(max(state.repeats_needed, 1), "more repeat")
-    remedy = {
-        "repeats": f"About {more} of each case would settle it (--trials).",
-        "cases": "More cases would settle it: raise --sample, or leave it out.",
-        "snapshot": "A snapshot with more repeats would settle it (test snapshot --trials).",
-    }[state.remedy]
-    if state.open_protected:
-        ids = pairing.ids
-        unsure = join_names([ids[i] for i in state.open_protected])
-        yield f"Protected cases look broken, on too few repeats to tell: {unsure}. {remedy}"
-    else:
-        drop = points(settings.detect_drop)
-        yield f"A drop of {drop} or more can be neither shown nor ruled out. {remedy}"
-
-
-def points(share: float) -> str:
-    number = f"{share * 100:.3g}"
-    return f"{number} {'point' if number == '1' else 'points'}"
+def _paired(result: Comparison, key: Key) -> tuple[stats.Samples, stats.Samples]:
+    pairing = result.pairing
+    old, new = samples_of(pairing.old, key), samples_of(pairing.new, key)
+    return old[pairing.old_rows], new[pairing.new_rows]
 
 
 def _add_usage(result: Comparison, settings: Settings) -> None:
-    pairing = result.pairing
     for name, key in _USAGE.items():
-        old = samples_of(pairing.old, key)[pairing.old_rows]
-        new = samples_of(pairing.new, key)[pairing.new_rows]
+        old, new = _paired(result, key)
         grown = stats.growth(old, new)
         if not grown:
             continue
@@ -238,16 +164,26 @@ def _add_usage(result: Comparison, settings: Settings) -> None:
         if not grown.old or name in settings.unbounded:
             continue
         ratio = grown.new / grown.old
-        problem = (
-            f"The {name} for a trial grew to {ratio:.1f} times the snapshot's; the limit is "
-            f"{stats.GROWTH_LIMIT}."
-        )
+        digits = 1 if round(ratio, 1) > stats.GROWTH_LIMIT else 3
+        cause = f"{name} for a trial grew to {ratio:.{digits}f} times the snapshot's"
+        problem = f"The {cause}; the limit is {stats.GROWTH_LIMIT}."
         if grown.exceeded:
-            result.failures.append(problem)
+            result.failures.append(Reason(name, cause, problem))
         elif round(ratio, 6) > stats.GROWTH_LIMIT:
-            result.open_questions.append(f"{problem} More repeats would tell if that is noise.")
-            past = (old.count > 0) & (new.means > stats.GROWTH_LIMIT * old.means)
-            result.growing.update(pairing.new_rows[past].tolist())
+            text = f"{problem} More repeats would tell if that is noise."
+            result.open_questions += [
+                Reason("needs_repeats", f"{cause}, which could be noise", text)
+            ]
+        for row in result.pairing.new_rows[stats.growth_reruns(old, new)].tolist():
+            trials = result.pairing.new.cases[row].trials
+            if trials < MAX_GROWTH_REPEATS:
+                result.repeats[row] = min(2 * trials, MAX_GROWTH_REPEATS - trials)
+
+
+def _add_latency(result: Comparison) -> None:
+    grown = stats.growth(*_paired(result, ("own_seconds", "")))
+    if grown and grown.exceeded and grown.old and grown.new - grown.old >= NOTABLE_SECONDS:
+        result.slower = grown
 
 
 def _add_tracked(result: Comparison) -> None:

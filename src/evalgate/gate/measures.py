@@ -17,6 +17,7 @@ from evalgate.spec.rule import COMPARISON_METRICS
 
 
 def read_rule(rule: Rule, new: Tally, comparison: Comparison | None, unseen: int) -> Reading:
+    """Measure what a rule bounds. Raises UsageError if it names something that cannot be."""
     chosen = select_cases(new, rule.tag, rule.split)
     if not rule.needs_baseline:
         metric = _metric(rule, new)
@@ -72,9 +73,17 @@ def _both_sides(rule: Rule, comparison: Comparison, chosen: Mask) -> tuple[Readi
             _mask(old, pairing.old_rows[pairs]),
             _mask(new, pairing.new_rows[pairs]),
         )
-    metric = _metric(rule, new, old)
+    metric = compared_metric(rule, comparison)
     if not metric:
         return _absent(rule), _absent(rule)
+    return read_metric(old, metric, old_chosen), read_metric(new, metric, chosen)
+
+
+def compared_metric(rule: Rule, comparison: Comparison) -> Metric | None:
+    """Return the metric that a rule reads on both sides; None if no trial has a value for it."""
+    metric = _metric(rule, comparison.pairing.new, comparison.pairing.old)
+    if not metric:
+        return None
     if rule.compare and metric.statistic == "total":
         raise UsageError(
             f'the two sides have different numbers of trials, so "{rule.metric}" cannot be '
@@ -82,8 +91,8 @@ def _both_sides(rule: Rule, comparison: Comparison, chosen: Mask) -> tuple[Readi
             rule.place,
         )
     if rule.compare and rule.scope != "overall":
-        metric = _on_shared_checks(metric, comparison)
-    return read_metric(old, metric, old_chosen), read_metric(new, metric, chosen)
+        return _on_shared_checks(metric, comparison)
+    return metric
 
 
 def _on_shared_checks(metric: Metric, comparison: Comparison) -> Metric:
@@ -132,6 +141,6 @@ def _count_cases(rule: Rule, comparison: Comparison, chosen: Mask) -> Reading:
     sure = sum(
         case.label == ("broke" if broken else "fixed") and not case.suspect for case in cases
     )
-    unsure = sum(case.suspect if broken else case.label == "error" for case in cases)
+    unsure = sum(case.suspect if broken else case.label in ("error", "better") for case in cases)
     gap = f"{pluralize(unsure, 'case')} with too few results to tell" if unsure else ""
     return Reading(sure, sure, sure + unsure, gap)

@@ -50,9 +50,9 @@ class Results(NamedTuple):
         total = self.unknown.astype(np.float64) * value
         return self.known + Samples(self.unknown, total, total)
 
-    def pass_rate(self, chosen: Mask, unknown: float = 0.0) -> float:
+    def pass_rate(self, chosen: Mask | Ints, unknown: float = 0.0) -> float:
         """Return what `Tally.pass_rate` does, by the checks that both sides share."""
-        filled = self.filled(unknown)[chosen]
+        filled = Results(self.known[chosen], self.unknown[chosen]).filled(unknown)
         return pass_rate(zip(filled.total.tolist(), filled.count.tolist(), strict=True))
 
 

@@ -40,7 +40,7 @@ def samples_of(tally: Tally, *keys: Key) -> Samples:
     """Sum the known values of some columns for each of the tally's cases."""
     rows, values = observations(tally, keys)
     known = ~np.isnan(values)
-    return _summed(rows[known], values[known], len(tally.cases))
+    return summed(rows[known], values[known], len(tally.cases))
 
 
 def select_cases(tally: Tally, tag: str | None = None, split: str | None = None) -> Mask:
@@ -140,7 +140,7 @@ def _statistic(metric: Metric, rows: Ints, values: Floats) -> float:
             return float(values.max())
         case "total":
             return float(values.sum())
-    sums = _summed(rows, values, 0)
+    sums = summed(rows, values, 0)
     if metric.statistic == "avg":
         return float(sums.means[sums.count > 0].mean())
     # A case that was run again and again must not crowd out the others.
@@ -148,6 +148,7 @@ def _statistic(metric: Metric, rows: Ints, values: Floats) -> float:
     return float(np.percentile(values, metric.percent, weights=weights, method="inverted_cdf"))
 
 
-def _summed(rows: Ints, values: Floats, size: int) -> Samples:
+def summed(rows: Ints, values: Floats, size: int) -> Samples:
+    """Sum values by row, for at least `size` rows."""
     total, squares = (np.bincount(rows, v, size).astype(float) for v in (values, values * values))
     return Samples(np.bincount(rows, minlength=size), total, squares)

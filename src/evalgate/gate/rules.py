@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from evalgate.trials.verdict import Verdict
 
 if TYPE_CHECKING:
     from evalgate.gate.comparison import Comparison
+    from evalgate.gate.rule_noise import Noise
 
 _OPERATORS = {
     ">=": operator.ge,
@@ -25,6 +27,8 @@ _OPERATORS = {
 
 
 class RuleResult(Struct):
+    """Whether one rule holds, and the value that it read."""
+
     rule: str
     metric: str
     condition: str
@@ -32,6 +36,7 @@ class RuleResult(Struct):
     value: float | None
     message: str  # the rule's own
     gap: str  # what is not known
+    within_noise: bool = False  # the value breaks the rule, but re-run noise could explain that
 
 
 def evaluate_rules(
@@ -39,30 +44,49 @@ def evaluate_rules(
 ) -> list[RuleResult]:
     """Apply rules to a tally, and to its comparison with a baseline where they need one.
 
+    A rule with `compare` that an unchanged value would meet fails only beyond re-run noise.
     `unseen` trials were planned but never ran. Raises UsageError for an unknown metric.
     """
-    if not rules:
-        return []
-    from evalgate.gate.measures import read_rule  # numpy
+    return [result for result, _ in _judged(rules, new, comparison, unseen)]
 
-    results = []
+
+def wanted_repeats(rules: Sequence[Rule], comparison: "Comparison") -> dict[int, int]:
+    """Return how many more repeats would settle usage and rules, by the new tally's row."""
+    if comparison.failures or not comparison.assessed:
+        return {}
+    wanted = Counter(comparison.repeats)
+    comparing = [rule for rule in rules if rule.compare]
+    for result, noise in _judged(comparing, comparison.pairing.new, comparison, 0):
+        if result.verdict == "fail":
+            return {}
+        wanted |= Counter(noise.repeats if noise else ())
+    return wanted
+
+
+def _judged(
+    rules: Sequence[Rule], new: Tally, comparison: "Comparison | None", unseen: int
+) -> Iterator[tuple[RuleResult, "Noise | None"]]:
+    if not rules:
+        return
+    from evalgate.gate.measures import read_rule  # numpy
+    from evalgate.gate.rule_noise import noise_in
+
+    comparing = sum(1 for rule in rules if rule.compare)
     for rule in rules:
         reading = read_rule(rule, new, comparison, unseen)
-        verdict = (
-            "inconclusive" if reading.value is None else _decide(rule, reading.low, reading.high)
+        value, noise = reading.value, None
+        verdict = "inconclusive" if value is None else _decide(rule, reading.low, reading.high)
+        result = RuleResult(
+            rule.label, rule.metric, rule.condition, verdict, value, rule.message or "", reading.gap
         )
-        results.append(
-            RuleResult(
-                rule.label,
-                rule.metric,
-                rule.condition,
-                verdict,
-                reading.value,
-                rule.message or "",
-                reading.gap,
-            )
-        )
-    return results
+        unchanged = float(rule.compare == "ratio")
+        forgiving = rule.compare and _decide(rule, unchanged, unchanged) == "pass"
+        if verdict == "fail" and forgiving and comparison and value is not None:
+            noise = noise_in(rule, comparison, up=value > unchanged, rules=comparing)
+        if noise:
+            result.within_noise = True
+            result.verdict = "inconclusive" if noise.thin or reading.gap else "pass"
+        yield result, noise
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

@@ -17,17 +17,30 @@ from evalgate.trials.pass_rate import pass_rate
 from evalgate.trials.record import OWN_CODE_KINDS
 
 REASON_WIDTH = 140
+INPUT_WIDTH = 80
 ERROR_WIDTH = 400  # an error's message ends with its fix
-# `own_tokens` and `own_cost` leave out judges and discounts.
+# `own_tokens` and `own_cost` leave out judges and discounts; `own_seconds`, reused replies.
 # `skipped` holds a 0 for each check not reached.
 Kind = Literal[
-    "pass", "score", "skipped", "metric", "tokens", "cost", "own_tokens", "own_cost", "seconds"
+    "pass",
+    "score",
+    "skipped",
+    "metric",
+    "tokens",
+    "cost",
+    "seconds",
+    "own_tokens",
+    "own_cost",
+    "own_seconds",
 ]
 Key = tuple[Kind, str]  # with the name of a check, metric or step; "" is the whole trial
+RunLabel = Literal["failed", "mixed", "error", "unchecked", "passed"]
 T = TypeVar("T")
 
 
 class CheckInfo(NamedTuple):
+    """What identifies a check. Its digest changes when it is edited."""
+
     name: str
     type: str
     step: str
@@ -44,6 +57,8 @@ class FailedChecks(NamedTuple):
 
 
 class CaseTally(Struct, gc=False):
+    """One case's trials, counted by how they ended."""
+
     id: str
     digest: str
     tags: tuple[str, ...]
@@ -56,9 +71,11 @@ class CaseTally(Struct, gc=False):
     next_repeat: int = 0
     seconds: float = 0.0
     reason: str = ""  # of a failure
+    input: str = ""  # its start, kept only once the case has failed
 
     @property
     def trials(self) -> int:
+        """How many have run, errors included."""
         return self.passed + self.failed + self.errors + self.unchecked
 
     @property
@@ -67,6 +84,11 @@ class CaseTally(Struct, gc=False):
         if self.failed:
             return "failed"
         return "error" if self.errors else "unchecked" if self.unchecked else "passed"
+
+    @property
+    def label(self) -> RunLabel:
+        """The word for this case in every report of a run. `mixed` both passed and failed."""
+        return "mixed" if self.failed and self.passed else self.status
 
 
 class Column:
@@ -77,6 +99,7 @@ class Column:
         self.values = array("d")
 
     def add(self, row: int, value: float) -> None:
+        """Append one trial's value."""
         self.rows.append(row)
         self.values.append(value)
 
@@ -149,15 +172,19 @@ class Tally:
             self.columns["own_tokens", ""].add(row, _total([call.usage.tokens for call in own]))
             costs = [call.list_cost_usd or call.usage.cost_usd for call in own]
             self.columns["own_cost", ""].add(row, _total(costs))
+        if not any(call.reused for call in own):
+            self.columns["own_seconds", ""].add(row, trial.seconds)
         if self._for_rules:
             self._add_details(row, trial)
 
     @property
     def trials(self) -> int:
+        """How many trials were counted, errors included."""
         return sum(case.trials for case in self.cases)
 
     @property
     def checks(self) -> set[CheckInfo]:
+        """The checks that any case has."""
         return {check for checks in {case.checks for case in self.cases} for check in checks}
 
     def pass_rate(self, chosen: Iterable[bool] | None = None, unknown: float = 0.0) -> float:
@@ -177,6 +204,7 @@ class Tally:
         return {self.cases[row].id: reason for (_, row, _), reason in self.errors.items()}
 
     def commonest_error(self) -> str:
+        """Return the reason that most errors share, or nothing."""
         return Counter(self.errors.values()).most_common(1)[0][0] if self.errors else ""
 
     def _share(self, value: T) -> T:
@@ -216,6 +244,7 @@ class Tally:
             return
         case.failed += 1
         case.reason = case.reason or sys.intern(shorten(trial.reason, REASON_WIDTH))
+        case.input = case.input or shorten(trial.case.input, INPUT_WIDTH)
         unmet = [score for score in required if not score.passed]
         failure = FailedChecks(
             crashed=trial.fault is not None or not unmet,

@@ -11,13 +11,22 @@ _COUNTS = {"failures": "failed", "errors": "error", "skipped": "skipped"}
 
 
 def render(report: Report) -> str:
-    outcomes = report.masked().with_verdict()
+    """Return a suite for each group of outcomes. Results by tag and check are its properties."""
+    report = report.masked()
+    outcomes = report.with_verdict()
     groups: defaultdict[str, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         groups[printable(outcome.group)].append(outcome)
+    properties: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+    for group, name, value in report.properties:
+        properties[printable(group)].append((printable(name), printable(value)))
     root = ElementTree.Element("testsuites", _totals("evalgate", outcomes))
     for group, members in groups.items():
         suite = ElementTree.SubElement(root, "testsuite", _totals(group, members))
+        if properties[group]:
+            holder = ElementTree.SubElement(suite, "properties")
+            for name, value in properties[group]:
+                ElementTree.SubElement(holder, "property", name=name, value=value)
         seen: Counter[str] = Counter()
         for outcome in members:
             name = printable(outcome.name)

@@ -39,13 +39,17 @@ def _lines(report: Report) -> Iterator[str]:
         yield ""
         yield from (f"- {_text(note)}" for note in closing)
     if report.next:
-        yield "\nNext:\n\n" + _fenced(report.next, "sh")
+        yield "\nNext:\n\n" + _fenced("\n".join(s.line for s in report.next_steps), "sh")
 
 
 def _section(section: Section) -> Iterator[str]:
     if section.title and (section.rows or section.text):
         yield f"\n**{_text(section.title)}**"
-    if section.rows:
+    if section.rows and not any(section.columns):  # a table would need a blank head
+        yield ""
+        for first, *rest in filter(None, ([c for c in row if c.strip()] for row in section.rows)):
+            yield f"- **{_text(first)}** {' · '.join(map(_text, rest))}".rstrip()
+    elif section.rows:
         width = max(len(section.columns), *map(len, section.rows))
         yield f"\n{_row(section.columns, width)}\n{'|---' * width}|"
         yield from (_row(row, width) for row in section.rows)

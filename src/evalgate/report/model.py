@@ -20,8 +20,11 @@ if TYPE_CHECKING:
     from evalgate.report.cases import CaseResult
 
 FORMAT = 1
-NOT_IN_JSON = ("sections", "misconfigured", "read_trials", "read_snapshots")
 TrialSource = Callable[[], Iterable[Trial]]
+NOT_IN_JSON = (
+    *("sections", "misconfigured", "read_trials", "read_snapshots"),
+    *("next_when", "alternatives", "properties"),
+)
 EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 
 
@@ -33,6 +36,7 @@ class Section(Struct, omit_defaults=True):
     rows: list[list[str]] = []
     text: str = ""
     syntax: Literal["prose", "verbatim", "diff"] = "prose"  # only prose is wrapped
+    brief: int = 0  # if set, a terminal shows only this many columns, and no header
 
 
 class Outcome(Struct, omit_defaults=True):
@@ -45,7 +49,21 @@ class Outcome(Struct, omit_defaults=True):
     seconds: float = 0.0
 
 
+class NextStep(Struct, omit_defaults=True):
+    """A command that works when pasted into a shell."""
+
+    command: str
+    when: str = ""  # such as "if this is intended"
+
+    @property
+    def line(self) -> str:
+        """The command, with its condition as a shell comment."""
+        return f"{self.command}  # {self.when}" if self.when else self.command
+
+
 class Report(Struct):
+    """What a command found, in the words and counts that every format shows."""
+
     kind: str  # the command: run, snapshot, diff, gate, analyze...
     headline: str  # one sentence, without the verdict
     verdict: Verdict | None = None  # None where a command only measures or lists
@@ -61,9 +79,24 @@ class Report(Struct):
     misconfigured: bool = False  # it lists problems with the project, so it exits 2
     read_trials: TrialSource | None = None  # where `traces` hold more than the trials behind it
     read_snapshots: list[TrialSource] = []  # what those trials were compared with
+    next_when: str = ""  # the condition on `next`; `suggest` sets this and `alternatives`
+    alternatives: list[NextStep] = []
+    properties: list[tuple[str, str, str]] = []  # for JUnit: an outcome group, a name and a value
+
+    @property
+    def next_steps(self) -> list[NextStep]:
+        """Every command on offer, starting with `next`."""
+        return [NextStep(self.next, self.next_when), *self.alternatives] if self.next else []
+
+    def suggest(self, command: str, when: str = "", *, first: bool = False) -> None:
+        """Offer a command after the others, or before them. The first one is `next`."""
+        steps = self.next_steps
+        steps.insert(0 if first else len(steps), NextStep(command, when))
+        self.next, self.next_when, self.alternatives = steps[0].command, steps[0].when, steps[1:]
 
     @property
     def exit_code(self) -> int:
+        """0 for a pass or no verdict, 1 for a failure, 2 for bad usage, 3 if inconclusive."""
         return UsageError.exit_code if self.misconfigured else EXIT_CODES[self.verdict]
 
     @property
@@ -108,6 +141,7 @@ class Report(Struct):
         fields = msgspec.structs.asdict(self)
         for name in NOT_IN_JSON:
             del fields[name]
+        fields["next_steps"] = self.next_steps
         data = fields.pop("data")
         encoded = to_json({"format": FORMAT, **fields, **data})
         return masked_record(encoded, self).decode()
@@ -132,5 +166,7 @@ class _Text(Struct):
     sections: list[Section]
     notes: list[str]
     next: str
+    alternatives: list[NextStep]
+    properties: list[tuple[str, str, str]]
     outcomes: list[Outcome]
     answer: str | None

@@ -19,7 +19,9 @@ WIDTH = 80
 _STYLES = {
     **dict.fromkeys(("pass", "passed", "fixed", "ok"), "green"),
     **dict.fromkeys(("fail", "failed", "broke", "problem"), "red"),
-    **dict.fromkeys(("inconclusive", "error", "flaky", "flagged", "warning"), "yellow"),
+    **dict.fromkeys(
+        ("inconclusive", "error", "flaky", "worse", "mixed", "flagged", "warning"), "yellow"
+    ),
 }
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -59,18 +61,18 @@ def renderables(report: Report, width: int = WIDTH) -> Iterator[RenderableType]:
         yield ""
     for line in closing:
         yield _indented(_text(line, "dim"))
-    if report.next:  # never wrapped, so that it can be pasted
-        yield Text.assemble("  next: ", _text(report.next, "bold"), no_wrap=True)
+    for index, step in enumerate(report.next_steps):  # never wrapped, so that it can be pasted
+        lead, when = " " * 8 if index else "  next: ", step.line.removeprefix(step.command)
+        yield Text.assemble(lead, _text(step.command, "bold"), _text(when, "dim"), no_wrap=True)
 
 
 def _section(section: Section, width: int) -> Iterator[RenderableType]:
     if section.title:
         yield _indented(_text(section.title, "bold"))
     if section.rows:
-        rows = [
-            [_text(cell, _STYLES.get(cell.lower(), "")) for cell in row] for row in section.rows
-        ]
-        yield _table(rows, section.columns, width, indent=2)
+        shown = (row[: section.brief or None] for row in section.rows)
+        rows = [[_text(cell, _STYLES.get(cell.lower(), "")) for cell in row] for row in shown]
+        yield _table(rows, [] if section.brief else section.columns, width, indent=2)
     if section.syntax == "prose" and section.text:
         yield _indented(_text(section.text))
     elif section.text:

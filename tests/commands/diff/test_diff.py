@@ -13,7 +13,7 @@ def test_an_unchanged_system_passes_on_one_call_a_case_and_says_what_it_could_mi
     suite.snapshot()
     result = suite.diff()
     assert result.code == 0
-    assert result.stdout.startswith("PASS  demo: pass rate 100.0% -> 100.0%, no change")
+    assert result.stdout.startswith("PASS  demo: 0 of 50 cases broke; pass rate unchanged")
     assert "could have gone unseen" in result.text
     assert sorted(suite.calls) == sorted(f"c{n}" for n in range(50))
 
@@ -24,7 +24,7 @@ def test_one_broken_case_in_twenty_fails_and_is_named(suite):
     suite.answers(c7="wrong")
     result = suite.diff()
     assert result.code == 1
-    assert "FAIL demo: pass rate 100.0% -> 95.0%, down 5.0 points (95%:" in result.text
+    assert "FAIL demo: 1 of 20 cases broke; pass rate down 5.0 points (95%:" in result.text
     assert f'broke c7 4/4 -> 0/{suite.calls.count("c7")} expected "right", got' in result.text
     assert "next: evalgate analyze traces/demo-" in result.text
     assert all(len(line) <= 80 for line in result.stdout.splitlines())
@@ -203,7 +203,7 @@ def test_a_tracked_check_is_shown_and_only_a_rule_bounds_it(suite):
     suite.answers("all right")
     result = suite.diff()
     assert result.code == 0
-    assert "equals score 1.000 -> 0.000 tracked only" in result.text
+    assert "equals 10 1.000 -> 0.000 10 fell, tracked only" in result.text
     rule = {"metric": "equals", "compare": "change", "condition": ">= -0.1"}
     suite.write("gate-rules/demo.yaml", json.dumps({"rules": [rule]}))
     assert suite.diff().code == 1

@@ -1,11 +1,13 @@
 """`test diff WORKFLOW`: run what it takes to tell whether the system got worse."""
 
-import shlex
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from evalgate.base.files.text import display_path
 from evalgate.base.values import digest
 from evalgate.commands.diff.criteria import DiffOptions, GateCriteria, open_criteria
+from evalgate.commands.diff.next_steps import Invocation, add_next_steps
+from evalgate.commands.diff.prompt_changes import add_prompt_changes
 from evalgate.commands.diff.recheck import recheck
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.rescoring import rescore_in_run
@@ -20,6 +22,7 @@ from evalgate.commands.snapshot.files import Snapshot
 from evalgate.gate.assessment import assess_pairs, chosen_pairs
 from evalgate.gate.comparison import Comparison, Settings, compare
 from evalgate.gate.pairing import pair
+from evalgate.gate.rules import wanted_repeats
 from evalgate.gate.stats.plan import CAP_CALLS_A_CASE, CAP_CALLS_AT_LEAST
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
@@ -33,8 +36,6 @@ from evalgate.runner.plan import Plan, check_cases, make_plan
 from evalgate.runner.system import System
 from evalgate.spec import PROTECTED, Case
 from evalgate.spec.case import has_label
-
-GROWTH_REPEATS = (2, 4, 8)  # for cases whose tokens or cost grew, while that could be noise
 
 
 async def diff_workflow(
@@ -84,6 +85,8 @@ async def _diff(
         for variant_diff, comparison, report in zip(
             variant_diffs, comparisons, reports, strict=True
         ):
+            if prompts := variant_diff.baseline.snapshot.record.recheck:
+                add_prompt_changes(report, plan, variant_diff.system, prompts.steps)
             if diff.recheck and report.verdict == "fail":
                 report.totals = totals
                 await recheck(
@@ -98,8 +101,8 @@ async def _diff(
     report = with_run(joined(reports), run)
     report.totals = totals
     report.notes += criteria.notes
-    if report.verdict == "fail" and run.trace != "-":
-        report.next = f"evalgate analyze {shlex.quote(run.trace)}"
+    named = workflow if isinstance(workflow, str) else display_path(loaded.path)
+    add_next_steps(report, Invocation(project, named, options, diff))
     return report
 
 
@@ -170,9 +173,8 @@ class VariantDiff:
                 break
             extra = []
         comparison = compare(self.baseline.tally, tally, settings)
-        for repeats in GROWTH_REPEATS:
-            grown = [(self.cases[row], repeats) for row in comparison.growing]
-            if comparison.failures or not grown or not await rounds.run_batch(grown):
+        while more := wanted_repeats(self.criteria.rules, comparison):
+            if not await rounds.run_batch((self.cases[row], n) for row, n in sorted(more.items())):
                 break
             comparison = compare(self.baseline.tally, tally, settings)
         comparison.blind_spots += unmeasured(self.criteria, self.baseline, tally, settings)

@@ -10,7 +10,7 @@ from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.files import Snapshot, find_snapshot, snapshot_files
-from evalgate.gate.comparison import Settings, join_names
+from evalgate.gate.comparison import Reason, Settings, join_names
 from evalgate.gate.metric_names import stem_of
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
@@ -91,15 +91,15 @@ class GateCriteria:
             self.notes.append(f"Removed or edited cases ran as {self.revision} has them: {which}.")
         return list((cases | {case.id: case for case in lost}).values())
 
-    def lost_cases(self, old: Tally, new: Tally) -> list[str]:
+    def lost_cases(self, old: Tally, new: Tally) -> list[Reason]:
         """Return why saved traces cannot stand for the revision's cases."""
         ran = {(case.id, case.digest) for case in new.cases}
         former = (case for case in self.former_cases() if case.id in old.rows)
         lost = [case.id for case in former if (case.id, case.digest) not in ran]
         fix = "Diff the workflow itself, which runs them."
-        return [
-            f"Cases of {self.revision} are missing or edited: {join_names(lost)}. {fix}"
-        ] * bool(lost)
+        text = f"Cases of {self.revision} are missing or edited: {join_names(lost)}. {fix}"
+        cause = f"{len(lost):,} of {self.revision}'s cases did not run"
+        return [Reason("incomplete", cause, text)] * bool(lost)
 
     def restore_labels(self, old: Tally, new: Tally) -> None:
         """Give cases the tags and split that they have at the revision, which rules select by."""

@@ -1,4 +1,4 @@
-"""A comparison and its rules, as a report."""
+"""A comparison and its rules, as a report: the cause, one estimate, then the evidence."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,19 +8,26 @@ from evalgate.base.values import pluralize, shorten
 from evalgate.commands.diff.sections import (
     MAX_LISTED,
     MAX_ROWS,
+    case_table,
     rule_outcomes,
+    rule_reasons,
     rule_sections,
     title_of,
     verdict_outcome,
 )
+from evalgate.commands.diff.slices import add_changes_by_slice
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.gate import stats
-from evalgate.gate.comparison import CaseChange, CaseLabel, Comparison, join_names
+from evalgate.gate.comparison import CaseChange, CaseLabel, Comparison, Reason, join_names, points
+from evalgate.gate.explain import moved_cases
 from evalgate.gate.pairing import PASS_RATE
 from evalgate.gate.rules import evaluate_rules, worst
+from evalgate.gate.stats.pattern import Pattern, pattern_of
+from evalgate.gate.tally import Tally
+from evalgate.report import figures
 from evalgate.report.confusion import add_confusion_tables
 from evalgate.report.model import Outcome, Report, Section
-from evalgate.report.wording import percent
+from evalgate.report.wording import movement, percent
 from evalgate.spec import Rule
 from evalgate.trials.verdict import Verdict
 
@@ -29,35 +36,51 @@ _CHECK_NOTES = {
     "added": "New checks, not compared",
     "dropped": "Tracked checks that were edited or removed, not compared",
 }
+_MEANINGS = {
+    "worse": "could be luck",
+    "better": "could be luck",
+    "flaky": "both passed and failed",
+}
 
 
 def diff_report(
     baseline: Baseline, comparison: Comparison, rules: Sequence[Rule], gaps: Sequence[str] = ()
 ) -> Report:
-    """`gaps` say why the new trials are incomplete; then there is no verdict either way."""
+    """Judge a comparison by its own reasons and by the rules, and say why.
+
+    `gaps` say why the new trials are incomplete; then there is no verdict either way. The
+    commands to run next are left to `next_steps.py`, as they depend on how the diff was asked for.
+    """
     first, new = baseline.snapshot.first, comparison.pairing.new
     title = title_of(first.workflow, first.variant)
     results = evaluate_rules(rules, new, comparison) if new.trials and not gaps else []
     compared: Verdict = "inconclusive" if gaps else comparison.verdict
     verdict = worst([compared, *(result.verdict for result in results)])
-    reasons = list(gaps) or [*comparison.failures, *comparison.doubts]
-    cases = sorted(comparison.cases, key=lambda case: case.id)
-    cases.sort(key=lambda case: _ORDER[case.label])
+    own = [Reason("incomplete", "the run is incomplete", gap) for gap in gaps]
+    own = own or [*comparison.failures, *comparison.doubts]
+    failing = [] if gaps else [*comparison.failures, *rule_reasons(results, "fail", new)]
+    reasons = list(dict.fromkeys([*failing, *own, *rule_reasons(results, "inconclusive", new)]))
+    cases = sorted(comparison.cases, key=lambda case: (_ORDER[case.label], case.id))
     counts = Counter(case.label for case in cases)
-    summary = "the run is incomplete" if gaps else headline(comparison)
+    summary = reasons[0].cause if gaps else headline(comparison, reasons)
     report = Report("diff", f"{title}: {summary}", verdict, first.workflow)
-    report.sections = [
-        Section(rows=list(_case_rows(cases, counts, verdict))),
-        Section(rows=list(_metric_rows(comparison))),
-        *rule_sections(results),
-        *(Section(text=reason) for reason in reasons if not _is_in_headline(reason, comparison)),
-    ]
+    pattern = _pattern(comparison, reasons)
+
+    said = [Section(text=reason.text) for reason in own if not _is_in_headline(reason, reasons)]
     if verdict == "pass":
-        report.sections.append(Section(text=_unseen(comparison)))
+        said.append(Section(text=_unseen(comparison)))
+    table = case_table(list(_case_rows(cases, counts, verdict, new)))
+    by_cases = verdict == "fail" and reasons[0].kind in ("tag", "protected", "pass_rate", "score")
+    # What explains the headline comes right under it.
+    evidence = [Section(rows=list(_metric_rows(comparison))), *rule_sections(results)]
+    report.sections = [table, *evidence, *said] if by_cases else [*said, *evidence, table]
+    report.sections.append(Section(text=_explained(pattern) if pattern else ""))
     report.sections = [section for section in report.sections if section.rows or section.text]
     report.notes += _notes(baseline, comparison)
+    texts = [reason.text for reason in own]
+    whole = summary if gaps else headline(comparison)
     report.outcomes = [
-        verdict_outcome(title, "no regression", compared, " ".join([f"{summary}.", *reasons])),
+        verdict_outcome(title, "no regression", compared, " ".join([f"{whole}.", *texts])),
         *rule_outcomes(title, results),
         *(_outcome(title, case, compared) for case in cases[:MAX_LISTED]),
     ]
@@ -65,10 +88,14 @@ def diff_report(
     report.data = {
         "variant": first.variant,
         "snapshot": baseline.snapshot.name,
-        "reasons": reasons,
+        "reasons": texts,
+        "reason_kinds": [reason.kind for reason in reasons],
+        "trials_needed": _trials_needed(comparison) if verdict == "inconclusive" else 0,
+        "pattern": pattern,
         "changes": comparison.changes,
         "max_drop": comparison.max_drop,
         "growth": comparison.growth,
+        "slower": comparison.slower,
         "tracked": comparison.tracked,
         "rules": results,
         "overlap": comparison.overlap,
@@ -81,57 +108,98 @@ def diff_report(
         "labels": {label: counts[label] for label in _ORDER},
         "cases": cases[:MAX_LISTED],
     }
+    add_changes_by_slice(report, title, comparison)
     add_confusion_tables(report, new)
     return report
 
 
-def _is_in_headline(reason: str, comparison: Comparison) -> bool:
-    """The gate's test is one-sided, so an interval that touches zero does not explain a failure."""
-    return reason.startswith("The pass rate") and comparison.changes[PASS_RATE].high < -0.0005
+def headline(comparison: Comparison, reasons: Sequence[Reason] | None = None) -> str:
+    """Give the first reason's cause, or else what moved, and then the pass rate's change.
 
-
-def headline(comparison: Comparison) -> str:
-    change = comparison.changes.get(PASS_RATE)
-    if not change:
-        return "nothing could be compared"
-    # Suspect cases run more often, so the plain rates' difference is not the best estimate.
-    plain = abs(change.new - change.old - change.change) < 0.0005
-    movement = f"{'' if plain else 'est. '}{_movement(change)}"
-    text = f"pass rate {percent(change.old)} -> {percent(change.new)}, {movement}"
-    if comparison.assessed and (unknown := int(comparison.assessed.new.unknown.sum())):
+    The reasons are by default the comparison's own.
+    """
+    reasons = [*comparison.failures, *comparison.doubts] if reasons is None else reasons
+    change, assessed = comparison.changes.get(PASS_RATE), comparison.assessed
+    if not change or not assessed:
+        return "; ".join([*(reason.cause for reason in reasons[:1]), "nothing could be compared"])
+    cause = (
+        reasons[0].cause if reasons else moved_cases([c.label for c in comparison.cases if c.old])
+    )
+    if slower := comparison.slower:
+        cause += f"; {slower.new / slower.old:,.1f} times slower"
+    text = f"{cause}; pass rate {movement(change.change, change.low, change.high)}"
+    if unknown := int(assessed.new.unknown.sum()):
         text += f", if {pluralize(unknown, 'trial')} with no result failed"
     return text
 
 
-def _movement(change: stats.Change) -> str:
-    size, low, high = (round(v * 100, 1) + 0.0 for v in (change.change, change.low, change.high))
-    if size < 0:
-        return f"down {-size} points (95%: {0.0 - high} to {0.0 - low})"
-    return f"{f'up {size} points' if size else 'no change'} (95%: {low} to {high})"
+def _is_in_headline(reason: Reason, reasons: Sequence[Reason]) -> bool:
+    return reason.kind == "pass_rate" and reason is reasons[0]
+
+
+def _trials_needed(comparison: Comparison) -> int:
+    """Return a value for `--trials` that would probably settle an open question."""
+    more = comparison.assessed.worst.repeats_needed if comparison.assessed else 0
+    trials = [case.trials for case in comparison.pairing.new.cases if case.trials]
+    return max(min(trials, default=0) + max(more, 1), 2 * min(trials, default=0), 4)
+
+
+def _pattern(comparison: Comparison, reasons: Sequence[Reason]) -> Pattern | None:
+    """Losses that gather in a tag are no reshuffle, whatever else won."""
+    kinds = {reason.kind for reason in reasons}
+    if "pass_rate" not in kinds or "tag" in kinds:
+        return None
+    return pattern_of(case.label for case in comparison.cases)
+
+
+def _explained(pattern: Pattern) -> str:
+    beyond = "The pass rate fell beyond re-run noise"
+    split = f"{pluralize(pattern.losses, 'case')} lost and {pattern.wins:,} won"
+    if pattern.kind == "loss":
+        return f"{beyond}, in a plain loss{f': {split}' if pattern.losses else ''}."
+    return (
+        f"{beyond}, but this looks like a reshuffle: {split}. A change that is neutral over all "
+        f"inputs splits them this badly {pattern.chance:.0%} of the time, so see whether the lost "
+        "cases matter more."
+    )
 
 
 def _unseen(comparison: Comparison) -> str:
-    drop = comparison.changes[PASS_RATE].unseen_drop
-    return f"A drop of up to {drop * 100:.1f} points could have gone unseen."
+    change = comparison.changes[PASS_RATE]
+    text = f"A drop of up to {change.unseen_drop * 100:.1f} points could have gone unseen."
+    if comparison.assessed and (least := comparison.assessed.worst.smallest_drop):
+        text += (
+            f" With {pluralize(change.cases, 'case')} this noisy, only a drop of about "
+            f"{points(round(least, 2))} shows reliably. To see less, add cases."
+        )
+    return text
 
 
 def _case_rows(
-    cases: list[CaseChange], counts: Counter[CaseLabel], verdict: Verdict
+    cases: list[CaseChange], counts: Counter[CaseLabel], verdict: Verdict, new: Tally
 ) -> Iterator[list[str]]:
-    # When the gate does not pass, the flaky cases that fell furthest are the first leads.
-    fallen = [case for case in cases if case.label == "flaky" and _fall(case) >= 0.5]
-    leads = sorted(fallen, key=_fall, reverse=True) if verdict != "pass" else []
     for label in _ORDER:
         if label == "unchanged" or not counts[label]:
             continue
-        named = leads if label == "flaky" else [case for case in cases if case.label == label]
+        named = [case for case in cases if case.label == label]
+        if label == "flaky":  # name those that never failed before and, as leads, that fell far
+            fallen = (
+                case
+                for case in named
+                if case.old
+                and (case.old[0] == case.old[1] or (_fall(case) >= 0.5 and verdict != "pass"))
+            )
+            named = sorted(fallen, key=_fall, reverse=True)
         shown = named[: MAX_ROWS if label == "broke" else MAX_ROWS // 2]
         for case in shown:
-            reason = shorten(case.reason, 100) if label != "fixed" else ""
-            yield [label, shorten(case.id, 40), _results(case), reason]
+            if label in ("fixed", "better", "removed"):
+                yield [label, case.id, _results(case), _MEANINGS.get(label, ""), ""]
+            else:
+                given = new.cases[new.rows[case.id]].input
+                yield [label, case.id, _results(case), shorten(case.reason, 100), given]
         if rest := counts[label] - len(shown):
             how_many = f"{rest:,} more" if shown else pluralize(rest, "case")
-            yield [label, how_many, "", "within their usual noise" * (label == "flaky")]
+            yield [label, how_many, "", _MEANINGS.get(label, ""), ""]
 
 
 def _fall(case: CaseChange) -> float:
@@ -145,17 +213,27 @@ def _results(case: CaseChange) -> str:
 
 
 def _metric_rows(comparison: Comparison) -> Iterator[list[str]]:
-    """Show the other metrics that moved."""
+    """Show the metrics that moved."""
     for name, change in comparison.changes.items():
-        if name != PASS_RATE and (change.decision != "pass" or not change.low <= 0 <= change.high):
-            yield [name, f"{change.old:.3f} -> {change.new:.3f}", _movement(change)]
-    for name, (old, new) in comparison.tracked.items():
-        if round(old, 2) != round(new, 2):
-            yield [f"{name} score", f"{old:.3f} -> {new:.3f}", "tracked only"]
+        # Where suspect cases ran more often, plain rates would seem to contradict the estimate.
+        if name == PASS_RATE and _adds_up(change):
+            yield ["pass rate", f"{percent(change.old)} -> {percent(change.new)}", ""]
+        elif name == PASS_RATE:
+            yield ["pass rate", percent(change.old), "in the snapshot"]
+        elif change.decision != "pass":
+            moved = movement(change.change, change.low, change.high)
+            yield [name, f"{change.old:.3f} -> {change.new:.3f}", moved]
     for name, grown in comparison.growth.items():
         if grown.old and not 0.9 < grown.new / grown.old < 1.1:
             form = "${:.5f}" if name == "cost" else "{:,.0f}"
             yield [name, f"{form.format(grown.old)} -> {form.format(grown.new)}", "for a trial"]
+    if slower := comparison.slower:
+        times = " -> ".join(map(figures.seconds, (slower.old, slower.new)))
+        yield ["latency", times, "for a trial; only a rule fails on it"]
+
+
+def _adds_up(change: stats.Change) -> bool:
+    return abs(change.new - change.old - change.change) < 0.0005
 
 
 def _notes(baseline: Baseline, comparison: Comparison) -> Iterator[str]:
@@ -177,7 +255,7 @@ def _notes(baseline: Baseline, comparison: Comparison) -> Iterator[str]:
 def _outcome(group: str, case: CaseChange, verdict: Verdict) -> Outcome:
     """A case turns a CI report red only where the gate itself is not green."""
     message = " ".join(filter(None, (case.label, _results(case), case.reason)))
-    if case.label in ("unchanged", "fixed", "flaky"):
+    if case.label in ("unchanged", "fixed", "better", "flaky"):
         return Outcome(group, case.id, "passed", message)
     if verdict != "pass" and case.label in ("broke", "error"):
         return Outcome(group, case.id, "failed" if case.label == "broke" else "error", message)

@@ -1,6 +1,5 @@
 """`test diff -d`: the same verdict from saved traces, with no model call."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
 from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, GateCriteria, open_criteria
+from evalgate.commands.diff.next_steps import add_next_steps_for_traces
 from evalgate.commands.diff.proof import ABOUT_THE_TRACE, run_options, unproven
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.sections import command_for, joined, title_of, unsettled
@@ -81,8 +81,7 @@ async def diff_traces(
     report.traces = [display_path(path) for path in selection.files]
     baselines = {key: sides.baseline for key, sides in found.items()}
     report.read_trials = partial(_compared_trials, selection, baselines)
-    if report.verdict == "fail" and len(report.traces) == 1:
-        report.next = f"evalgate analyze {shlex.quote(report.traces[0])}"
+    add_next_steps_for_traces(report, project, diff, sources)
     return report
 
 

@@ -4,39 +4,83 @@ import math
 import shlex
 from collections.abc import Sequence
 
+from evalgate.base.values import shorten
+from evalgate.gate.reason import Reason, ReasonKind
 from evalgate.gate.rules import RuleResult, worst
+from evalgate.gate.tally import Tally
 from evalgate.report.model import Outcome, Report, Section
+from evalgate.report.wording import distinct_names
 from evalgate.spec import DEFAULT_VARIANT
+from evalgate.spec.rule import COMPARISON_METRICS
+from evalgate.trials.verdict import Verdict
 
 MAX_ROWS = 10  # of one kind, for people
 MAX_LISTED = 10_000  # for programs
+ID_WIDTH = 36
+_CASE_COLUMNS = ["result", "case", "passed", "reason", "input"]
 
 
 def title_of(workflow: str, variant: str) -> str:
+    """Name a workflow, with its variant unless that is the default."""
     return workflow if variant in (DEFAULT_VARIANT, "") else f"{workflow} ({variant})"
 
 
 def command_for(verb: str, workflow: str, variant: str = DEFAULT_VARIANT) -> str:
+    """Return the command line that applies a verb to one variant."""
     chosen = [] if variant == DEFAULT_VARIANT else ["--variant", variant]
     return f"evalgate {verb} {shlex.join([workflow, *chosen])}"
 
 
+def case_table(rows: list[list[str]], title: str = "") -> Section:
+    """Lay out rows of a label, an id, passes, a reason and an input, less any empty column."""
+    for row, name in zip(rows, distinct_names([row[1] for row in rows], ID_WIDTH), strict=True):
+        row[1] = name
+    kept = [index for index in range(len(_CASE_COLUMNS)) if any(row[index] for row in rows)]
+    columns, *cells = ([row[index] for index in kept] for row in (_CASE_COLUMNS, *rows))
+    return Section(title, columns, cells, brief=len(set(columns) - {"input"}))
+
+
 def rule_detail(result: RuleResult) -> str:
+    """Say what a rule read, what is not known and, if it failed, its own message."""
     value = "unknown" if result.value is None else _number(result.value)
     said = result.message if result.verdict == "fail" else ""
+    if result.within_noise:
+        said = "within re-run noise" if result.verdict == "pass" else "could be noise"
     return "; ".join(filter(None, (f"is {value}", result.gap, said)))
 
 
+def rule_reasons(results: Sequence[RuleResult], verdict: Verdict, tally: Tally) -> list[Reason]:
+    """Return a reason for each rule that failed, or for each that is inconclusive."""
+    reasons = []
+    for result in (result for result in results if result.verdict == verdict):
+        kind: ReasonKind = "errors" if tally.errors else "missing_value"
+        cause = f'rule "{shorten(result.rule, 60)}" cannot be told ({result.gap or "noise"})'
+        if verdict == "fail" and result.value is not None:
+            kind, cause = (
+                "rule",
+                f'rule "{shorten(result.rule, 60)}" failed at {_number(result.value)}',
+            )
+        elif not tally.errors and (result.within_noise or result.metric in COMPARISON_METRICS):
+            kind = "needs_repeats"
+        reasons.append(Reason(kind, cause, f"{result.rule}: {rule_detail(result)}."))
+    return reasons
+
+
 def rule_sections(results: Sequence[RuleResult], title: str = "") -> list[Section]:
-    rows = [[result.verdict, result.rule, rule_detail(result)] for result in results]
-    return [Section(title=f"Rules for {title}" if title else "Rules", rows=rows)] if rows else []
+    """Return a table of the rules, those that do not hold first; none if there are no rules."""
+    ordered = sorted(results, key=lambda r: ("fail", "inconclusive", "pass").index(r.verdict))
+    rows = [[result.verdict, result.rule, rule_detail(result)] for result in ordered]
+    heading, columns = f"Rules for {title}" if title else "Rules", ["result", "rule", "value"]
+    return [Section(heading, columns, rows, brief=len(columns))] if rows else []
 
 
 def rule_outcomes(group: str, results: Sequence[RuleResult]) -> list[Outcome]:
+    """Return one outcome for each rule."""
     return [verdict_outcome(group, r.rule, r.verdict, rule_detail(r)) for r in results]
 
 
 def verdict_outcome(group: str, name: str, verdict: str, message: str) -> Outcome:
+    """Return a verdict as JUnit knows it, where inconclusive is an error."""
     if verdict == "pass":
         return Outcome(group, name, "passed", message)
     return Outcome(group, name, "failed" if verdict == "fail" else "error", message)
@@ -62,14 +106,15 @@ def joined(reports: Sequence[Report]) -> Report:
     verdict = worst(verdicts) if verdicts else None
     first = next(report for report in reports if report.verdict == verdict)
     workflows = {report.workflow for report in reports}
-    whole = Report(
-        first.kind, f"{first.headline}; {len(reports) - 1} more below", verdict, next=first.next
-    )
+    whole = Report(first.kind, f"{first.headline}; {len(reports) - 1} more below", verdict)
+    for step in first.next_steps:
+        whole.suggest(step.command, step.when)
     whole.workflow = first.workflow if len(workflows) == 1 else ""
     for report in reports:
         title = f"{(report.verdict or '').upper()}  {report.headline}".strip()
         whole.sections += [Section(text=title), *report.sections]
         whole.outcomes += report.outcomes
+        whole.properties += report.properties
         whole.read_snapshots += report.read_snapshots
     whole.notes = list(dict.fromkeys(note for report in reports for note in report.notes))
     whole.data["results"] = [

@@ -207,8 +207,8 @@ def _test_gain(decision: Acceptance, evidence: HeldOutTrials, least: float) -> N
         decision.add("overfitting", False, problem)
     if is_gain(gain):
         for failure in decision.comparison.failures:
-            if not failure.startswith("Protected"):  # these are judged after their rechecks
-                decision.add("scores", False, failure)
+            if failure.kind != "protected":  # these are judged after their rechecks
+                decision.add("scores", False, failure.text)
 
 
 def _test_cases(decision: Acceptance, evidence: HeldOutTrials, *, allow_new_fails: bool) -> None:

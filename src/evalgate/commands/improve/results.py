@@ -13,7 +13,7 @@ from evalgate.report.model import Section
 from evalgate.report.wording import percent
 from evalgate.trials import Trial
 
-_ORDER = ("broke", "error", "flaky", "failing", "fixed", "passing")
+_ORDER = ("broke", "worse", "error", "flaky", "failing", "better", "fixed", "passing")
 _ROWS_A_CHANGE = 4
 
 
@@ -30,7 +30,7 @@ class CaseResult(Struct):
 
     id: str
     split: str
-    change: str  # broke, error, flaky, failing, fixed or passing
+    change: str  # one of _ORDER
     baseline: Side
     candidate: Side
     reason: str  # of the candidate's failure

@@ -11,6 +11,7 @@ from evalgate.commands.snapshot.baseline import Baseline, passes
 from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.files import find_snapshot, snapshot_path
 from evalgate.gate import stats
+from evalgate.gate.reason import Reason
 from evalgate.gate.pairing import Pairing
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
@@ -55,12 +56,15 @@ async def save_snapshot(
         # The best score is weighed below.
         comparison = await compare_finished(criteria, previous, tally, ratchet=False)
         if comparison.pairing.removed and builder.is_partial:
-            comparison.blind_spots.append("Only some of the workflow's cases ran. Run them all.")
+            text = "Only some of the workflow's cases ran. Run them all."
+            comparison.blind_spots.append(Reason("incomplete", "only some cases ran", text))
         if comparison.verdict == "pass":
             best = _carried_best(previous, comparison.pairing)
             if stats.fell_from_best(best, passes(tally), comparison.max_drop):
                 problem = f"Small drops have added up since the best pass rate, {percent(best)}."
-                comparison.failures.append(problem)
+                comparison.failures.append(
+                    Reason("below_best", "small drops have added up", problem)
+                )
         if comparison.verdict != "pass":
             report = diff_report(previous, comparison, ())
             report.kind = "snapshot"

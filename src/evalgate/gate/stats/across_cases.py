@@ -95,6 +95,14 @@ def paired_test(
     return Difference(change, float(low), float(high), p_value, needed)
 
 
+def sign_test(losses: int, wins: int) -> float:
+    """Return the chance of this many losses or more, if each case had gone by a coin's toss."""
+    cases = losses + wins
+    if cases >= NORMAL_FROM_CASES:
+        return NormalDist().cdf((wins - losses + 1) / math.sqrt(cases))
+    return math.ldexp(sum(math.comb(cases, k) for k in range(wins + 1)), -cases)
+
+
 def welch_test(
     a: Sequence[float], b: Sequence[float], alternative: Alternative = "two-sided"
 ) -> Difference:

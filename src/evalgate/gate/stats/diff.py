@@ -1,16 +1,24 @@
 """Did the expected score on these cases fall, beyond re-run noise? And what should run next?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from evalgate.gate.stats.change import Change, ChangeEstimate, Question, read_change
-from evalgate.gate.stats.labels import Label, check_protected, confirming_batch, label_cases
+from evalgate.gate.stats.labels import (
+    CONFIRMING_RUNS,
+    Label,
+    check_protected,
+    confirming_batch,
+    label_cases,
+)
 from evalgate.gate.stats.plan import even_batch, first_batch, targeted_batch
 from evalgate.gate.stats.ratchet import diff_fell_from_best
 from evalgate.gate.stats.samples import Ints, Mask, Samples
+from evalgate.gate.stats.tags import check_tags
 from evalgate.trials.verdict import Verdict
 
 Remedy = Literal["repeats", "cases", "snapshot"]
@@ -28,12 +36,16 @@ class Assessment:
     """Where a diff stands. Run `batch` and ask again until `done`, or stop and report it as is."""
 
     decision: Verdict
-    """The verdict if nothing more is run: over all metrics, protected cases and the best score."""
+    """The verdict if nothing more is run: over metrics, tags, protected cases and the best."""
     changes: list[Change | None]
     """One for each metric; None where no case has results on both sides. Metrics with the same
     results share one object."""
-    labels: list[Label]
-    """One for each case, by the primary metric."""
+    primary: tuple[Samples, Samples]
+    """The old and new results of the primary metric."""
+    broken_tags: list[str]
+    """The tags that fail the gate, the surest first."""
+    open_tags: list[str]
+    """The tags that look broken, on too few repeats to tell."""
     broken_protected: list[int]
     """The positions of the protected cases that fail the gate."""
     open_protected: list[int]
@@ -46,9 +58,17 @@ class Assessment:
     """If inconclusive, about how many more repeats of each case would settle it; otherwise 0."""
     remedy: Remedy = "repeats"
     """If inconclusive, what is short: those repeats, more cases, or repeats in the snapshot."""
+    smallest_drop: float = 0.0
+    """Where a small suite is too noisy to show `detect_drop`, about what it can show; else 0."""
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """One for each case, by the primary metric."""
+        return label_cases(*self.primary)
 
     @property
     def done(self) -> bool:
+        """Whether there is nothing more to run."""
         return not self.batch.any()
 
 
@@ -59,6 +79,7 @@ def assess(
     max_drop: float = MAX_DROP,
     detect_drop: float = DETECT_DROP,
     protected: Mask | None = None,
+    tags: Mapping[str, Ints] | None = None,
     always: Mask | None = None,
     auto_sample: bool = False,
     population: int | None = None,
@@ -71,6 +92,7 @@ def assess(
     primary result. Start with new counts of 0. For saved traces, call it once and ignore `batch`.
 
     - `protected` cases always run, and fail the gate if they reliably broke.
+    - `tags` gives the positions of each tag's cases. A tag that broke fails the gate.
     - `always` marks other cases that are in a sample by choice rather than by chance.
     - `auto_sample`: pass every case, in a random order; batches take them from the front. Cases
       that have no new results count as left out of a random sample, with or without this option.
@@ -98,6 +120,7 @@ def assess(
     readings = {index: metric.read() for index, metric in metrics.items()}
 
     broken, suspect = check_protected(old[0], new[0], protected)
+    tagged = check_tags(old[0], new[0], tags or {}, max_drop)
     below_best = (
         best is not None
         and 0 in readings
@@ -105,14 +128,14 @@ def assess(
     )
     decisions = {reading.change.decision for reading in readings.values()}
     decision: Verdict = "pass"
-    if "fail" in decisions or broken.any() or below_best:
+    if "fail" in decisions or broken.any() or tagged.broken or below_best:
         decision = "fail"
-    elif "inconclusive" in decisions or suspect.any() or 0 not in readings:
+    elif "inconclusive" in decisions or suspect.any() or tagged.open or 0 not in readings:
         decision = "inconclusive"
 
     batch = first_batch(count, chosen, auto_sample)
     if not batch.any():
-        batch = confirming_batch(old[0], new[0], suspect)
+        batch = np.maximum(confirming_batch(old[0], new[0], suspect), tagged.batch)
         if decision != "fail":
             batch = np.maximum(batch, _settling_batch(metrics, readings, count))
     needed = 0
@@ -120,10 +143,13 @@ def assess(
     if decision == "inconclusive":
         unclear = [metrics[i] for i in readings if readings[i].change.decision == "inconclusive"]
         needed, remedy = _what_would_settle(unclear, old[0], new[0], protected)
+        needed = max(needed, CONFIRMING_RUNS * bool(tagged.open))
     return Assessment(
         decision=decision,
         changes=[readings[index].change if index in readings else None for index in same_as],
-        labels=label_cases(old[0], new[0]),
+        primary=(old[0], new[0]),
+        broken_tags=tagged.broken,
+        open_tags=tagged.open,
         broken_protected=np.flatnonzero(broken).tolist(),
         open_protected=np.flatnonzero(suspect).tolist(),
         below_best=below_best,

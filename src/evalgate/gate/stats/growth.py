@@ -1,19 +1,23 @@
 """Whether a positive quantity, such as tokens or cost, grew past a limit."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from evalgate.gate.stats.posterior import student
-from evalgate.gate.stats.samples import ROUNDING, Samples
+from evalgate.gate.stats.samples import ROUNDING, Floats, Mask, Samples
 
 GROWTH_LIMIT = 1.5
 MAX_FALSE_ALARM_PROBABILITY = 0.01
+MAX_MISS_PROBABILITY = 0.02
+RERUN_SHARE = 0.95
+"""The cases that run again hold this share of the noise."""
 
 
 @dataclass(frozen=True)
 class Growth:
-    """Means for one trial, with cases weighted equally.
+    """Means for one trial, with cases weighted equally, and whether growth past the limit is shown.
 
     If `new` is past the limit but `exceeded` is False, more repeats would settle it.
     """
@@ -26,12 +30,42 @@ class Growth:
 def growth(old: Samples, new: Samples, limit: float = GROWTH_LIMIT) -> Growth | None:
     """Test whether the new mean is above `limit` times the old one, beyond re-run noise.
 
-    Only cases with values on both sides count. Returns None if there are none.
+    A few large cases can hold all the noise of the mean. So it is enough that the mean is past
+    the limit and that the typical case is shown to be. Returns None if no case has values on both
+    sides; only those count.
     """
     both = (old.count > 0) & (new.count > 0)
     if not both.any():
         return None
     old, new = old[both], new[both]
+    before, after = float(old.means.mean()), float(new.means.mean())
+    if after - limit * before <= ROUNDING * after:
+        return Growth(before, after, False)
+    doubt = min(_mean_is_within(old, new, limit), _typical_is_within(old, new, limit))
+    return Growth(before, after, doubt < MAX_FALSE_ALARM_PROBABILITY)
+
+
+def growth_reruns(old: Samples, new: Samples, limit: float = GROWTH_LIMIT) -> Mask:
+    """Mark the cases to run again while growth past the limit is neither shown nor ruled out."""
+    both = (old.count > 0) & (new.count > 0)
+    again = np.zeros_like(both)
+    grown = growth(old, new, limit)
+    if not grown or grown.exceeded or not grown.old or not grown.new:
+        return again
+    old, new = old[both], new[both]
+    suspected = _typical_is_within(old, new, math.sqrt(limit)) < MAX_MISS_PROBABILITY
+    if round(grown.new / grown.old, 6) > limit or (
+        suspected and _mean_is_within(old, new, limit) < 1 - MAX_MISS_PROBABILITY**2
+    ):
+        # By size, and not by which way a case went: that would pull the mean back down.
+        noise = (limit * old.means) ** 2 / new.count + _noise(old, new, limit)
+        largest = np.sort(noise)[::-1]
+        again[both] = noise >= largest[(largest.cumsum() >= RERUN_SHARE * noise.sum()).argmax()]
+    return again
+
+
+def _noise(old: Samples, new: Samples, limit: float) -> Floats:
+    """Each case's variance of its new mean less `limit` times its old one."""
     before, after = float(old.means.mean()), float(new.means.mean())
     # A case that ran once is as noisy as it used to be or, if more, as far as it strays from the
     # others' growth: one runaway reply is not growth.
@@ -39,13 +73,21 @@ def growth(old: Samples, new: Samples, limit: float = GROWTH_LIMIT) -> Growth | 
     scaled = limit**2 * old.variances
     noise_after = np.where(new.count > 1, new.variances, np.maximum(scaled, stray))
     noise_before = np.where(old.count > 1, scaled, new.variances)
-    variance = float((noise_before / old.count + noise_after / new.count).sum()) / len(old) ** 2
+    return noise_before / old.count + noise_after / new.count
+
+
+def _mean_is_within(old: Samples, new: Samples, limit: float) -> float:
+    before, after = float(old.means.mean()), float(new.means.mean())
+    variance = float(_noise(old, new, limit).sum()) / (len(old) * after) ** 2
     freedom = int((old.count + new.count - 1).sum()) - 1
-    excess = after - limit * before
-    if not freedom or excess <= ROUNDING * after:
-        return Growth(before, after, False)
-    return Growth(
-        before,
-        after,
-        student(excess / after, variance / after**2, freedom).fell(0) < MAX_FALSE_ALARM_PROBABILITY,
-    )
+    return student(1 - limit * before / after, variance, freedom).fell(0) if freedom else 1.0
+
+
+def _typical_is_within(old: Samples, new: Samples, limit: float) -> float:
+    """At exactly the limit, the new runs' share of a case's sum is their share of its runs."""
+    whole = new.total + limit * old.total
+    used = whole > 0
+    excess = new.total[used] / whole[used] - (new.count / (new.count + old.count))[used]
+    if len(excess) < 3 or abs(excess.mean()) < ROUNDING:
+        return 1.0
+    return student(excess.mean(), excess.var(ddof=1) / len(excess), len(excess) - 1).fell(0)

@@ -5,46 +5,82 @@ from typing import Literal
 
 import numpy as np
 
+from evalgate.gate.stats.pass_model import chances_of_fewer_passes
 from evalgate.gate.stats.plan import MAX_REPEATS
 from evalgate.gate.stats.samples import Floats, Ints, Mask, Samples
 
-Label = Literal["broke", "fixed", "flaky", "unchanged"]
+Label = Literal["broke", "fixed", "worse", "better", "flaky", "unchanged"]
 
 LARGE_CHANGE = 0.5
 NEAR_ZERO = 0.25
 NOTABLE_SPREAD = 0.1
 RELIABLE = 0.85
 CONFIRMING_RUNS = 3
-FIXES_FOR_EACH_FLAKY = 0.4
 LUCK_FOR_A_LABEL = 0.01
 LUCK_FOR_PROTECTED = 0.01
+LUCK_FOR_A_SUITE = 0.04
+"""The chance that any case of an unchanged suite is called broken; likewise fixed."""
+MAX_LUCKY_SHARE = 0.25
+"""Of the cases that are called broken together, the share that luck may account for."""
 
 
 def label_cases(old: Samples, new: Samples) -> list[Label]:
     """Label each case. One that lacks results on either side is `unchanged`.
 
-    `broke` and `fixed` mean a change of half the scale or more, with no exception on either side
-    or beyond luck. Other cases whose repeats disagree, old and new together, are `flaky`.
+    `broke` and `fixed` mean a change of half the scale or more that luck does not explain, in a
+    suite as large and as flaky as this one. `worse` and `better` are larger changes, of a case
+    that was steady, which luck might explain. Other cases whose repeats disagree are `flaky`.
     """
     both = (old.count > 0) & (new.count > 0)
-    change = new.means - old.means
-    noisy = old.mixed | new.mixed
-    large = both & (np.abs(change) >= LARGE_CHANGE)
-    doubted = large & noisy
-    large[doubted] = luck(old[doubted], new[doubted]) <= LUCK_FOR_A_LABEL
-    # Cases that look fixed are not re-run, so they count only if flakiness cannot explain them.
-    unconfirmed = large & (change > 0) & (new.count < CONFIRMING_RUNS)
-    if unconfirmed.sum() < FIXES_FOR_EACH_FLAKY * old.mixed.sum():
-        large, noisy = large & ~unconfirmed, noisy | unconfirmed
-    flaky = both & noisy & ((old + new).variances >= NOTABLE_SPREAD**2)
-    kinds = [large & (change < 0), large, flaky]
-    names: tuple[Label, ...] = "broke", "fixed", "flaky", "unchanged"
-    return [names[kind] for kind in np.select(kinds, [0, 1, 2], 3).tolist()]
+    fell, rose = old.means - new.means > LARGE_CHANGE, new.means - old.means > LARGE_CHANGE
+    flaky = ((old + new).variances >= NOTABLE_SPREAD**2) & (old.mixed | new.mixed)
+    kinds = [
+        _broken(old, new),
+        _broken(_failures(old), _failures(new)),
+        both & fell & ((old.means >= RELIABLE) | ~old.mixed),
+        both & rose & ((old.means <= 1 - RELIABLE) | ~old.mixed),
+        both & flaky,
+    ]
+    names: tuple[Label, ...] = "broke", "fixed", "worse", "better", "flaky", "unchanged"
+    return [names[kind] for kind in np.select(kinds, range(5), 5).tolist()]
+
+
+def _failures(passes: Samples) -> Samples:
+    """Turn scores upside down, so that a fix reads as a break."""
+    total = passes.count - passes.total
+    return Samples(passes.count, total, total - passes.total + passes.squares)
+
+
+def _broken(old: Samples, new: Samples) -> Mask:
+    could_fall = (old.count > 0) & (new.count > 0) & (old.means >= LARGE_CHANGE)
+    large: Mask = could_fall & (old.means - new.means >= LARGE_CHANGE)
+    if not large.any():
+        return large
+    if not (old.mixed.any() and old.binary and new.binary):
+        # No flakiness has been seen that could explain a change with no exception.
+        doubted = large & (old.mixed | new.mixed)
+        large[doubted] = luck(old[doubted], new[doubted]) <= LUCK_FOR_A_LABEL
+        return large
+    chances = chances_of_fewer_passes(old, new)
+    levels, counts = np.unique(chances[large], return_counts=True)
+    # Name the most cases that luck would rarely give so many of, and would account for few of.
+    for level, seen in zip(levels[::-1].tolist(), counts.cumsum()[::-1].tolist(), strict=True):
+        lucky = level * int(could_fall.sum())
+        if lucky <= MAX_LUCKY_SHARE * seen and _poisson_tail(seen, lucky) <= LUCK_FOR_A_SUITE:
+            large &= chances <= level
+            return large
+    return np.zeros_like(large)
+
+
+def _poisson_tail(seen: int, mean: float) -> float:
+    """Bound the chance of `seen` or more from above, closely where `mean` is well below it."""
+    first = math.exp(seen * math.log(mean + 1e-300) - mean - math.lgamma(seen + 1))
+    return first / (1 - mean / (seen + 1))
 
 
 def check_protected(old: Samples, new: Samples, protected: Mask) -> tuple[Mask, Mask]:
     """Return the protected cases that reliably broke, and those that only look so as yet."""
-    suspect = protected & _collapsed(old, new)
+    suspect = protected & collapsed(old, new)
     # Each protected case that is flaky is one more chance of a false alarm.
     chances = 1 + 2 * int((protected & old.mixed).sum())
     broken = suspect.copy()
@@ -56,12 +92,19 @@ def check_protected(old: Samples, new: Samples, protected: Mask) -> tuple[Mask, 
 
 def confirming_batch(old: Samples, new: Samples, open_protected: Mask) -> Ints:
     """The re-runs that tell a case that broke from one that slipped."""
-    suspect = (old.means >= RELIABLE) & _collapsed(old, new) & (new.count < CONFIRMING_RUNS)
+    fallen = (old.means >= RELIABLE) & collapsed(old, new)
+    batch = (fallen & (new.count < CONFIRMING_RUNS)).astype(np.int64)
+    # In a flaky suite three failures may be luck, so a case that never passes runs until it is not.
+    never = fallen & (new.count >= CONFIRMING_RUNS) & (new.total == 0)
+    if never.any():
+        more = np.clip(MAX_REPEATS - new.count, 0, new.count // 2)
+        batch = np.where(never & ~_broken(old, new), more, batch)
     doubled = np.clip(MAX_REPEATS - new.count, 0, np.maximum(new.count, CONFIRMING_RUNS))
-    return np.where(open_protected, doubled, suspect)
+    return np.where(open_protected, doubled, batch)
 
 
-def _collapsed(old: Samples, new: Samples) -> Mask:
+def collapsed(old: Samples, new: Samples) -> Mask:
+    """Mark the cases that lost half the scale or more, and now score near 0."""
     return (new.count > 0) & (new.means <= NEAR_ZERO) & (old.means - new.means >= LARGE_CHANGE)
 
 

@@ -101,6 +101,20 @@ def expected_chances(samples: Samples) -> Floats:
     return chances[kind_of]
 
 
+def chances_of_fewer_passes(old: Samples, new: Samples) -> Floats:
+    """Each case's chance of as few new passes as it has, or fewer, had nothing changed."""
+    columns = np.array([new.count, old.count, old.total, new.total])
+    rows, kind_of, cases = _kinds(columns)
+    before = _chances_before(rows, cases)
+    chances = np.empty(len(cases))
+    for kind, (runs, passes) in enumerate(rows[[0, 3]].T.round().astype(int).tolist()):
+        fewer = np.arange(passes + 1)[:, None]
+        ways = np.cumsum(np.log(np.where(fewer, (runs + 1 - fewer) / np.maximum(fewer, 1), 1)), 0)
+        each = np.exp(ways + fewer * np.log(CHANCES) + (runs - fewer) * np.log1p(-CHANCES))
+        chances[kind] = before[kind] @ each.sum(axis=0)
+    return chances[kind_of]
+
+
 def _kinds(columns: Floats) -> tuple[Floats, Ints, Floats]:
     """Merge cases with the same results, so that the work does not grow with the suite."""
     order = np.lexsort(columns)

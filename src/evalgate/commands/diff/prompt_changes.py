@@ -1,0 +1,77 @@
+"""Which lines of the prompts differ from those that a snapshot was taken with."""
+
+from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
+
+from msgspec import Struct
+
+from evalgate.base.files.text import display_path
+from evalgate.base.values import shorten
+from evalgate.commands.diff.sections import MAX_ROWS
+from evalgate.report.model import Report, Section
+from evalgate.runner.plan import Plan
+from evalgate.runner.system import System
+
+LINE_WIDTH = 200
+
+
+class PromptChange(Struct):
+    """One run of changed lines."""
+
+    step: str
+    place: str  # such as prompts/router.md:4, by today's lines
+    removed: list[str]
+    added: list[str]
+
+
+def add_prompt_changes(
+    report: Report, plan: Plan, system: System, old: Mapping[str, tuple[str, str | None]]
+) -> None:
+    """Show what changed near the verdict. `old` holds each step's system prompt and template."""
+    changes = list({c.place: c for c in _changes(plan, system, old)}.values())  # steps share roles
+    report.data["prompt_changes"] = changes
+    if not changes:
+        return
+    lines = [
+        line
+        for change in changes
+        for line in (
+            f"@@ {change.place}" if len(changes) > 1 else "",
+            *(f"-{text}" for text in change.removed),
+            *(f"+{text}" for text in change.added),
+        )
+        if line
+    ]
+    shown = [shorten(line, LINE_WIDTH) for line in lines[:MAX_ROWS]]
+    shown += [f"… and {len(lines) - MAX_ROWS:,} more lines"] * (len(lines) > MAX_ROWS)
+    title = f"Changed: {changes[0].place if len(changes) == 1 else f'{len(changes):,} places'}"
+    report.sections.insert(1, Section(title, text="\n".join(shown), syntax="diff"))
+
+
+def _changes(
+    plan: Plan, system: System, old: Mapping[str, tuple[str, str | None]]
+) -> Iterator[PromptChange]:
+    files = plan.loaded.prompt_paths(plan.workflow.variants.get(system.variant))
+    for step in (prepared.step for prepared in system.prepared_steps if prepared.step.id in old):
+        before, template = old[step.id]
+        text = system.prompts.get(step.role or "", "") if step.role in files else ""
+        # The system prompt is the file's text, stripped, and then the step's constraints.
+        skipped = text[: len(text) - len(text.lstrip())].count("\n")
+        in_file = len(text.strip().splitlines())
+        for line, removed, added in _runs(before, system.system_prompts[step.id]):
+            own = step.role and text and line <= in_file + (not step.constraints)
+            place = (
+                f"{display_path(files[step.role or ''])}:{min(line, in_file) + skipped}"
+                if own
+                else f"system prompt of {step.id}, line {line}"
+            )
+            yield PromptChange(step.id, place, removed, added)
+        for line, removed, added in _runs(template or "", step.prompt or ""):
+            yield PromptChange(step.id, f"prompt of {step.id}, line {line}", removed, added)
+
+
+def _runs(old: str, new: str) -> Iterator[tuple[int, list[str], list[str]]]:
+    before, after = old.splitlines(), new.splitlines()
+    for kind, start, end, first, last in SequenceMatcher(None, before, after).get_opcodes():
+        if kind != "equal":
+            yield first + 1, before[start:end], after[first:last]

@@ -1,0 +1,34 @@
+"""Why a verdict is not a pass, in a form that programs can tell apart and people can read."""
+
+from typing import Literal, NamedTuple
+
+ReasonKind = Literal[
+    # What fails.
+    "tag",
+    "protected",
+    "pass_rate",
+    "score",
+    "below_best",
+    "tokens",
+    "cost",
+    "rule",
+    # What could not be compared.
+    "changed_checks",
+    "changed_cases",
+    "nothing_passes",
+    "incomplete",
+    # What is unsettled, by what it lacks.
+    "errors",
+    "missing_value",
+    "needs_repeats",
+    "needs_cases",
+    "needs_snapshot",
+]
+
+
+class Reason(NamedTuple):
+    """One obstacle to a pass. Decide on `kind`, never on the words."""
+
+    kind: ReasonKind
+    cause: str  # a clause that can lead a headline, in counts that a reader can check
+    text: str  # whole sentences, with what would help
