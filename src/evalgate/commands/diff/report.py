@@ -105,7 +105,7 @@ def diff_report(
             "rescored": sorted(baseline.rescored),
             **{k: comparison.pairing.check_names(k) for k in ("added", "removed", "edited")},
         },
-        "labels": {label: counts[label] for label in _ORDER},
+        "labels": {k: counts[k] for k in _ORDER if counts[k] or k not in ("worse", "better")},
         "cases": cases[:MAX_LISTED],
     }
     add_changes_by_slice(report, title, comparison)
