@@ -136,7 +136,9 @@ def rules(bench: Bench) -> Iterator[Row]:
 
     def make(chosen: list[Rule], tokens: float = 1, harder: bool = False) -> Diff:
         before = with_usage(bench, CASES, 0.7, 0.4)
-        odds = np.where(np.arange(CASES) < 6, before.odds / 4, before.odds) if harder else before.odds
+        odds = (
+            np.where(np.arange(CASES) < 6, before.odds / 4, before.odds) if harder else before.odds
+        )
         after = replace(before, odds=odds, tokens=before.tokens * tokens)
         return diff(before, after, bench.rng, tags_of(6), chosen)
 
@@ -199,7 +201,11 @@ def reshuffles(bench: Bench) -> Iterator[Row]:
     for name, diffs in (found | {"cases-broke": bench.changed("cases-broke")}).items():
         failed = [d.comparison.cases for d in diffs if "pass_rate" in d.kinds]
         kinds = [pattern_of(case.label for case in cases).kind for cases in failed]
-        yield name, outcomes(diffs) | {"failures called a reshuffle": kinds.count("reshuffle") / max(len(kinds), 1)}
+        yield (
+            name,
+            outcomes(diffs)
+            | {"failures called a reshuffle": kinds.count("reshuffle") / max(len(kinds), 1)},
+        )
 
 
 def main() -> None:

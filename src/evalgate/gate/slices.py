@@ -28,6 +28,30 @@ class CheckResult(Struct):
     score: float  # its mean as a rule reads it, where a check that was not reached scores 0
 
 
+class TagChange(Struct):
+    """The cases of one tag that ran on both sides."""
+
+    tag: str
+    cases: int
+    labels: dict[str, int]  # how many cases have each label
+    old: float  # pass rates
+    new: float
+    failed: bool  # whether it fails the gate
+
+
+class CheckChange(Struct):
+    """One check, over the cases that it scored on both sides."""
+
+    check: str
+    required: bool
+    cases: int
+    fell: int  # the cases whose score fell, or rose, by half or more
+    rose: int
+    old: float  # mean scores
+    new: float
+    failed: bool  # whether it fails the gate
+
+
 def spelling_of_tags(*tallies: Tally) -> dict[str, str]:
     """Map each tag to one spelling of it, as letter case makes no other tag."""
     tags = sorted({tag for tally in tallies for case in tally.cases for tag in case.tags})

@@ -49,6 +49,15 @@ class Outcome(Struct, omit_defaults=True):
     seconds: float = 0.0
 
 
+class PromptChange(Struct):
+    """One run of changed lines."""
+
+    step: str
+    place: str  # such as prompts/router.md:4, by today's lines
+    removed: list[str]
+    added: list[str]
+
+
 class NextStep(Struct, omit_defaults=True):
     """A command that works when pasted into a shell."""
 

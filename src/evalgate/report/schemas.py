@@ -9,9 +9,13 @@ from typing import Any, Literal, TypedDict
 import msgspec
 
 from evalgate.gate.comparison import CaseChange, CaseLabel
+from evalgate.gate.reason import ReasonKind
 from evalgate.gate.rules import RuleResult
+from evalgate.gate.slices import CheckChange, CheckResult, TagChange, TagResult
 from evalgate.gate.stats import Change, Difference, Growth
-from evalgate.report.model import FORMAT, NOT_IN_JSON, Report
+from evalgate.gate.stats.pattern import Pattern
+from evalgate.gate.tally import RunLabel
+from evalgate.report.model import FORMAT, NOT_IN_JSON, NextStep, PromptChange, Report
 from evalgate.trials import Trial
 from evalgate.trials.verdict import Verdict
 
@@ -27,6 +31,9 @@ class Summary(TypedDict, total=False):
     errors: int
     unchecked: int
     pass_rate: float | None
+    labels: dict[RunLabel, int]
+    by_tag: list[TagResult]
+    by_check: list[CheckResult]
     rules: list[RuleResult]
 
 
@@ -52,9 +59,13 @@ class DiffResults(TypedDict, total=False):
     variant: str
     snapshot: str
     reasons: list[str]
+    reason_kinds: list[ReasonKind]
+    trials_needed: int
+    pattern: Pattern | None
     changes: dict[str, Change]
     max_drop: float
     growth: dict[str, Growth]
+    slower: Growth | None
     tracked: dict[str, tuple[float, float]]
     rules: list[RuleResult]
     overlap: float
@@ -63,6 +74,9 @@ class DiffResults(TypedDict, total=False):
     checks: dict[str, list[str]]
     labels: dict[CaseLabel, int]
     cases: list[CaseChange]
+    by_tag: list[TagChange]
+    by_check: list[CheckChange]
+    prompt_changes: list[PromptChange]
     results: list["DiffResults"]
 
 
@@ -136,6 +150,7 @@ def schemas() -> dict[str, dict[str, Any]]:
 def _report() -> dict[str, Any]:
     fields = msgspec.structs.fields(Report)
     common = {each.name: each.type for each in fields if each.name not in (*NOT_IN_JSON, "data")}
+    common["next_steps"] = list[NextStep]
     envelope = msgspec.defstruct("Report", [("format", int), *common.items()])
     types = [envelope, *dict.fromkeys(shape for shapes in RESULTS.values() for shape in shapes)]
     references, definitions = msgspec.json.schema_components(types)

@@ -71,6 +71,8 @@ def add_next_steps_for_traces(
     report: Report, project: Project, diff: DiffOptions, sources: Sequence[str | Path]
 ) -> None:
     """End the report of `test diff -d`. More evidence comes from a diff that can make calls."""
+    if report.next:
+        return
     part = _leading(report)
     name, variant = part.get("workflow") or report.workflow, part.get("variant", DEFAULT_VARIANT)
     files = [trace for trace in report.traces if Path(trace).is_file()]

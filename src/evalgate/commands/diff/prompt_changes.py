@@ -3,25 +3,14 @@
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 
-from msgspec import Struct
-
 from evalgate.base.files.text import display_path
 from evalgate.base.values import shorten
 from evalgate.commands.diff.sections import MAX_ROWS
-from evalgate.report.model import Report, Section
+from evalgate.report.model import PromptChange, Report, Section
 from evalgate.runner.plan import Plan
 from evalgate.runner.system import System
 
 LINE_WIDTH = 200
-
-
-class PromptChange(Struct):
-    """One run of changed lines."""
-
-    step: str
-    place: str  # such as prompts/router.md:4, by today's lines
-    removed: list[str]
-    added: list[str]
 
 
 def add_prompt_changes(

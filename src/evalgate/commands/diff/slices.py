@@ -4,42 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
-from msgspec import Struct
 
 from evalgate.commands.diff.sections import MAX_LISTED
 from evalgate.gate.assessment import Assessed, commonest_checks
 from evalgate.gate.comparison import Comparison
 from evalgate.gate.pairing import Pairing
+from evalgate.gate.slices import CheckChange, TagChange
 from evalgate.gate.stats.labels import LARGE_CHANGE
 from evalgate.report.model import Report
 from evalgate.report.slices import add_slices, count_labels
 from evalgate.report.wording import percent
 
 _MOVES = ("broke", "worse", "fixed", "better")
-
-
-class TagChange(Struct):
-    """The cases of one tag that ran on both sides."""
-
-    tag: str
-    cases: int
-    labels: dict[str, int]  # how many cases have each label
-    old: float  # pass rates
-    new: float
-    failed: bool  # whether it fails the gate
-
-
-class CheckChange(Struct):
-    """One check, over the cases that it scored on both sides."""
-
-    check: str
-    required: bool
-    cases: int
-    fell: int  # the cases whose score fell, or rose, by half or more
-    rose: int
-    old: float  # mean scores
-    new: float
-    failed: bool  # whether it fails the gate
 
 
 def add_changes_by_slice(report: Report, title: str, comparison: Comparison) -> None:

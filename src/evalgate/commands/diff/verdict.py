@@ -9,7 +9,8 @@ from evalgate.base.values import pluralize
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.sections import command_for, title_of
 from evalgate.commands.snapshot.baseline import Baseline
-from evalgate.gate.comparison import MIN_OVERLAP, Comparison, Settings, compare, join_names
+from evalgate.gate.comparison import Comparison, Reason, Settings, compare, join_names
+from evalgate.gate.explain import MIN_OVERLAP
 from evalgate.gate.pairing import pair
 from evalgate.gate.tally import Tally
 from evalgate.project.workflows import LoadedWorkflow
@@ -36,7 +37,7 @@ async def compare_finished(
 
 def unmeasured(
     criteria: GateCriteria, baseline: Baseline, new: Tally, settings: Settings | None = None
-) -> Iterator[str]:
+) -> Iterator[Reason]:
     """Yield why a snapshot holds too little of the suite for a pass.
 
     A case that it lacks may have passed before the change. A few new cases are usual, and those
@@ -51,10 +52,12 @@ def unmeasured(
     allowed = 0 if baseline.is_partial else round((1 - MIN_OVERLAP) * len(cases), 9)
     if len(lacking) > allowed:
         first = baseline.snapshot.first
-        yield (
+        yield Reason(
+            "needs_snapshot",
+            f"the snapshot lacks {pluralize(len(lacking), 'case')} that did not pass",
             f"The snapshot lacks {pluralize(len(lacking), 'case')} that did not pass, so a drop in "
             f"them cannot show: {join_names(lacking)}. Take one of all the cases, before the "
-            f"change, with `{command_for('test snapshot', first.workflow, first.variant)}`."
+            f"change, with `{command_for('test snapshot', first.workflow, first.variant)}`.",
         )
 
 

@@ -20,6 +20,7 @@ from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.files import Snapshot
 from evalgate.commands.version_diff import Side, open_sides
+from evalgate.gate.reason import Reason
 from evalgate.gate.stats.plan import SNAPSHOT_REPEATS
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
@@ -176,7 +177,8 @@ class RevisionDiff:
         criteria = GateCriteria(self._today.loaded, [], None)
         comparison = await compare_finished(criteria, baseline, tally, ratchet=False)
         if self._builder.outage and any(case.failed for case in tally.cases):
-            comparison.blind_spots.append(f"At {self._old.name}, {self._builder.outage}")
+            text = f"At {self._old.name}, {self._builder.outage}"
+            comparison.blind_spots.append(Reason("errors", "the old side had an outage", text))
         report = diff_report(baseline, comparison, ())
         report.kind = KIND
         sides = f"From {self._old.name}, in the snapshot's place, to {self._new.name}."

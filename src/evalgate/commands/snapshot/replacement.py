@@ -11,8 +11,8 @@ from evalgate.commands.snapshot.baseline import Baseline, passes
 from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.files import find_snapshot, snapshot_path
 from evalgate.gate import stats
-from evalgate.gate.reason import Reason
 from evalgate.gate.pairing import Pairing
+from evalgate.gate.reason import Reason
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
 from evalgate.project.rules import own_rules
