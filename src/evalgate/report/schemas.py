@@ -150,8 +150,8 @@ def schemas() -> dict[str, dict[str, Any]]:
 def _report() -> dict[str, Any]:
     fields = msgspec.structs.fields(Report)
     common = {each.name: each.type for each in fields if each.name not in (*NOT_IN_JSON, "data")}
-    common["next_steps"] = list[NextStep]
-    envelope = msgspec.defstruct("Report", [("format", int), *common.items()])
+    later: Any = ("next_steps", list[NextStep], [])  # the first release did not write it
+    envelope = msgspec.defstruct("Report", [("format", int), *common.items(), later])
     types = [envelope, *dict.fromkeys(shape for shapes in RESULTS.values() for shape in shapes)]
     references, definitions = msgspec.json.schema_components(types)
     reference = dict(zip(types, references, strict=True))
