@@ -5,6 +5,7 @@ import io
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 from xml.etree import ElementTree
@@ -163,6 +164,12 @@ def test_ordinary_text_is_left_alone(text):
     assert written(text) == text
 
 
+@pytest.mark.parametrize("piece", ["sk-", "sk-a-", "eyJ-", "hf_", "://a:", "Bearer a", "api_key="])
+def test_a_long_repetitive_output_does_not_hang(piece):
+    text = "Basic " + piece * 20_000
+    assert redact(text) == text
+
+
 def test_a_writer_masks_what_becomes_a_secret_after_it_was_opened(monkeypatch):
     file = io.BytesIO()
     writer = TraceWriter(file)
@@ -173,6 +180,30 @@ def test_a_writer_masks_what_becomes_a_secret_after_it_was_opened(monkeypatch):
     first, second = map(json.loads, file.getvalue().splitlines())
     assert "masked" not in first
     assert second["output"] == [MASK, {"id": MASK, MASK: 1}]
+
+
+@pytest.mark.parametrize("field", ["x-api-key", "apiKey", "access_token", "AWS_SECRET_ACCESS_KEY"])
+def test_a_generated_value_under_a_key_named_like_a_credential_is_masked(field):
+    assert written({field: VALUE, "order": VALUE}) == {field: MASK, "order": VALUE}
+
+
+def test_half_a_character_hides_no_secret(monkeypatch):
+    monkeypatch.setenv("ODD_TOKEN", f"\udcff{VALUE}")
+    assert redact(f"\ud83d \udcff{VALUE}") == f"\ud83d {MASK}"
+    assert written(f"\ud83d \udcff{VALUE}") == f"\ufffd {MASK}"
+
+
+def test_a_librarys_warning_is_masked_on_stderr(write, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", VALUE)
+    script = """
+        import logging, os
+        from evalgate.cli.failure import reported
+
+        with reported("run", as_json=False, reports=[]):
+            logging.getLogger("library").warning("sent %s", os.environ["SHOP_TOKEN"])
+    """
+    done = subprocess.run([sys.executable, write("s.py", script)], capture_output=True, text=True)
+    assert done.stderr == f"sent {MASK}\n"
 
 
 def test_numbers_and_keys_stay(monkeypatch):

@@ -36,9 +36,9 @@ VALUE_FIELDS = frozenset(
     {"input", "expected", "output", "variables", "arguments", "blocks", "params", "recheck"}
 )
 _CREDENTIAL_FIELD = re.compile(
-    r"api[_-]?key$|(access|auth|refresh)_token$|client_secret$|access_key$", re.IGNORECASE
+    r"([Aa]pi[_-]?[Kk]ey|(access|auth|refresh)_token|client_secret|access_key"
+    r"|API[_-]?KEY|(ACCESS|AUTH|REFRESH)_TOKEN|CLIENT_SECRET|ACCESS_KEY)$"
 )
-_TEXT_HINT, _JSON_HINT = re.compile(SHAPE_HINT), re.compile(SHAPE_HINT.encode())
 _LONG_SECRET = 20
 _ENV_FILES = (".env", ".env.*", "*.env", ".envrc", "*/.env", "*/.env.*")
 _ENV_SAMPLES = (".example", ".sample", ".template", ".dist")
@@ -54,12 +54,26 @@ class _Known:
         typed = {spelling for secret in secrets for spelling in spellings(secret)}
         typed |= {re.sub("[\ud800-\udfff]", "\ufffd", spelling) for spelling in typed}
         self.in_text = sorted(typed, key=len, reverse=True)
-        whole = (text for text in self.in_text if not re.search("[\ud800-\udfff]", text))
-        self.in_json = [msgspec.json.encode(text)[1:-1] for text in whole]
         self.pattern = "|".join([re.escape(MASK), *map(pattern_for, self.in_text)])
+        self.suspects = _quick_search(self.in_text)
 
     def occurs_in(self, text: str) -> bool:
         return any(map(text.__contains__, self.in_text))
+
+
+def _quick_search(secrets: Iterable[str]) -> Callable[[bytes], bool]:
+    """Return a test of UTF-8 text or JSON that is false only if it holds no secret.
+
+    Every trial passes through it. pydantic's Rust engine looks for all of the patterns in one
+    pass, about fifteen times faster than `re`.
+    """
+    from pydantic_core import SchemaValidator, core_schema
+
+    starts = {secret[:32].encode(errors="replace").decode() for secret in secrets}
+    starts |= {msgspec.json.encode(start)[1:-1].decode() for start in starts}
+    literals = ("".join(f"\\x{{{ord(each):x}}}" for each in start) for start in starts)
+    schema = core_schema.str_schema(pattern="|".join([SHAPE_HINT, *literals]))
+    return SchemaValidator(schema).isinstance_python
 
 
 _registered: set[str] = set()
@@ -136,11 +150,12 @@ def redact(text: str) -> str:
 
     This is for free text. Mask before cutting or escaping, and never mask serialised data.
     """
-    return _without_shapes(redact_known(text))
+    suspect = may_hold_secret(text.encode(errors="replace"))
+    return _without_shapes(redact_known(text)) if suspect else text
 
 
 def _without_shapes(text: str) -> str:
-    return SHAPES.sub(_mask_last_group, text) if _TEXT_HINT.search(text) else text
+    return re.sub(SHAPES, _mask_last_group, text)
 
 
 def _mask_last_group(found: re.Match[str]) -> str:
@@ -172,8 +187,8 @@ def redactor(names: Iterable[str] = ()) -> Callable[[str], str]:
 
 
 def may_hold_secret(encoded: bytes) -> bool:
-    """Tell quickly whether encoded JSON needs a closer look. False is certain."""
-    return any(map(encoded.__contains__, _known().in_json)) or bool(_JSON_HINT.search(encoded))
+    """Tell quickly whether UTF-8 text or JSON needs a closer look. False is certain."""
+    return _known().suspects(encoded)
 
 
 def redact_value(value: Any) -> Any:

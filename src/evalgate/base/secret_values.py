@@ -39,26 +39,26 @@ _USER_INFO = re.compile(r"://([^\s/:@]*)(?::(?!\d+[/,]|[$<{])((?:(?!://)\S)+))?@
 _SETTING = re.compile(r"(?<![\w-])([A-Za-z][\w-]{1,60})(=|[\"']?: *)[\"']?([^\s;&,\"']+)")
 _SCHEME = re.compile(r"\b(?:bearer|basic|token) +([\w.~+/=-]+)", re.IGNORECASE)
 
-_TOKEN = r"(?=[\w-]*[0-9A-Z])[\w-]{20,}"
-_RANDOM = r"(?=[\w.~+/%-]*[0-9])(?=[\w.~+/%-]*[A-Za-z])[\w~+/%-][\w.~+/%-]{14,}[\w~+/%-]=*"
+# Every look ahead is bounded, so that a long, repetitive output cannot take quadratic time.
+_TOKEN = r"(?=[\w-]{0,64}[0-9A-Z])[\w-]{20,}"
+_RANDOM = r"(?=[\w.~+/%-]{0,64}[0-9])(?=[\w.~+/%-]{0,64}[A-Za-z])[\w.~+/%-]{15,}[\w~+/%-]=*"
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"  # of a word, or after an escape
 _DASHED = ("sk", "xai", "pplx", "glpat", "xox[abeprs]", "xapp")
 _UNDERSCORED = ("gh[pousr]", "github_pat", "[sr]k_live", "[sr]k_test", "whsec", "pcsk", "lsv2")
 _SHORT_UNDERSCORED = ("hf", "gsk", "npm", "r8")
 
 # Each shape's secret is its last group. `SHAPE_HINT` must match wherever one of these does.
-SHAPES = re.compile(
-    rf"""
+SHAPES = rf"""(?xsa)
       (-----BEGIN[A-Z ]*\ PRIVATE\ KEY[A-Z ]*-----
         (?:(?:(?!-----).){{0,20000}}-----END[A-Z ]+-----|(?:(?:\s|\\[nr])+[A-Za-z0-9+/=]{{16,}})+))
     | ://[^\s/:@"]*:(?![$<{{*\[])([^\s/"?\#]+)@
     | {_START}(?:
-        ((?:{"|".join(_DASHED)})-(?![a-z0-9]{{1,12}}(?:-[a-z0-9]{{1,12}})*(?![\w-])){_TOKEN}
+        ((?:{"|".join(_DASHED)})-(?![a-z0-9]{{1,12}}(?:-[a-z0-9]{{1,12}}){{0,9}}(?![\w-])){_TOKEN}
           | (?:{"|".join(_UNDERSCORED)})_{_TOKEN}
           | (?:{"|".join(_SHORT_UNDERSCORED)})_[A-Za-z0-9]{{30,}}
           | A[KS]IA[A-Z0-9]{{16}}(?![A-Za-z0-9])
           | AIza[\w-]{{35}}
-          | eyJ[\w-]{{8,}}\.eyJ[\w-]{{8,}}\.[\w-]{{8,}})
+          | eyJ[\w-]{{8,500}}+\.eyJ[\w-]{{8,}}\.[\w-]{{8,}})
       | [Bb]earer\ ({_RANDOM}|[A-Za-z]{{24,}})
       | Basic\ ((?=[A-Za-z0-9+/]+[0-9=]|(?:[a-z0-9+/]*[A-Z]){{4}})
           (?:[A-Za-z0-9+/]{{4}}){{2,}}[A-Za-z0-9+/]{{2}}[A-Za-z0-9+/=]{{2}})(?![\w+/=])
@@ -67,25 +67,18 @@ SHAPES = re.compile(
         \\?["']?\ ?[:=]\ ?\\?["']?({_RANDOM})
     | [?&](?:key|token|sig)=({_RANDOM})
     | [?&;](?:[Pp]assword|PWD|[Pp]wd|AccountKey)=(?![$<{{*\[])([^\s&;"'\\]+)
-    """,
-    re.VERBOSE | re.DOTALL | re.ASCII,
-)
-# A quick look at text or JSON. Every branch starts at a rare character, which lets `re` skip the
-# others: that is some twenty times faster than `SHAPES`.
+    """
+# A first look at text or JSON, which may match too much. It has no lookaround, so that an engine
+# that never backtracks can run it.
 SHAPE_HINT = "|".join(
     [
-        "-(?:---BEGIN|" + "|".join(f"(?<={word}-)" for word in (*_DASHED, "pi")) + ")",
-        "_(?:key|KEY|Key|token(?!s)|secret|(?=[A-Za-z0-9_-]{20})(?:"
-        + "|".join(f"(?<={word}_)" for word in (*_UNDERSCORED, *_SHORT_UNDERSCORED))
-        + "))",
-        r'/(?<=:/)/[^\s/"]*@',
-        "=(?:(?<=key=)|(?<=Key=)|(?<=token=)|(?<=sig=)|(?<=assword=)|(?<=wd=)|(?<=PWD=))",
-        "A(?:[KS]IA|Iza)",
-        "J(?<=eyJ)",
-        "K(?<=piK)",
-        "k(?<=pik)",
-        "B(?:earer|asic) ",
-        "bearer ",
+        f"(?:{'|'.join(_DASHED)})-[A-Za-z0-9_-]{{20}}",
+        f"(?:{'|'.join(_UNDERSCORED + _SHORT_UNDERSCORED)})_[A-Za-z0-9_-]{{20}}",
+        "-----BEGIN|A[KS]IA|AIza|eyJ|[Bb]earer |Basic ",
+        '://[^ /"]*@',
+        "pi[_-]?[Kk]ey|API[_-]?KEY|(?:ess|uth|esh)_token|client_secret|access_key",
+        "ESS_KEY|(?:ESS|UTH|ESH)_TOKEN|CLIENT_SECRET",
+        "(?:[Kk]ey|token|sig|assword|wd|PWD)=",
     ]
 )
 
