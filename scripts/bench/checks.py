@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 from time import process_time
 
-from evalgate.checks import Subject, build_checkers, run_checks
+from evalgate.checks import CheckBuilder, Subject, run_checks
+from evalgate.project.code import ProjectCode
 from evalgate.spec import Check
 from evalgate.trials import ToolCall, Usage
 
@@ -42,7 +43,7 @@ ON_JSON = {
 
 
 async def microseconds(kind, options, output):
-    checkers = build_checkers([Check(type=kind, **options)], Path())
+    checkers = CheckBuilder(ProjectCode(Path())).build([Check(type=kind, **options)])
     calls = [ToolCall("get", {"id": n}) for n in range(5)]
     subject = Subject(output, tool_calls=calls, turns=2, seconds=1.0, usage=Usage(cost_usd=0.1))
     [first] = await run_checks(checkers, lambda _: subject, None)

@@ -46,7 +46,8 @@ class Suite(pytest.Collector):
 
         self.root = self.config.rootpath / self.config.getini("evalgate_root")
         try:
-            cases = load_workflow(Project(self.root), self.name).load_cases()
+            with Project(self.root) as project:
+                cases = load_workflow(project, self.name).load_cases()
         except EvalgateError as error:
             raise pytest.UsageError(str(error)) from None
         yield Verdict.from_parent(self, name="verdict")

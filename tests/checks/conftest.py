@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from evalgate.base.files.yaml import parse_yaml
-from evalgate.checks import Subject, build_checkers, run_checks
+from evalgate.checks import CheckBuilder, Subject, run_checks
+from evalgate.project.code import ProjectCode
 from evalgate.spec import Check, parse
 
 
@@ -14,7 +15,7 @@ def build():
 
     def checker(written, **settings):
         data = parse_yaml(written, "w.yaml") if isinstance(written, str) else written
-        return build_checkers([parse(Check, data)], Path.cwd(), **settings)[0]
+        return CheckBuilder(ProjectCode(Path.cwd()), **settings).build([parse(Check, data)])[0]
 
     return checker
 

@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from evalgate.base.errors import UsageError
-from evalgate.checks import CHECK_TYPES, build_checkers
+from evalgate.checks import CHECK_TYPES, CheckBuilder
 from evalgate.checks.judges import Judge
+from evalgate.project.code import ProjectCode
 from evalgate.spec import Check
 from evalgate.trials.record import JUDGE_TYPES
 
@@ -66,7 +67,7 @@ def test_a_check_without_its_main_option_is_refused(build):
 
 def test_names_are_made_unique():
     checks = [Check(type="equals"), Check(type="equals"), Check(type="number", name="sum")]
-    checkers = build_checkers(checks, Path(), prefix="s.", taken=["s.equals"])
+    checkers = CheckBuilder(ProjectCode(Path())).build(checks, prefix="s.", taken=["s.equals"])
     assert [checker.name for checker in checkers] == ["s.equals-2", "s.equals-3", "s.sum"]
 
 

@@ -13,8 +13,9 @@ import pytest
 
 from evalgate.base.files.located import Located
 from evalgate.base.files.yaml import parse_yaml
-from evalgate.checks import build_checkers
+from evalgate.checks import CheckBuilder
 from evalgate.cli.main import build
+from evalgate.project.code import ProjectCode
 from evalgate.project.eddgate import translate_workflow
 from evalgate.spec import Config, Workflow, parse
 from evalgate.spec.generated import GeneratedRule
@@ -64,7 +65,9 @@ def test_every_yaml_block_loads(page):
             data.setdefault("name", "example")
             workflow = parse(Workflow, translate_workflow(data, {}))
             checks = [*workflow.checks, *(check for s in workflow.steps for check in s.checks)]
-            build_checkers([check for check in checks if check.type != "python"], Path())
+            CheckBuilder(ProjectCode(Path())).build(
+                [check for check in checks if check.type != "python"]
+            )
 
 
 @each_page

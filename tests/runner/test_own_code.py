@@ -57,7 +57,7 @@ def test_a_bad_step_spoils_only_its_own_trial(write, workflow):
         "passed",
         "failed",
         "failed",
-        "error",
+        "failed",
         "failed",
     ]
     assert trials["c0"].output == HOSTILE
@@ -163,7 +163,7 @@ def test_a_time_out_ends_the_whole_process_group(cli, workflow):
     os.mkfifo("alive")
     reader = os.open("alive", os.O_RDONLY | os.O_NONBLOCK)
     workflow({"command": ["sh", "-c", "(echo up; sleep 600) > alive & wait"], "timeout": 1}, "a")
-    assert cli("run", "w").code == 3
+    assert cli("run", "w").code == 1
     assert os.read(reader, 9) + os.read(reader, 9) == b"up\n"  # a live writer would raise
 
 

@@ -5,7 +5,7 @@ from evalgate.base.errors import EvalgateError, InconclusiveError, UsageError, r
 
 require_posix()  # before an import fails with a message that explains nothing
 
-from evalgate.api.definitions import case, evaluator, workflow
+from evalgate.api.definitions import case, workflow
 from evalgate.api.options import Options
 from evalgate.api.verbs import analyze, compare, diff, gate, read_trials, rescore, run, snapshot
 from evalgate.checks import Result, Subject
@@ -15,6 +15,7 @@ from evalgate.report.model import Report
 from evalgate.spec import Case
 from evalgate.trials import Score, Trial
 from evalgate.trials.verdict import Verdict
+from evalgate.worker.definitions import evaluator
 from evalgate.worker.types import Adapter, Context, StepResult
 
 __all__ = [

@@ -33,14 +33,18 @@ Finished = Report | str | Path  # a run's report, or the path of its trace
 
 async def run(workflow: WorkflowLike, *, gate: bool = True, **options: Unpack[Options]) -> Report:
     """Run a workflow's cases, as `evalgate run` does. With `gate=False` there is no verdict."""
-    return await run_workflow(*_request(workflow, options), Observer(), gate=gate)
+    project, named, given = _request(workflow, options)
+    with project:
+        return await run_workflow(project, named, given, Observer(), gate=gate)
 
 
 async def snapshot(
     workflow: WorkflowLike, *, accept: bool = False, **options: Unpack[Options]
 ) -> Report:
     """Save today's results as the baseline, as `test snapshot` does. `accept` allows a drop."""
-    return await snapshot_workflow(*_request(workflow, options), Observer(), accept=accept)
+    project, named, given = _request(workflow, options)
+    with project:
+        return await snapshot_workflow(project, named, given, Observer(), accept=accept)
 
 
 async def diff(
@@ -58,7 +62,9 @@ async def diff(
     """
     files = [Path(each) for each in as_list(rules)]
     how = DiffOptions(against, Path(baseline) if baseline else None, files, recheck)
-    return await diff_workflow(*_request(workflow, options), Observer(), how)
+    project, named, given = _request(workflow, options)
+    with project:
+        return await diff_workflow(project, named, given, Observer(), how)
 
 
 async def compare(old: Finished, new: Finished, *, root: str | Path = ".") -> Report:
@@ -97,7 +103,8 @@ async def rescore(
     no verdict: hand the report to `gate` or `compare`.
     """
     project, chosen, given = _request(workflow, options, RescoreOptions)
-    return await rescore_saved(project, chosen, _traces(*sources), given, Observer())
+    with project:
+        return await rescore_saved(project, chosen, _traces(*sources), given, Observer())
 
 
 def analyze(

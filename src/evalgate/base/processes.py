@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import MEGABYTE
+from evalgate.base.orphans import owner_mark
 
 OUTPUT_LIMIT_MB = 16
 _ALWAYS_PASSED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR")
@@ -66,8 +67,9 @@ async def run_process(
     timeout: float | None = None,
 ) -> Finished:
     """Run a program to its end. However it ends, its whole process group ends with it."""
+    marked = {**(os.environ if env is None else env), **owner_mark()}
     transport, collector = await asyncio.get_running_loop().subprocess_exec(
-        _Collector, *argv, cwd=cwd, env=env, start_new_session=True
+        _Collector, *argv, cwd=cwd, env=marked, start_new_session=True
     )
     try:
         feed = transport.get_pipe_transport(0)

@@ -1,8 +1,7 @@
 """Makes checks ready to run: validated, named and fingerprinted."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalgate.base.errors import UsageError, suggest
@@ -11,12 +10,12 @@ from evalgate.checks.base import AsyncCheck, SyncCheck
 from evalgate.checks.judges import Judge
 from evalgate.checks.python import Python
 from evalgate.checks.registry import CHECK_TYPES
+from evalgate.project.code import ProjectCode
 from evalgate.spec import Check, parse
 from evalgate.spec.models import NamedModel
+from evalgate.trials.record import EVALUATOR_MARK
 
 _REMEMBERED = 4096
-# A case's own checks are built for each of its trials. An entry holds its check, so the id is safe.
-_prepared: dict[tuple[int, Path], tuple[Check, Check, SyncCheck | AsyncCheck, str]] = {}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -43,42 +42,58 @@ class PreparedCheck:
         return getattr(self.options, "column", None)
 
 
-def build_checkers(
-    checks: Sequence[Check],
-    root: Path,
-    *,
-    prefix: str = "",
-    judge_model: str = "",
-    named_models: Mapping[str, NamedModel] | None = None,
-    taken: Collection[str] = (),
-) -> list[PreparedCheck]:
-    """Raises UsageError. Names that are `taken`, or used twice, get -2, -3 and so on."""
-    checkers, names = [], set(taken)
-    for written in checks:
-        if (entry := _prepared.get((id(written), root))) is None:
-            if len(_prepared) >= _REMEMBERED:
-                _prepared.clear()
-            entry = _prepared[id(written), root] = written, *_prepare(written, root)
-        _, check, options, fingerprint = entry
+class CheckBuilder:
+    """Prepares checks with one revision's code, files and judges."""
+
+    def __init__(
+        self,
+        code: ProjectCode,
+        judge_model: str = "",
+        named_models: Mapping[str, NamedModel] | None = None,
+    ) -> None:
+        """`judge_model` is the id of the judge for checks that name none."""
+        self._code, self._judge_model, self._named_models = code, judge_model, named_models or {}
+        # A case's own checks are asked for in each trial. An entry keeps its check's id in use.
+        self._built: dict[int, tuple[Check, PreparedCheck]] = {}
+
+    def build(
+        self, checks: Sequence[Check], prefix: str = "", taken: Collection[str] = ()
+    ) -> list[PreparedCheck]:
+        """Validate and name checks, as `named` does. Raises `UsageError`."""
+        return named(map(self._one, checks), prefix, taken)
+
+    def _one(self, written: Check) -> PreparedCheck:
+        if entry := self._built.get(id(written)):
+            return entry[1]
+        check, options, fingerprint = _prepare(written, self._code)
         models = options.models if isinstance(options, Judge) else ()
         if None in models:
-            fingerprint = digest([fingerprint, judge_model])
-        if behind := [
-            named_models[m].model for m in models if m and named_models and m in named_models
-        ]:
+            fingerprint = digest([fingerprint, self._judge_model])
+        if behind := [self._named_models[m].model for m in models if m and m in self._named_models]:
             fingerprint = digest([fingerprint, behind])
-        name = stem = prefix + (check.name or check.type)
+        built = PreparedCheck(check, options, "", fingerprint, options.needs_expected, models)
+        if len(self._built) >= _REMEMBERED:
+            self._built.clear()
+        self._built[id(written)] = written, built
+        return built
+
+
+def named(
+    checkers: Iterable[PreparedCheck], prefix: str = "", taken: Collection[str] = ()
+) -> list[PreparedCheck]:
+    """Return copies with names of their own. Those `taken`, or used twice, get -2, -3 and so on."""
+    found, names = [], set(taken)
+    for checker in checkers:
+        name = stem = prefix + (checker.check.name or checker.check.type)
         number = 1
         while name in names:
             name = f"{stem}-{(number := number + 1)}"
         names.add(name)
-        checkers.append(
-            PreparedCheck(check, options, name, fingerprint, options.needs_expected, models)
-        )
-    return checkers
+        found.append(replace(checker, name=name))
+    return found
 
 
-def _prepare(check: Check, root: Path) -> tuple[Check, SyncCheck | AsyncCheck, str]:
+def _prepare(check: Check, code: ProjectCode) -> tuple[Check, SyncCheck | AsyncCheck, str]:
     written = check.options
     if (kind := CHECK_TYPES.get(check.type)) is None:
         problem = f'unknown check type "{check.type}". {suggest(check.type, CHECK_TYPES)}'
@@ -93,12 +108,14 @@ def _prepare(check: Check, root: Path) -> tuple[Check, SyncCheck | AsyncCheck, s
         raise UsageError(problem, written.place("field"))
     options = parse(kind, written, check.place)
     try:
-        loaded: Any = options.prepare(root)
+        loaded: Any = options.prepare(code.root)
     except ValueError as error:
         raise UsageError(f"{check.type}: {error}", check.place) from None
     if isinstance(options, Python):
-        unset = {k: v for k, v in options.check_defaults.items() if k not in check.model_fields_set}
-        check = check.model_copy(update=unset)
+        function = options.load(code)
+        unset = {k: v for k, v in function["defaults"].items() if k not in check.model_fields_set}
+        check, loaded = check.model_copy(update=unset), function["fingerprint"]
     settings = options.model_dump(mode="json", exclude_defaults=True)
     shared = [check.type, check.step, check.field, check.negate, check.required]
-    return check, options, digest([shared, settings, loaded])
+    mark = EVALUATOR_MARK if isinstance(options, Python) else ""
+    return check, options, mark + digest([shared, settings, loaded])

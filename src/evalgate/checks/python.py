@@ -1,25 +1,20 @@
 """A check that is the user's own function."""
 
-import asyncio
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from numbers import Real
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field, PrivateAttr
 from pydantic.json_schema import SkipJsonSchema
 
-from evalgate.base.errors import describe_error, suggest
-from evalgate.base.threads import call_off_loop
+from evalgate.base.errors import suggest
 from evalgate.base.values import shorten
 from evalgate.checks.base import DEFAULT_THRESHOLD, AsyncCheck, Share
 from evalgate.checks.finding import CheckError, Finding, quoted
 from evalgate.checks.subject import Ask, Subject
+from evalgate.project.code import CodeFailure, Function, ProjectCode
 from evalgate.worker.types import Result
-from evalgate.worker.usercode import load_object
 
 _KEYS = ("pass", "passed", "score", "reason", "message", "detail", "metrics")
 _NO_VERDICT = "Return a bool, a score from 0 to 1, or a Result."
@@ -35,39 +30,24 @@ class Python(AsyncCheck):
     timeout: float = Field(120.0, gt=0, exclude=True)
     _function: Any = PrivateAttr(None)
 
-    @property
-    def check_defaults(self) -> dict[str, Any]:
-        """The function's name, or the name and role that `@evaluator` gave it."""
-        name = getattr(self._function, "__name__", "")
-        return getattr(
-            self._function, "check_defaults", {"name": name} if name.isidentifier() else {}
-        )
-
-    def prepare(self, root: Path) -> Any:
-        from evalgate.checks.source import evaluator_digest
-
-        given = self.function
-        self._function = load_object(given, root, self.place) if isinstance(given, str) else given
-        try:
-            inspect.signature(self._function).bind(None)
-        except TypeError:
-            raise ValueError("an evaluator takes one argument, the Subject. Change it.") from None
-        return evaluator_digest(self._function, root)
+    def load(self, code: ProjectCode) -> Mapping[str, Any]:
+        """Load the function. Return its `fingerprint`, and its name and role as `defaults`."""
+        self._function = Function("check", self.function, code, self.place, self.timeout)
+        description: Mapping[str, Any] = self._function.description
+        return description
 
     async def examine(self, output: Any, subject: Subject, ask: Ask) -> Finding:
         try:
-            async with asyncio.timeout(self.timeout) as limit:
-                returned = await call_off_loop(self._function, replace(subject, output=output))
-        except (Exception, SystemExit) as error:
-            if limit.expired():
+            reply = await self._function.check(replace(subject, output=output))
+        except CodeFailure as failure:
+            if failure.kind == "timeout":
                 raise CheckError(f"the evaluator took over {self.timeout:g} s.") from None
-            raise CheckError(
-                f"the evaluator raised {shorten(describe_error(error), 300)}"
-            ) from None
-        return self._finding(_result(returned))
+            raise CheckError(f"the evaluator raised {shorten(str(failure), 300)}") from None
+        subject.metrics.update(_metrics(reply["metrics"]))
+        return self._finding(_result(reply["value"]))
 
     def _finding(self, result: Result) -> Finding:
-        passed, score = _plain(result.passed), _plain(result.score)
+        passed, score = result.passed, result.score
         metrics = _metrics(result.metrics)
         if passed is None and score is None:
             if metrics:
@@ -93,25 +73,17 @@ class OnlyMetrics(CheckError):
         self.metrics = metrics
 
 
-def _plain(value: Any) -> Any:
-    """Unwrap numpy's scalars."""
-    return value.item() if getattr(value, "shape", None) == () else value
-
-
 def _result(returned: Any) -> Result:
-    returned = _plain(returned)
-    if isinstance(returned, Result):
-        return returned
     if isinstance(returned, bool):
         return Result(passed=returned)
-    if isinstance(returned, Real):
+    if isinstance(returned, int | float):
         return Result(score=float(returned))
     if not isinstance(returned, Mapping):
         raise CheckError(f"the evaluator returned {quoted(returned)}. {_NO_VERDICT}")
     others = {key: value for key, value in returned.items() if key not in _KEYS}
     for key, value in others.items():
         # A misspelt "pass" must not become a metric.
-        if isinstance(_plain(value), bool) or not isinstance(_plain(value), Real):
+        if isinstance(value, bool) or not isinstance(value, int | float):
             advice = suggest(str(key), _KEYS)
             raise CheckError(f'the evaluator returned the unknown key "{key}". {advice}')
     return Result(
@@ -126,6 +98,6 @@ def _metrics(given: Any) -> dict[str, float]:
     if not isinstance(given, Mapping):
         raise CheckError(f"the evaluator's metrics are {quoted(given)}. Return a dict of numbers.")
     for name, value in given.items():
-        if not isinstance(_plain(value), Real) or not math.isfinite(value):
+        if not isinstance(value, int | float) or not math.isfinite(value):
             raise CheckError(f'the evaluator\'s metric "{name}" is {quoted(value)}, not a number.')
     return {str(name): float(value) for name, value in given.items()}

@@ -4,13 +4,13 @@ import logging
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import typer
 
 from evalgate.base.errors import EvalgateError, InconclusiveError, UsageError, first_error
-from evalgate.cli.shell import publish
+from evalgate.cli.shell import command_exits, publish
 from evalgate.cli.streams import emit, holds_trials
 from evalgate.report.files import check_paths
 from evalgate.report.model import Report
@@ -28,7 +28,9 @@ def reported(command: str, *, as_json: bool, reports: Sequence[Path]) -> Iterato
     if logging.lastResort:  # where libraries' warnings go, such as asyncio's about a lost task
         logging.lastResort.setFormatter(_Masking())
     try:
-        yield
+        with ExitStack() as exits:
+            exits.callback(command_exits.reset, command_exits.set(exits))
+            yield
     except (typer.Exit, typer.TyperException):
         raise
     except (Exception, KeyboardInterrupt) as error:

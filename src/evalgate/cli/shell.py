@@ -4,6 +4,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import ExitStack
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
@@ -32,13 +33,15 @@ class Attached(Protocol):
 
 
 attached: ContextVar[Attached | None] = ContextVar("attached", default=None)
+command_exits: ContextVar[ExitStack | None] = ContextVar("command_exits", default=None)
 
 
 def open_project(where: ProjectOptions) -> "Project":
     """Return the project that the flags name. Raises UsageError for a missing folder."""
     from evalgate.project.folder import Project
 
-    return Project(where.root, where.workflows_dir, where.prompts_dir)
+    project = Project(where.root, where.workflows_dir, where.prompts_dir)
+    return exits.enter_context(project) if (exits := command_exits.get()) else project
 
 
 def drive(verb: Callable[["Observer"], Coroutine[Any, Any, T]], output: OutputOptions) -> T:

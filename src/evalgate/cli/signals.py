@@ -25,7 +25,8 @@ def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
 
         def interrupt(number: int, _: object) -> None:
             signal.signal(number, signal.SIG_DFL)
-            loop.call_soon_threadsafe(task.cancel)
+            task.cancel()  # at once, as a wait for an import looks for it
+            loop.call_soon_threadsafe(lambda: None)
 
         for number in signals:
             signal.signal(number, interrupt)

@@ -14,6 +14,7 @@ from evalgate.gate.readings import samples_of
 from evalgate.gate.stats.samples import Ints, Mask, Samples
 from evalgate.gate.tally import CheckInfo, Tally
 from evalgate.trials.pass_rate import pass_rate
+from evalgate.trials.record import EVALUATOR_MARK
 
 PASS_RATE = "pass_rate"
 
@@ -155,7 +156,7 @@ def _share(
     before, after = ({check.name: check for check in side} for side in (old, new))
     was, now = (frozenset(check.name for check in side if check.required) for side in (old, new))
     both = frozenset(before.keys() & after.keys())
-    same = frozenset(name for name in both if before[name].digest == after[name].digest)
+    same = frozenset(name for name in both if _is_same(before[name], after[name]))
     required = same & was & now
     return SharedChecks(
         required=required,
@@ -166,6 +167,12 @@ def _share(
         edited=(both - same) & was & now,
         changed=was | now != required or any(name in rescored for name in required),
     )
+
+
+def _is_same(old: CheckInfo, new: CheckInfo) -> bool:
+    """An evaluator's digest with no mark cannot be worked out today, so only its name counts."""
+    unmarked = old.type == "python" and not old.digest.startswith(EVALUATOR_MARK)
+    return old.digest == new.digest or (unmarked and new.digest.startswith(EVALUATOR_MARK))
 
 
 def _errors(tally: Tally, rows: Ints) -> Ints:

@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from evalgate.base.files.text import MEGABYTE, ignored_folder, write_text
+from evalgate.base.files.text import MEGABYTE, ignored_folder, repository_of, write_text
 from evalgate.project.folder import Project
 from evalgate.project.outputs import (
     CACHE_FOLDERS,
@@ -84,7 +84,7 @@ def edited_after(project: Project, time: float, *, since: str | None = None) -> 
 def head_commit(folder: Path) -> str | None:
     """Return the commit that is checked out, if there is one."""
     with suppress(_UnknownError):
-        if _repository(folder):
+        if repository_of(folder):
             return _git(folder, "rev-parse", "HEAD").decode().strip()
     return None
 
@@ -109,7 +109,7 @@ def _listing(
     project: Project, revision: str | None, since: str | None
 ) -> tuple[Path, dict[str, str]]:
     """Return a folder, and the content id of each file that counts, by its path from there."""
-    top = _repository(project.root)
+    top = repository_of(project.root)
     if revision:
         if not top:
             raise _UnknownError
@@ -235,10 +235,6 @@ def _blob_id(content: bytes) -> str:
 def _digest(files: dict[str, str]) -> str:
     listing = "".join(f"{name}\0{files[name]}\0" for name in sorted(files))
     return hashlib.sha256(os.fsencode(listing)).hexdigest()[:16]
-
-
-def _repository(folder: Path) -> Path | None:
-    return next((f for f in (folder, *folder.parents) if (f / ".git").exists()), None)
 
 
 def _is_ignored(folder: Path, top: Path) -> bool:

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.files.text import display_path
 from evalgate.base.redaction import register_env_files
 
 if TYPE_CHECKING:
+    from evalgate.project.code import Checkout, ProjectCode
     from evalgate.spec import Config
 
 _PACKAGE = Path(__file__).parents[1]
@@ -21,6 +22,8 @@ CONFIG_NAMES = ("evalgate.yaml", "eddgate.config.yaml")
 
 
 class Project:
+    """A user's folder. The last to leave it as a context manager ends the worker for its code."""
+
     def __init__(
         self,
         root: Path = Path(),
@@ -39,6 +42,30 @@ class Project:
         self.rules_dir = self.root / "gate-rules"
         self.state_dir = self.root / ".evalgate"
         register_env_files(self.root)
+        # Set on a copy of the project at another revision
+        self.checkout: Checkout | None = None
+        self.today: Project | None = None
+        self._code: list[ProjectCode] = []  # copies of this object share it
+        self._users = 0
+
+    def __enter__(self) -> Self:
+        self._users += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._users -= 1
+        for code in () if self._users else self._code:
+            code.close()
+
+    @property
+    def code(self) -> "ProjectCode":
+        """The way to the project's Python. Every revision runs under today's interpreter."""
+        if not self._code:
+            from evalgate.project.code import ProjectCode
+
+            today = self.today or self
+            self._code.append(ProjectCode(self.root, today.config.python, self.checkout))
+        return self._code[0]
 
     @cached_property
     def config(self) -> "Config":

@@ -1,18 +1,22 @@
 """A project as it was at a git revision. The working tree and the index are never touched."""
 
+import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalgate.base.errors import EvalgateError, UsageError
 from evalgate.base.files.text import display_path
+from evalgate.project.code import Checkout
 from evalgate.project.folder import Project
 
 if TYPE_CHECKING:
     from git import Repo
+
+_SUBMODULE = "160000"  # its mode in a tree
 
 
 @dataclass(frozen=True)
@@ -31,20 +35,25 @@ class Revision:
 
 @contextmanager
 def at_revision(project: Project, name: str) -> Iterator[Revision]:
-    """Yield a copy of the project's committed files. Errors about them name the revision."""
+    """Yield a copy of the repository's committed files. Errors about them name the revision."""
     with _repository(project.root) as repo, tempfile.TemporaryDirectory() as scratch:
         commit = _commit(repo, name)
         top, copy = Path(repo.working_dir).resolve(), Path(scratch).resolve() / "files"
+        _copy_out(repo, commit, copy, copy.with_name("index"))
         folders = [project.root, project.workflows_dir, project.prompts_dir]
-        _copy_out(repo, commit, [f for f in folders if f and f.is_relative_to(top)], copy)
         root, workflows, prompts = (f and _moved(f, top, copy) for f in folders)
+        for folder in filter(None, (root, workflows, prompts)):
+            folder.mkdir(parents=True, exist_ok=True)
         assert root
         has_parent = bool(repo.git.rev_parse(f"{commit}^@"))
-        try:
-            yield Revision(name, commit, Project(root, workflows, prompts), top, copy, has_parent)
-        except EvalgateError as error:
-            error.args = (str(error).replace(f"{display_path(copy)}/", f"{name}:"),)
-            raise
+        with Project(root, workflows, prompts) as then:
+            then.today = project
+            then.checkout = Checkout(copy, top, _link_ignored(repo, project, copy))
+            try:
+                yield Revision(name, commit, then, top, copy, has_parent)
+            except EvalgateError as error:
+                error.args = (str(error).replace(f"{display_path(copy)}/", f"{name}:"),)
+                raise
 
 
 def _moved(path: Path, top: Path, copy: Path) -> Path:
@@ -84,15 +93,37 @@ def _commit(repo: "Repo", name: str) -> str:
     raise UsageError(f'git has no revision "{name}". {fix}')
 
 
-def _copy_out(repo: "Repo", commit: str, folders: list[Path], copy: Path) -> None:
-    """Check folders out through an index of their own. `git archive` can be told to omit files."""
+def _copy_out(repo: "Repo", commit: str, copy: Path, index: Path) -> None:
+    """Check a commit out through an index of its own. `git archive` can be told to omit files."""
+    copy.mkdir(parents=True, exist_ok=True)
+    with repo.git.custom_environment(GIT_INDEX_FILE=str(index)):
+        repo.git.read_tree("--no-sparse-checkout", commit)
+        repo.git.checkout_index("--all", "--force", f"--prefix={copy}/")
+    if not (copy / ".gitmodules").is_file():
+        return
+    import git
+
+    for entry in repo.git.ls_tree("-r", "-z", "-d", commit).split("\0"):
+        facts, _, name = entry.partition("\t")
+        if facts.startswith(_SUBMODULE) and Path(repo.working_dir, name, ".git").exists():
+            # One that is not fetched stays empty, and what needs it is refused.
+            with suppress(git.GitError), git.Repo(Path(repo.working_dir, name)) as inner:
+                _copy_out(inner, facts.split()[2], copy / name, index)
+
+
+def _link_ignored(repo: "Repo", project: Project, copy: Path) -> list[Path]:
+    """Let the copy use what no revision holds: .env, installed packages, large or built files."""
     top = Path(repo.working_dir).resolve()
-    for number, folder in enumerate(folders):
-        inside = folder.relative_to(top)
-        (copy / inside).mkdir(parents=True, exist_ok=True)
-        tree = f"{commit}:{'/'.join(inside.parts)}"
-        if not repo.git.rev_parse("--verify", "--quiet", tree, with_exceptions=False):
+    ours = [project.traces_dir, project.state_dir, project.snapshots_dir, project.rules_dir]
+    ours += project.workflow_files(builtin=False).values()
+    listed = repo.git.ls_files("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    linked = []
+    for name in filter(None, listed.split("\0")):
+        today, link = top / name, copy / name
+        is_ours = any(today.is_relative_to(p) or p.is_relative_to(today) for p in ours)
+        if is_ours or "__pycache__" in today.parts or os.path.lexists(link):
             continue
-        with repo.git.custom_environment(GIT_INDEX_FILE=str(copy.with_name(f"index-{number}"))):
-            repo.git.read_tree(tree)
-            repo.git.checkout_index("--all", "--force", f"--prefix={copy / inside}/")
+        if link.parent.is_dir() and link.parent.resolve().is_relative_to(copy):
+            link.symlink_to(today)
+            linked.append(today)
+    return linked

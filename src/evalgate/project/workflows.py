@@ -14,9 +14,10 @@ from evalgate.base.files.yaml import parse_yaml, read_yaml
 from evalgate.project.eddgate import translate_workflow
 from evalgate.project.folder import PROMPT_ENDINGS, Project, refuse_twins
 from evalgate.spec import Case, CasesFile, Role, Step, Variant, Workflow, parse
-from evalgate.worker.usercode import load_module
+from evalgate.spec.case import parse_case
 
 _COLUMNS = sorted(CasesFile.model_fields.keys() - {"place", "path"})
+_CASES_SECONDS = 600.0  # for importing a module of cases
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class LoadedWorkflow:
     # What a program gave directly: cases, and Python steps by id.
     cases: Sequence[Case] | None = None
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    # Another revision, with its cases loaded, whose checks run with its own code and judges.
+    judged_by: "LoadedWorkflow | None" = None
 
     def load_cases(self, other: Path | None = None, columns: Sequence[str] = ()) -> list[Case]:
         """Return the workflow's cases, or those of another file."""
@@ -54,8 +57,9 @@ class LoadedWorkflow:
         path = self.find_file(file, place).resolve()
         if not path.is_relative_to(root):
             raise UsageError(f"{display_path(path)} lies outside the project. Pass --root.", place)
-        module = load_module(path.relative_to(root).as_posix(), root, place)
-        return [value for value in vars(module).values() if isinstance(value, Case)]
+        module = path.relative_to(root).as_posix()
+        written = self.project.code.load("cases", module, place, _CASES_SECONDS)
+        return [parse_case(fields, fields.get("place", file)) for fields in written]
 
     def prompt_paths(self, variant: Variant | None = None) -> dict[str, Path]:
         """Return the file of each role's system prompt under a variant."""

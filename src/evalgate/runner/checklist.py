@@ -1,15 +1,14 @@
 """Which checks score which case, and under what names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import digest
-from evalgate.checks import PreparedCheck, build_checkers
-from evalgate.runner.prepared_step import PreparedStep
-from evalgate.spec import Case, Config, Turn, Workflow
+from evalgate.checks import CheckBuilder, PreparedCheck
+from evalgate.checks.prepared_check import named
+from evalgate.spec import Case, Check, Turn
 
 
 @dataclass(frozen=True)
@@ -30,20 +29,20 @@ class CaseChecks:
 
 
 class Checklist:
+    """A workflow's checks, to which each case may add its own."""
+
     def __init__(
         self,
-        workflow: Workflow,
-        prepared_steps: Sequence[PreparedStep],
-        root: Path,
-        judge: str,
-        config: Config,
+        on_steps: dict[str, list[PreparedCheck]],
+        final: Sequence[Check],
+        builder: CheckBuilder,
+        builder_for: Callable[[Case], CheckBuilder] | None = None,
     ) -> None:
-        self._build = partial(
-            build_checkers, root=root, judge_model=judge, named_models=config.models
-        )
-        self._on_steps = {prepared.step.id: prepared.checkers for prepared in prepared_steps}
-        taken = [checker.name for prepared in prepared_steps for checker in prepared.checkers]
-        self._at_end = self._build(workflow.checks, taken=taken)
+        """`builder` prepares every check, unless `builder_for` picks another for a case's own."""
+        self._on_steps = on_steps
+        self._builder_for = builder_for or (lambda _: builder)
+        taken = [checker.name for checkers in on_steps.values() for checker in checkers]
+        self._at_end = builder.build(final, taken=taken)
         self._all = [*(c for group in self._on_steps.values() for c in group), *self._at_end]
         self.digest = digest([(checker.name, checker.digest) for checker in self._all])
         self._shared = {known: self._single(known, []) for known in (True, False)}
@@ -57,9 +56,10 @@ class Checklist:
                     f'a check looks at step "{check.step}", which does not exist.', case.place
                 )
         taken = [checker.name for checker in self._all]
-        own = self._build(case.checks, taken=taken)
+        builder = self._builder_for(case)
+        own = builder.build(case.checks, taken=taken)
         if case.turns:
-            return self._conversation(case.turns, own)
+            return self._conversation(case.turns, own, builder)
         return self._single(case.expected is not None, own)
 
     def _single(self, has_expected: bool, own: list[PreparedCheck]) -> CaseChecks:
@@ -70,29 +70,26 @@ class Checklist:
         left_out = [c for c in (*self._all, *own) if c.needs_expected and not has_expected]
         return CaseChecks([TurnChecks(on_steps, usable([*self._at_end, *own]))], left_out)
 
-    def _conversation(self, turns: Sequence[Turn], own: list[PreparedCheck]) -> CaseChecks:
+    def _conversation(
+        self, turns: Sequence[Turn], own: list[PreparedCheck], builder: CheckBuilder
+    ) -> CaseChecks:
         """Checks against `expected` score each turn that has one. The rest score the last."""
         whole = [*self._at_end, *own]
         against_expected = [checker for checker in whole if checker.needs_expected]
         planned, left_out = [], []
         for number, turn in enumerate(turns, 1):
             known = turn.expected is not None
-
-            def named(
-                checks: list[PreparedCheck], step: str = "", number: int = number
-            ) -> list[PreparedCheck]:
-                prefix = f"turn{number}.{step}{'.' if step else ''}"
-                specs = [checker.check for checker in checks]
-                return self._build(specs, prefix=prefix)
-
+            prefix = f"turn{number}."
             on_steps = {
-                step: named([c for c in checkers if known or not c.needs_expected], step)
+                step: named(
+                    (c for c in checkers if known or not c.needs_expected), f"{prefix}{step}."
+                )
                 for step, checkers in self._on_steps.items()
             }
-            of_turn = self._build(turn.checks)
+            of_turn = builder.build(turn.checks)
             left_out += [c for c in of_turn if c.needs_expected and not known]
             at_end = [c for c in (*against_expected, *of_turn) if known or not c.needs_expected]
-            planned.append(TurnChecks(on_steps, named(at_end)))
+            planned.append(TurnChecks(on_steps, named(at_end, prefix)))
         planned[-1].at_end.extend(checker for checker in whole if not checker.needs_expected)
         if all(turn.expected is None for turn in turns):
             left_out += against_expected

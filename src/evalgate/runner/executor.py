@@ -1,11 +1,12 @@
 """The one executor: many jobs at once, each trial handed on as it finishes."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Sequence
 
-from evalgate.base.errors import first_error
+from evalgate.base.errors import UsageError, first_error
 from evalgate.runner.services import Services
-from evalgate.runner.system import Job
+from evalgate.runner.system import Job, System, ignored_setting
 from evalgate.runner.trial import run_trial
 from evalgate.trials import Run, Trial
 from evalgate.trials.record import OWN_CODE_KINDS
@@ -15,6 +16,7 @@ __all__ = ["Job", "execute"]
 # Users' own code has no limiter of ours in front of it.
 OWN_CODE_AT_ONCE = 16
 _TRIALS_BETWEEN_YIELDS = 50
+_TRIALS_TO_READ_A_SETTING = 20
 
 
 async def execute(
@@ -35,12 +37,19 @@ async def execute(
     if runs_own_code and not concurrency and not services.batched:
         at_once = min(at_once, OWN_CODE_AT_ONCE)
     waiting = enumerate(jobs, 1)
+    planned = Counter(job.system for job in jobs if job.system.unproven)
+    left = {system: min(count, _TRIALS_TO_READ_A_SETTING) for system, count in planned.items()}
 
     async def work() -> None:
         for number, job in waiting:
             if services.stopped:
                 return
-            on_trial(await run_trial(job, services, run))
+            trial = await run_trial(job, services, run)
+            if job.system.unproven:
+                left[job.system] -= 1
+                if left[job.system] <= 0:
+                    _require_settings_read(job.system, services)
+            on_trial(trial)
             if number % _TRIALS_BETWEEN_YIELDS == 0:  # reused replies never wait for anything
                 await asyncio.sleep(0)
 
@@ -50,3 +59,10 @@ async def execute(
                 group.create_task(work())
     except ExceptionGroup as failures:
         raise first_error(failures) from None
+
+
+def _require_settings_read(system: System, services: Services) -> None:
+    """Refuse `-m` or `-e` for Python steps that answer, but never look at the setting."""
+    read = services.settings_read.get(system.variant)
+    for name in system.unproven - read if read is not None else ():
+        raise UsageError(ignored_setting(name), system.workflow.place)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalgate.base.errors import UsageError, suggest
@@ -107,6 +107,9 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
     loaded = load_workflow(project, workflow) if isinstance(workflow, str) else workflow
     generated = load_generated(project, loaded.workflow)
     loaded = with_generated(loaded, generated)
+    if other := loaded.judged_by:
+        judged_by = with_generated(other, load_generated(other.project, other.workflow))
+        loaded = replace(loaded, judged_by=judged_by)
     systems = build_systems(loaded, options)
     if options.input is None:
         all_cases = loaded.load_cases(options.cases, options.columns)

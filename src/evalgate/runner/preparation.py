@@ -35,7 +35,7 @@ def open_services(
     )
     pace(caller, plan.systems, plan.calls_per_minute)
     answers = plan.answer_files()
-    return Services(caller, observer, project.config, project.root, answers, batched=options.batch)
+    return Services(caller, observer, project, answers, batched=options.batch)
 
 
 def pace(caller: Caller, systems: Iterable[System], calls_per_minute: Mapping[str, float]) -> None:

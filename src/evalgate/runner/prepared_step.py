@@ -1,21 +1,21 @@
 """A step made ready to run: its settings resolved, its checks and templates compiled."""
 
 import hashlib
-import inspect
 import shlex
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from evalgate.base.errors import UsageError
 from evalgate.base.template import Template
 from evalgate.base.values import digest
-from evalgate.checks import PreparedCheck, build_checkers
+from evalgate.checks import CheckBuilder, PreparedCheck
 from evalgate.models import Model, resolve_model
-from evalgate.spec import Check, Config, Step
-from evalgate.worker.usercode import load_object, source_digest
+from evalgate.project.code import Function
+from evalgate.project.folder import Project
+from evalgate.spec import Check, Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,7 @@ class PreparedStep:
     checkers: list[PreparedCheck]
     template: Template | None
     model: Model | None = None
-    function: Callable[..., Any] | None = None  # a Python step's function or class
-    takes_context: bool = False
+    function: Function | None = None  # a Python step's function or class
     source: str = ""  # digest of the project's files that it runs
     argv: tuple[str, ...] = ()
     body: Any = None  # an HTTP body, with a `Template` for each text
@@ -47,17 +46,13 @@ class PreparedStep:
         settings = self.step.model_dump(
             mode="json", exclude_defaults=True, exclude={"checks", "name"}
         )
-        # Checks that repair or let the run go on shape the output too.
-        repairs = [
-            c.digest for c in self.checkers if (c.check.on_fail or self.step.on_fail) == "retry"
-        ]
+        repairing = [checker.digest for checker in self.checkers if repairs(self.step, checker)]
         model = self.model.id if self.model else self.step.model
-        return [settings | {"model": model}, repairs, self.source]
+        return [settings | {"model": model}, repairing, self.source]
 
 
-def prepare_step(
-    step: Step, root: Path, config: Config, judge: str, function: Callable[..., Any] | None = None
-) -> PreparedStep:
+def step_checks(step: Step, builder: CheckBuilder) -> list[PreparedCheck]:
+    """Prepare a step's own checks, among them that of its `output_schema`."""
     checks = list(step.checks)
     if step.output_schema is not None:
         checks.insert(0, Check(type="json_schema", schema=step.output_schema, place=step.place))
@@ -65,9 +60,22 @@ def prepare_step(
         if check.step not in (None, step.id):
             problem = "a step's check looks at that step. Move it to the workflow's `checks`."
             raise UsageError(problem, check.place)
-    checkers = build_checkers(
-        checks, root, prefix=f"{step.id}.", judge_model=judge, named_models=config.models
-    )
+    return builder.build(checks, f"{step.id}.")
+
+
+def repairs(step: Step, checker: PreparedCheck) -> bool:
+    """Tell whether a check makes its step try again, which makes it part of the system."""
+    return (checker.check.on_fail or step.on_fail) == "retry"
+
+
+def prepare_step(
+    step: Step,
+    checkers: list[PreparedCheck],
+    project: Project,
+    given: Callable[..., Any] | None = None,
+) -> PreparedStep:
+    """Load what a step runs. `given` is a function from a program. Raises `UsageError`."""
+    root, config = project.root, project.config
     template = None if step.prompt is None else Template(step.prompt, step.place)
     if step.kind == "model":
         model = resolve_model(step.model or config.model, config, step.place)
@@ -80,43 +88,14 @@ def prepare_step(
         ]
         return PreparedStep(step, checkers, template, model, source=_files_digest(words, root))
     if step.python:
-        function = function or load_object(step.python, root, step.place)
-        return PreparedStep(
-            step,
-            checkers,
-            template,
-            None,
-            function,
-            _takes_context(function, step),
-            source_digest(function, root),
-        )
+        function = Function("step", given or step.python, project.code, step.place, step.timeout)
+        file = step.python.partition(":")[0].replace(".", "/") + ".py"
+        return PreparedStep(step, checkers, template, None, function, _files_digest([file], root))
     if step.command:
         argv = _argv(step.command, root, step.place)
         return PreparedStep(step, checkers, template, argv=argv, source=_files_digest(argv, root))
     body = _templated(step.http.body, step.place) if step.http else None
     return PreparedStep(step, checkers, template, body=body)
-
-
-def _takes_context(function: Callable[..., Any], step: Step) -> bool:
-    own: tuple[None, ...] = ()
-    if inspect.isclass(function):
-        if not hasattr(function, "run"):
-            raise UsageError(f'"{step.python}" needs a method run(input, context).', step.place)
-        function, own = cast(Any, function).run, (None,)
-    try:
-        signature = inspect.signature(function)
-    except ValueError:  # a built-in such as `str`
-        return False
-    positional = [p for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    # An optional second argument is the user's own, unless it is named for us.
-    second = positional[len(own) + 1 :][:1]
-    wanted = any(p.default is p.empty or p.name in ("context", "ctx") for p in second)
-    try:
-        signature.bind(*own, *[None] * (1 + wanted))
-    except TypeError:
-        problem = f'"{step.python}" must take the input, and may take a context after it.'
-        raise UsageError(problem, step.place) from None
-    return wanted
 
 
 def _argv(command: str | Sequence[str], root: Path, place: str) -> tuple[str, ...]:

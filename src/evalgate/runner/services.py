@@ -1,20 +1,20 @@
 """What the trials of a run share: connections, and users' class steps."""
 
-import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from evalgate.base.errors import UsageError, describe_error
+from evalgate.base.errors import UsageError
 from evalgate.base.processes import narrow_environment
-from evalgate.base.threads import call_off_loop
 from evalgate.models import Caller, RunStopped
+from evalgate.project.code import CodeFailure, StepCall
+from evalgate.project.folder import Project
 from evalgate.runner.observer import Observer
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.system import System
-from evalgate.spec import Config, Step
+from evalgate.spec import Step
 from evalgate.trials import Request, ToolSpec
 
 if TYPE_CHECKING:
@@ -31,20 +31,20 @@ class Services:
         self,
         caller: Caller,
         observer: Observer,
-        config: Config,
-        root: Path,
+        project: Project,
         answers: Iterable[Path],
         *,
         batched: bool = False,
     ) -> None:
         self.caller, self.observer, self.batched = caller, observer, batched
-        self._config, self._root, self._answers = config, root, answers
+        self._project, self._answers = project, answers
         self._exits = AsyncExitStack()
         self._toolbox: Toolbox | None = None
         self._prepared: set[PreparedStep] = set()
         self.stopped: RunStopped | None = None  # once set, no more trials start
         self.tools: dict[PreparedStep, list[ToolSpec]] = {}
-        self.functions: dict[PreparedStep, Callable[..., Any]] = {}
+        self.functions: dict[PreparedStep, Callable[[StepCall], Awaitable[dict[str, Any]]]] = {}
+        self.settings_read: dict[str, set[str]] = {}  # by variant, once a Python step has answered
 
     async def __aenter__(self) -> Self:
         await self._exits.enter_async_context(self.caller)
@@ -62,7 +62,7 @@ class Services:
     def retriever(self) -> "Retriever":
         from evalgate.runner.rag import Retriever
 
-        retriever = Retriever(self._root, self.toolbox)
+        retriever = Retriever(self._project.root, self.toolbox)
         self._exits.callback(retriever.close)
         return retriever
 
@@ -91,7 +91,8 @@ class Services:
         if (step.tools or step.retrieve) and self._toolbox is None:
             from evalgate.runner.tools import Toolbox
 
-            toolbox = Toolbox(self._config, self._root, self._answers)
+            project = self._project
+            toolbox = Toolbox(project.config, project.root, self._answers, project.code)
             self._toolbox = await self._exits.enter_async_context(toolbox)
         if step.tools:
             self.toolbox.check(step)
@@ -102,28 +103,11 @@ class Services:
             self.retriever.check(step.retrieve.index, step.place)
         check_variables(step)
         if prepared.function:
-            self.functions[prepared] = await self._started(prepared.function, step.place)
-
-    async def _started(self, function: Callable[..., Any], place: str) -> Callable[..., Any]:
-        if not inspect.isclass(function):
-            return function
-        try:
-            adapter: Any = function()
-            if hasattr(adapter, "setup"):
-                await call_off_loop(adapter.setup)
-        except (Exception, SystemExit) as error:
-            problem = f"{function.__name__} could not be set up: {describe_error(error)}"
-            raise UsageError(problem, place) from None
-        if hasattr(adapter, "teardown"):
-            self._exits.push_async_callback(self._tear_down, adapter)
-        run: Callable[..., Any] = adapter.run
-        return run
-
-    async def _tear_down(self, adapter: Any) -> None:
-        try:
-            await call_off_loop(adapter.teardown)
-        except (Exception, SystemExit) as error:  # the trials are finished, and stand
-            self.observer.note(f"{type(adapter).__name__}.teardown: {describe_error(error)}")
+            started = prepared.function.started(self.observer.note)
+            try:
+                self.functions[prepared] = await self._exits.enter_async_context(started)
+            except CodeFailure as failure:
+                raise UsageError(str(failure), step.place) from None
 
 
 def request_for(step: Step, tools: list[ToolSpec], system_prompt: str = "") -> Request:

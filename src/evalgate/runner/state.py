@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from evalgate.base.values import as_text, as_value
 from evalgate.checks import Ask, Subject
 from evalgate.models import Caller, CallError, RunStopped
+from evalgate.project.code import TrialScratchpad
 from evalgate.runner.observer import Observer
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.system import Job
@@ -36,7 +37,7 @@ class TrialState:
     records: list[StepRecord] = field(default_factory=list)  # of all turns, as they started
     metrics: dict[str, float] = field(default_factory=dict)
     reported: dict[tuple[str, str], dict[int, float]] = field(default_factory=dict)  # by turn
-    scratchpad: dict[str, Any] = field(default_factory=dict)
+    scratchpad: TrialScratchpad = field(default_factory=TrialScratchpad)
     history: list[Message] = field(default_factory=list)  # earlier turns
     transcript: list[Message] = field(default_factory=list)  # as Python steps reported it
     # The turn under way
@@ -128,6 +129,7 @@ class TrialState:
             messages=self.transcript or self.history,
             metrics=self.metrics,
             scratchpad=self.scratchpad,
+            objects=case.objects,
         )
 
 

@@ -1,6 +1,6 @@
 """A system under test: one workflow under one variant, ready to run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +10,15 @@ from evalgate.base.errors import UsageError, suggest
 from evalgate.base.values import digest
 from evalgate.checks import PreparedCheck
 from evalgate.models import Model, resolve_model
+from evalgate.project.folder import Project
+from evalgate.project.workflows import LoadedWorkflow
+from evalgate.runner.check_choice import Judges, checks_of
 from evalgate.runner.checklist import Checklist
 from evalgate.runner.prepared_step import PreparedStep, prepare_step
 from evalgate.spec import Case, Config, ModelSettings, Step, Variant, Workflow
 from evalgate.trials import SystemRecord
 
+_OPTIONS = ("model", "effort", "thinking")  # the settings that the command line can give
 _SETTINGS = sorted(ModelSettings.model_fields.keys() - {"place"})
 
 
@@ -22,15 +26,29 @@ _SETTINGS = sorted(ModelSettings.model_fields.keys() - {"place"})
 class System:
     workflow: Workflow
     variant: str
-    root: Path
-    config: Config
+    project: Project
     prepared_steps: tuple[PreparedStep, ...]  # each after those that it depends on
     checklist: Checklist
-    judge: str  # the default judge's name
+    judges: Judges
     prompts: Mapping[str, str]  # by role
     data: Mapping[str, Any]
     memory: str = ""
     given: Mapping[str, Any] = field(default_factory=dict)  # outputs of steps that do not run
+    # Settings that a variant or an option gave, and that only users' Python could apply
+    unproven: frozenset[str] = frozenset()
+
+    @property
+    def root(self) -> Path:
+        return self.project.root
+
+    @property
+    def config(self) -> Config:
+        return self.project.config
+
+    @property
+    def judge(self) -> str:
+        """The default judge's name."""
+        return self.judges.default
 
     def with_prompts(self, name: str, prompts: Mapping[str, str]) -> "System":
         return replace(self, variant=name, prompts={**self.prompts, **prompts})
@@ -41,7 +59,9 @@ class System:
             prepared for prepared in self.prepared_steps if prepared.step.id == step_id
         )
         workflow = self.workflow.model_copy(update={"checks": (), "output": step_id})
-        checklist = Checklist(workflow, prepared_steps, self.root, self.judge, self.config)
+        checklist = Checklist(
+            {p.step.id: p.checkers for p in prepared_steps}, (), self.judges.builder
+        )
         return replace(
             self, workflow=workflow, prepared_steps=prepared_steps, checklist=checklist, given=given
         )
@@ -51,7 +71,7 @@ class System:
         return self.checklist.for_case(case).everything
 
     def judge_model(self, name: str | None) -> Model:
-        return resolve_model(name or self.judge, self.config, self.workflow.place)
+        return resolve_model(name or self.judge, self.judges.config, self.workflow.place)
 
     @cached_property
     def system_prompts(self) -> dict[str, str]:
@@ -106,41 +126,47 @@ class Job(NamedTuple):
 
 
 def build_system(
-    workflow: Workflow,
-    name: str,
-    variant: Variant,
-    prompts: Mapping[str, str],
-    root: Path,
-    config: Config,
-    functions: Mapping[str, Callable[..., Any]],
+    loaded: LoadedWorkflow, name: str, variant: Variant, prompts: Mapping[str, str]
 ) -> System:
-    """`functions` holds Python steps that a program gave directly, by step id."""
-    pinned = next((step.model for step in workflow.steps if step.model), None)
-    judge = workflow.judge_model or workflow.model or pinned or config.model
-    judge_id = _judge_id(judge, config)
-    ordered = [step for level in workflow.levels() for step in level]
+    """Load a workflow's steps and checks under a variant. Raises `UsageError`."""
+    workflow, project = loaded.workflow, loaded.project
+    ordered = (step for level in workflow.levels() for step in level)
+    steps = [_resolved(step, workflow, variant, project.config) for step in ordered]
+    judges, on_steps, checklist = checks_of(loaded, steps)
     prepared_steps = tuple(
-        prepare_step(
-            _resolved(step, workflow, variant, config),
-            root,
-            config,
-            judge_id,
-            functions.get(step.id),
-        )
-        for step in ordered
+        prepare_step(step, on_steps[step.id], project, loaded.functions.get(step.id))
+        for step in steps
     )
     for prepared in prepared_steps:
         _check_step_references(prepared, workflow)
-    checklist = Checklist(workflow, prepared_steps, root, judge_id, config)
     data = workflow.data | variant.data
-    return System(workflow, name, root, config, prepared_steps, checklist, judge, prompts, data)
+    unproven = _unproven_settings(variant, prepared_steps, workflow)
+    return System(
+        workflow, name, project, prepared_steps, checklist, judges, prompts, data, unproven=unproven
+    )
 
 
-def _judge_id(name: str, config: Config) -> str:
-    try:
-        return resolve_model(name, config).id
-    except UsageError:  # a Python step's own model; refused later if a judge needs it
-        return name
+def _unproven_settings(
+    variant: Variant, prepared_steps: Sequence[PreparedStep], workflow: Workflow
+) -> frozenset[str]:
+    """Refuse a setting that no step could take. A Python step shows it by reading its context."""
+    asked = {name for name in _OPTIONS if getattr(variant, name) is not None}
+    for prepared in prepared_steps:
+        if prepared.model:
+            asked -= {*_OPTIONS}
+        elif prepared.argv:  # it is given EVALGATE_MODEL
+            asked -= {"model"}
+    readers = [p for p in prepared_steps if p.function and p.function.description["takes_context"]]
+    for name in sorted(asked):
+        if not readers or name == "thinking":
+            raise UsageError(ignored_setting(name), workflow.place)
+    return frozenset(asked)
+
+
+def ignored_setting(name: str) -> str:
+    """Say that a setting would change nothing, and how to make it count."""
+    fix = f"have a Python step read `context.{name}`, or " * (name != "thinking")
+    return f"no step takes the {name} that was asked for, so nothing would change: {fix}drop it."
 
 
 def keeps_own_model(step: Step, workflow: Workflow) -> bool:

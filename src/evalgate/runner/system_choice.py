@@ -11,7 +11,7 @@ from evalgate.spec import DEFAULT_VARIANT, Variant, Workflow, parse
 
 
 def build_systems(loaded: LoadedWorkflow, options: RunOptions) -> list[System]:
-    workflow, project = loaded.workflow, loaded.project
+    workflow = loaded.workflow
     variants = {DEFAULT_VARIANT: Variant()} | workflow.variants
     names = list(dict.fromkeys(options.variants)) or [DEFAULT_VARIANT]
     if names == ["all"] and "all" not in variants:
@@ -29,17 +29,7 @@ def build_systems(loaded: LoadedWorkflow, options: RunOptions) -> list[System]:
             # One other model is a change to the variant, to be tested against its snapshot.
             label = f"{name}@{model}" if len(models) > 1 else name
             prompts = loaded.prompts(variant)
-            systems.append(
-                build_system(
-                    workflow,
-                    label,
-                    variant,
-                    prompts,
-                    project.root,
-                    project.config,
-                    loaded.functions,
-                )
-            )
+            systems.append(build_system(loaded, label, variant, prompts))
     return systems
 
 

@@ -85,6 +85,7 @@ async def build_trial(state: TrialState, run: Run, produce: Produce) -> Trial:
         if case.turns:
             said = Message("user", as_text(turn.input)), Message("assistant", as_text(output))
             state.history += said
+    state.scratchpad.close()
     status, fault = _outcome(state, scores)
     return Trial(
         FORMAT,

@@ -59,6 +59,8 @@ class Case:
     files: dict[str, str] | None = None  # laid out in a fresh folder for each trial
     recorded: Recorded | None = None
     place: str = field(default="", repr=False)  # its file and line
+    # From a Python module: a pickle of the parts that are not JSON, which only users' code gets.
+    objects: str | None = field(default=None, repr=False)
 
     @field_validator("files")
     @classmethod

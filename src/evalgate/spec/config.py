@@ -14,6 +14,7 @@ class Config(Spec):
     """A project's settings. Every key is optional."""
 
     model: str = "sonnet"  # for workflows that name none
+    python: str | None = None  # the interpreter, or virtual environment, that runs users' code
     step_type_models: dict[str, str] = Field(default_factory=dict)  # for eddgate's step types
     models: dict[str, NamedModel] = Field(default_factory=dict)
     prices: dict[str, Price] = Field(default_factory=dict)  # by model name or id

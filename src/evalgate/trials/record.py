@@ -11,6 +11,8 @@ FORMAT = 1
 OWN_CODE_KINDS = ("python", "command", "http")  # of steps that run the user's code
 # The check types that ask a model. Traces name only the type, and are read without the checks.
 JUDGE_TYPES = frozenset({"judge", "groundedness", "relevance", "reference"})
+# Starts the digest of a Python check. Those in the first release's snapshots have no mark.
+EVALUATOR_MARK = "py-"
 Status = Literal["passed", "failed", "error"]
 # Gates pick among `run`, `diff` and `imported`; the others are not evidence about today's system.
 RunKind = Literal["run", "snapshot", "diff", "ab-test", "improve", "recheck", "step", "imported"]

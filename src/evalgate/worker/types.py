@@ -78,6 +78,7 @@ class Subject:
     metrics: dict[str, float] = field(default_factory=dict)  # evaluators may add to it
     scratchpad: dict[str, Any] = field(default_factory=dict)  # shared with the Python step
     searched: bool = False  # `sources` is what a search found, even if that is nothing
+    objects: str | None = field(default=None, repr=False)  # for evalgate's own use
 
 
 @dataclass(frozen=True)

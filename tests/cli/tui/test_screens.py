@@ -112,11 +112,11 @@ def test_code_that_prints_and_blocks_neither_corrupts_nor_freezes_the_screen(
 
 
 def test_a_command_that_dies_has_no_verdict(agent):
-    agent("os._exit(0)")
+    agent("os.kill(os.getppid(), 9)")
 
     async def script(user):
         await user.starts("Run", "Run a workflow")
-        await user.sees("ended with code 0 and no report")
+        await user.sees("ended with code -9 and no report")
 
     play(script)
 

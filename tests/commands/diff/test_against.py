@@ -35,14 +35,14 @@ def test_a_loosened_or_deleted_check_does_not_help(base):
         assert "those of main were used" in result.text
 
 
-def test_a_loosened_check_of_one_case_is_inconclusive(suite):
+def test_a_loosened_check_of_one_case_does_not_judge_it(suite):
     suite.workflow(checks=[])
     suite.cases(1, c0={"checks": [{"type": "contains", "value": "right"}]})
     suite.snapshot()
     suite.commit()
     suite.cases(1, c0={"checks": [{"type": "contains", "value": "g"}]})
     suite.answers("wrong")
-    assert (suite.diff().code, suite.diff(*AGAINST).code) == (0, 3)
+    assert (suite.diff().code, suite.diff(*AGAINST).code) == (0, 1)
 
 
 def test_unprotecting_a_case_does_not_help(base):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 def answer(text, context):
     script = json.loads(Path("script.json").read_text())
-    given = script.get(context.case_id, script.get("*", "right"))
+    given = script.get(context.case_id, script.get("*", context.model and "right"))
     return given[context.repeat % len(given)] if isinstance(given, list) else given
 """
 STEP = {"id": "answer", "python": "agent:answer"}

@@ -111,7 +111,7 @@ def test_snapshot_and_diff_run_on_both_workers_with_their_own_keys(cli, echo, da
 
 
 def test_python_steps_and_saved_replies_give_the_trials_of_a_local_run(cli, echo, dask, write):
-    write("agent.py", "import os\ndef pid(_): return os.getpid()")
+    write("agent.py", "import os\ndef pid(_): return os.getppid()")
     steps = '[{id: pid, python: "agent:pid"}, {id: echo,'
     echo.workflow.write_text(echo.workflow.read_text().replace("[{id: echo,", steps))
     dask.copy_project()

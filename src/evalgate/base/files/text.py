@@ -19,6 +19,11 @@ def display_path(path: Path) -> str:
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
 
+def repository_of(folder: Path) -> Path | None:
+    """Return the top of the git repository that holds a folder."""
+    return next((f for f in (folder, *folder.parents) if (f / ".git").exists()), None)
+
+
 def require_file(path: Path, limit_mb: int) -> None:
     """Refuse a path that is missing, a folder, or larger than the limit."""
     if not path.exists():

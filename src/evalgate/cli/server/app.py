@@ -103,7 +103,8 @@ class _Api:
         path = files[posted.workflow]
         if posted.dry_run:
             options = RunOptions(posted.input, models=[model] if model else [])
-            plan = dry_run_report(make_plan(self._project, str(path), options))
+            with self._project as project:
+                plan = dry_run_report(make_plan(project, str(path), options))
             return _json(
                 {"runId": None, "status": "completed", "message": plan.headline, **plan.data}
             )

@@ -4,11 +4,14 @@ import asyncio
 import secrets
 import threading
 from concurrent.futures import Future
+from contextlib import ExitStack
 from pathlib import Path
 
 from evalgate.base.errors import EvalgateError, describe_error
 from evalgate.base.redaction import redact
+from evalgate.base.threads import call_off_loop
 from evalgate.commands.run.command import run_workflow
+from evalgate.project.fingerprint import fingerprint
 from evalgate.project.folder import Project
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
@@ -32,6 +35,8 @@ class RunQueue:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        self._kept: tuple[Project, str] | None = None  # with the fingerprint of its files
+        self._keeping = ExitStack()
         self.unfinished: dict[str, Future[None]] = {}
         self.failures: dict[str, str] = {}  # of runs that left no trial
 
@@ -60,6 +65,7 @@ class RunQueue:
             others = asyncio.all_tasks() - {asyncio.current_task()}
             if others:
                 await asyncio.wait(others, timeout=10)
+            self._keeping.close()
 
         for future in list(self.unfinished.values()):
             future.cancel()
@@ -71,11 +77,22 @@ class RunQueue:
     async def _run(self, path: Path, options: RunOptions, run_id: str) -> None:
         try:
             async with self._slots:
-                await run_workflow(self._project, str(path), options, Observer())
+                with await self._current_project() as project:
+                    await run_workflow(project, str(path), options, Observer())
         except Exception as error:
             self._fail(
                 run_id, str(error) if isinstance(error, EvalgateError) else describe_error(error)
             )
+
+    async def _current_project(self) -> Project:
+        """Keep one worker, and so the agent's imports, until a file of the project changes."""
+        served = self._project
+        files = await call_off_loop(fingerprint, served)
+        if not (self._kept and files and files == self._kept[1]):
+            self._keeping.close()
+            project = Project(served.root, served.workflows_dir, served.prompts_dir)
+            self._kept = self._keeping.enter_context(project), files
+        return self._kept[0]
 
     def _fail(self, run_id: str, reason: str) -> None:
         self.failures[run_id] = redact(reason)

@@ -178,6 +178,7 @@ class VariantDiff:
                 break
             comparison = compare(self.baseline.tally, tally, settings)
         comparison.blind_spots += unmeasured(self.criteria, self.baseline, tally, settings)
+        comparison.blind_spots += self.criteria.lost_cases(self.baseline.tally, tally)
         return comparison
 
 

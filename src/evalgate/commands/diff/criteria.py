@@ -1,9 +1,11 @@
 """What a diff is judged by: a snapshot, rules and limits, from today's files or a revision's."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
@@ -59,44 +61,63 @@ class GateCriteria:
         if not self.revision or not self.loaded:
             return today
         then, now = self.loaded.workflow, today.workflow
-        kept: dict[str, object] = {
-            "always_run": then.always_run,
-            "rules": (),
-            "recording": then.recording,
-        }
-        if all(check.step in (None, *(step.id for step in now.steps)) for check in then.checks):
-            kept |= {"checks": then.checks, "judge_model": then.judge_model or then.model}
-            if _final_checks(then) != _final_checks(now):
-                self.notes.append(f"The checks have changed; those of {self.revision} were used.")
+        if _final_checks(then) != _final_checks(now):
+            self.notes.append(f"The checks have changed; those of {self.revision} were used.")
         project = copy(today.project)
         prices = project.config.prices | self.loaded.project.config.prices
         project.config = project.config.model_copy(update={"prices": prices})
-        workflow = now.model_copy(update=kept)
-        return replace(today, project=project, workflow=workflow, cases=self._cases(today))
+        kept = {"always_run": then.always_run, "rules": (), "recording": then.recording}
+        return replace(
+            today,
+            project=project,
+            workflow=now.model_copy(update=kept),
+            cases=self._cases(today),
+            judged_by=replace(self.loaded, cases=self.former_cases),
+        )
 
+    @cached_property
     def former_cases(self) -> list[Case]:
-        """Return the revision's cases. Those that are not committed are known by the snapshot."""
-        with suppress(UsageError):
-            return self.loaded.load_cases() if self.revision and self.loaded else []
-        return []
+        """The revision's cases. If it does not hold them all, only the snapshot knows them."""
+        if not (self.loaded and (checkout := self.loaded.project.checkout)):
+            return []
+        try:
+            cases = self.loaded.load_cases()
+        except UsageError:
+            if str(self.loaded.workflow.cases).endswith(".py"):
+                raise
+            return []
+        files = {Path(re.sub(r":[^/]*$", "", case.place)) for case in cases}
+        is_module = str(self.loaded.workflow.cases).endswith(".py")
+        held = is_module or all(file.resolve().is_relative_to(checkout.folder) for file in files)
+        return cases if held else []
 
     def _cases(self, today: LoadedWorkflow) -> Sequence[Case] | None:
-        """Removing or editing the cases that a change broke must not excuse it."""
-        if today.workflow.cases is None or not (former := self.former_cases()):
+        """Removing or editing the cases that broke, or their checks, must not excuse it."""
+        if today.workflow.cases is None or not (former := self.former_cases):
             return today.cases
         cases = {case.id: case for case in today.load_cases()}
-        lost = [c for c in former if c.id not in cases or cases[c.id].digest != c.digest]
+        lost = [c.id for c in former if c.id not in cases or cases[c.id].digest != c.digest]
         if lost:
-            which = join_names([case.id for case in lost])
+            which = join_names(lost)
             self.notes.append(f"Removed or edited cases ran as {self.revision} has them: {which}.")
-        return list((cases | {case.id: case for case in lost}).values())
+        for case in former:
+            twin = cases.get(case.id)
+            if not twin or twin.digest != case.digest:
+                cases[case.id] = case
+            elif case.checks or case.turns or twin.checks:
+                cases[case.id] = replace(twin, checks=case.checks, turns=case.turns)
+        return list(cases.values())
 
     def lost_cases(self, old: Tally, new: Tally) -> list[Reason]:
-        """Return why saved traces cannot stand for the revision's cases."""
+        """Return why the new trials cannot stand for the revision's cases."""
+        if not self.revision:
+            return []
         ran = {(case.id, case.digest) for case in new.cases}
-        former = (case for case in self.former_cases() if case.id in old.rows)
-        lost = [case.id for case in former if (case.id, case.digest) not in ran]
+        former = [case for case in self.former_cases if case.id in old.rows]
+        lost = [case.id for case in former or old.cases if (case.id, case.digest) not in ran]
         fix = "Diff the workflow itself, which runs them."
+        if not former:
+            fix = "Their file is not committed, so they cannot be run. Bring them back."
         text = f"Cases of {self.revision} are missing or edited: {join_names(lost)}. {fix}"
         cause = f"{len(lost):,} of {self.revision}'s cases did not run"
         return [Reason("incomplete", cause, text)] * bool(lost)
@@ -106,7 +127,7 @@ class GateCriteria:
         if not self.revision:
             return
         labels = {case.id: (case.tags, case.split) for case in old.cases}
-        labels |= {case.id: (case.tags, case.split) for case in self.former_cases()}
+        labels |= {case.id: (case.tags, case.split) for case in self.former_cases}
         for case in (*old.cases, *new.cases):
             tags, case.split = labels.get(case.id, (case.tags, case.split))
             newly = has_label(case.tags, PROTECTED) and not has_label(tags, PROTECTED)

@@ -93,7 +93,5 @@ def _with_prompts(plan: Plan, system: System, prompts: dict[str, tuple[str, str 
     settled = {"steps": tuple(steps), "judge_model": system.judge, "output": system.output_step}
     workflow = system.workflow.model_copy(update=settled)
     variant = Variant(data=dict(system.data))
-    functions = plan.loaded.functions
-    return build_system(
-        workflow, system.variant, variant, system.prompts, system.root, system.config, functions
-    )
+    loaded = replace(plan.loaded, workflow=workflow)
+    return build_system(loaded, system.variant, variant, system.prompts)

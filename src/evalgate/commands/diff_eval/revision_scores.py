@@ -56,23 +56,18 @@ def under_todays_checks(side: Side, today: Plan) -> Plan:
         if check.step and all(check.step != prepared.step.id for prepared in prepared_steps):
             problem = f'this check looks at step "{check.step}", which {side.name} does not have.'
             raise UsageError(f"{problem} Choose a later revision.", check.place)
-    judge = now.judge_model(None).id if _has_judges(today) else now.judge
+    on_steps = {prepared.step.id: prepared.checkers for prepared in prepared_steps}
     system = replace(
         then,
         workflow=then.workflow.model_copy(update={"name": now.workflow.name}),
         prepared_steps=prepared_steps,
-        checklist=Checklist(now.workflow, prepared_steps, now.root, judge, now.config),
-        judge=now.judge,
-        config=now.config,
+        checklist=Checklist(on_steps, now.workflow.checks, now.judges.builder),
+        judges=now.judges,
     )
     check_cases(system, today.cases)
     plan.project.traces_dir = today.project.traces_dir
     plan.cases, plan.all_cases, plan.selection = today.cases, today.all_cases, today.selection
     return replace(plan, systems=[system])
-
-
-def _has_judges(plan: Plan) -> bool:
-    return any(c.is_judge for case in plan.cases for c in plan.systems[0].checkers(case))
 
 
 def saved_scores(

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from evalgate.base.errors import UsageError
 from evalgate.project.folder import CONFIG_NAMES, Project
+from evalgate.project.workflows import LoadedWorkflow
 from evalgate.runner.plan import Plan
 from evalgate.runner.preparation import judges_of
 from evalgate.runner.system import System, build_system
@@ -48,9 +49,8 @@ class Recipe:
 
     def build(self, project: Project) -> System:
         variant = Variant(data=dict(self.data))
-        built = build_system(
-            self.workflow, self.variant, variant, self.prompts, project.root, project.config, {}
-        )
+        loaded = LoadedWorkflow(project, project.root, self.workflow)
+        built = build_system(loaded, self.variant, variant, self.prompts)
         system = replace(built, memory=self.memory)
         if (system.record.digest, system.record.checks) != self.digests:
             raise UsageError("its steps or checks differ from those here. Give it the same code.")

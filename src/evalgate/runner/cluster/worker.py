@@ -10,6 +10,7 @@ from typing import Any
 from evalgate.base.errors import EvalgateError
 from evalgate.base.redaction import redact
 from evalgate.models import Caller, Replies, RunStopped
+from evalgate.project.folder import Project
 from evalgate.runner.cluster.channel import POLL_SECONDS, Message, WorkerChannel
 from evalgate.runner.cluster.orders import Briefing, Share
 from evalgate.runner.executor import execute
@@ -65,7 +66,10 @@ class WorkerSession(Observer):
         self._channel.tell("note", redact(text))
 
     async def _serve(self, briefing: Briefing) -> None:
-        project = briefing.own_project()
+        with briefing.own_project() as project:
+            await self._serve_project(briefing, project)
+
+    async def _serve_project(self, briefing: Briefing, project: Project) -> None:
         systems = {number: recipe.build(project) for number, recipe in briefing.recipes.items()}
         replay = briefing.replies == "replay"
         caller = Caller(
@@ -76,7 +80,7 @@ class WorkerSession(Observer):
         )
         pace(caller, systems.values(), briefing.calls_per_minute)
         answers = [project.root / name for name in briefing.answers]
-        async with Services(caller, self, project.config, project.root, answers) as services:
+        async with Services(caller, self, project, answers) as services:
             self._services = services
             await services.prepare(systems.values())
             for name in briefing.judges:

@@ -1,5 +1,7 @@
 """A step that is a program: the prompt on its stdin, the answer on its stdout."""
 
+import os
+import re
 from collections.abc import Mapping
 
 from evalgate.base.processes import narrow_environment, run_process
@@ -8,8 +10,13 @@ from evalgate.base.values import as_text, as_value
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
-from evalgate.runner.steps.result import is_result, record_result, time_limit
+from evalgate.runner.steps.result import as_result, record_result, time_limit
 from evalgate.trials import Attempt
+from evalgate.worker.calls import is_result
+
+_ERROR = re.compile(r"[\w.]*(Error|Exception)\b|(panic|fatal|error)\b", re.IGNORECASE)
+_VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
+_ABOUT_KEYS = re.compile(r"api.?key|authentication", re.IGNORECASE)
 
 
 async def perform(
@@ -30,6 +37,7 @@ async def perform(
         "PROJECT": system.root,
     }
     environment = narrow_environment(step.env, step.place)
+    environment |= system.project.code.child_environment(environment.get("PYTHONPATH", ""))
     environment |= {f"EVALGATE_{key}": str(value).replace("\0", "") for key, value in facts.items()}
     async with time_limit(step, attempt):
         try:
@@ -42,8 +50,23 @@ async def perform(
         except OSError as error:
             raise StepFault("crash", f"the command did not start: {error}", "error") from None
     if finished.code:
-        said = redact(finished.stderr.decode(errors="replace")).strip()[-1000:]
+        said = _cause(redact(finished.stderr.decode(errors="replace")), environment)
         raise StepFault("crash", f"the command exited with {finished.code}: {said}".rstrip(": "))
     printed = finished.stdout.decode(errors="replace").removesuffix("\n")
     value = as_value(printed)
-    record_result(value if is_result(value) else printed, state, prepared, attempt)
+    record_result(as_result(value) if is_result(value) else printed, state, prepared, attempt)
+
+
+def _cause(stderr: str, passed: Mapping[str, str]) -> str:
+    """Put the line that names the error first, as reports show only a reason's start."""
+    lines = stderr.strip().splitlines()
+    cause = next((line for line in reversed(lines) if _ERROR.match(line)), "".join(lines[-1:]))
+    words = dict.fromkeys(_VARIABLE.findall(stderr))
+    if not (withheld := [word for word in words if word in os.environ and word not in passed]):
+        keys = (name for name in os.environ if name.endswith("API_KEY") and name not in passed)
+        withheld = sorted(keys) if _ABOUT_KEYS.search(cause) else []
+    hint = f"It is not given {', '.join(withheld)}: list what it needs under `env`. " * bool(
+        withheld
+    )
+    rest = f"\n{stderr.strip()[-1000:]}" if len(lines) > 1 else ""
+    return f"{cause.strip()[:500]} {hint}".strip() + rest

@@ -14,7 +14,7 @@ from evalgate.base.variables import fill, fill_environment
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
-from evalgate.runner.steps.result import record_result, time_limit
+from evalgate.runner.steps.result import as_result, record_result, time_limit
 from evalgate.spec.step import Http
 from evalgate.trials import Attempt
 
@@ -58,7 +58,7 @@ async def perform(
         raise StepFault(
             "crash", f'the reply has no "{http.output}": {shorten(text, 200)}'
         ) from None
-    record_result(answer, state, prepared, attempt)
+    record_result(as_result(answer), state, prepared, attempt)
 
 
 def _body(state: TrialState, prepared: PreparedStep, repairs: Repairs) -> Any:

@@ -31,12 +31,14 @@ async def perform(
         ]
 
     async def run_tool(call: ToolCall) -> None:
-        from evalgate.runner.tools import ToolboxError
+        from evalgate.runner.tools.tool import ToolboxError, ToolHung
 
         attempt.tool_calls.append(call)
         try:
             await services.toolbox.run(step, call, state.workspace)
         except ToolboxError as error:
+            if isinstance(error, ToolHung):
+                raise StepFault("timeout", str(error)) from None
             raise StepFault("tool", str(error), "error") from None
 
     try:

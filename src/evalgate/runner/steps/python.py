@@ -1,52 +1,62 @@
 """A step that is the user's function or class."""
 
-import asyncio
-from copy import deepcopy
+from typing import Any
 
-from evalgate.base.threads import call_off_loop
+from evalgate.models import RunStopped
+from evalgate.project.code import CodeFailure, StepCall
 from evalgate.runner.prepared_step import PreparedStep
-from evalgate.runner.state import TrialState
+from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
-from evalgate.runner.steps.result import crash, record_result, time_limit
-from evalgate.trials import Attempt
-from evalgate.worker.types import Context
+from evalgate.runner.steps.result import record_result, timed_out
+from evalgate.trials import Attempt, Fault
+from evalgate.worker.types import StepResult
 
 
 async def perform(
     state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
 ) -> None:
-    # Copies, so that a step that edits its input cannot change the next repeat's.
-    given = state.job.case.shown_variables if state.input is None else state.input
-    arguments = [state.prompt(prepared) if prepared.template else deepcopy(given)]
-    if prepared.takes_context:
-        arguments.append(_context(state, prepared, repairs))
-    async with time_limit(prepared.step, attempt):
-        try:
-            returned = await call_off_loop(state.services.functions[prepared], *arguments)
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            task = asyncio.current_task()
-            if task and task.cancelling():
-                raise
-            raise crash(error, state.job.system.root) from None
+    assert prepared.function
+    system, case, _ = state.job
+    is_input = not prepared.template
+    given = case.shown_variables if state.input is None else state.input
+    takes_context = prepared.function.description["takes_context"]
+    call = StepCall(
+        given if is_input else state.prompt(prepared),
+        _context(state, prepared, repairs) if takes_context else None,
+        state.scratchpad,
+        case.objects,
+        is_input,
+    )
+    try:
+        reply = await state.services.functions[prepared](call)
+    except CodeFailure as failure:
+        attempt.seconds = round(failure.seconds, 4)
+        if failure.kind == "refused":  # no later trial could do better
+            raise RunStopped(Fault("crash", str(failure)), 2) from None
+        if failure.kind == "timeout":
+            raise timed_out(prepared.step) from None
+        raise StepFault("crash", str(failure)) from None
+    attempt.seconds = round(reply["seconds"], 4)
+    state.services.settings_read.setdefault(system.variant, set()).update(reply["read"])
+    returned = StepResult(**reply["value"]) if reply["detailed"] else reply["value"]
     record_result(returned, state, prepared, attempt)
 
 
-def _context(state: TrialState, prepared: PreparedStep, repairs: Repairs) -> Context:
+def _context(state: TrialState, prepared: PreparedStep, repairs: Repairs) -> dict[str, Any]:
     system, case, repeat = state.job
-    return Context(
-        case_id=case.id,
-        variables=deepcopy(case.shown_variables),
-        tags=case.tags,
-        repeat=repeat,
-        variant=system.variant,
-        model=prepared.step.model or "",
-        effort=prepared.step.effort,
-        data=deepcopy(system.data),
-        prompts=dict(system.prompts),
-        steps=deepcopy(state.outputs),
-        history=state.earlier_turns,
-        feedback=repairs[-1][1] if repairs else "",
-        root=system.root,
-        workspace=state.workspace,
-        scratchpad=state.scratchpad,
-    )
+    return {
+        "case_id": case.id,
+        "variables": case.shown_variables,
+        "tags": case.tags,
+        "repeat": repeat,
+        "variant": system.variant,
+        "model": prepared.step.model or "",
+        "effort": prepared.step.effort,
+        "data": system.data,
+        "prompts": system.prompts,
+        "steps": state.outputs,
+        "history": state.earlier_turns,
+        "feedback": repairs[-1][1] if repairs else "",
+        "root": system.root,
+        "workspace": state.workspace,
+    }

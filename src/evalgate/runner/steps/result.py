@@ -2,12 +2,9 @@
 
 import asyncio
 import math
-import traceback
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import fields
-from pathlib import Path
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -15,17 +12,17 @@ import msgspec
 from pydantic_core import to_jsonable_python
 
 from evalgate.base.errors import describe_error
-from evalgate.base.redaction import redact
 from evalgate.base.values import as_text
 from evalgate.models import price_usage
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.spec import Step
 from evalgate.trials import Attempt, Call, Message, Source, ToolCall, Usage
+from evalgate.trials.record import OWN_CODE_KINDS, Status
+from evalgate.worker.calls import is_result
 from evalgate.worker.types import StepResult
 
 T = TypeVar("T")
-_RESULT_KEYS = {each.name for each in fields(StepResult)}
 
 
 @asynccontextmanager
@@ -35,36 +32,27 @@ async def time_limit(step: Step, attempt: Attempt) -> AsyncIterator[None]:
         async with asyncio.timeout(step.timeout):
             yield
     except TimeoutError:
-        problem = f'step "{step.id}" gave no answer in {step.timeout:g} s. Raise its timeout.'
-        raise StepFault("timeout", problem, "error") from None
+        raise timed_out(step) from None
     finally:
         attempt.seconds = round(perf_counter() - began, 4)
 
 
-def crash(error: BaseException, root: Path) -> StepFault:
-    frames = reversed(traceback.extract_tb(error.__traceback__))
-    own = next(
-        (
-            f
-            for f in frames
-            if f.filename.startswith(f"{root}/") and "site-packages" not in f.filename
-        ),
-        None,
-    )
-    place = f" ({Path(own.filename).relative_to(root)}:{own.lineno})" if own else ""
-    return StepFault("crash", redact(describe_error(error))[:2000] + place)
+def timed_out(step: Step) -> StepFault:
+    """Return the fault of a step that hung. In users' own code that is a failure."""
+    problem = f'step "{step.id}" gave no answer in {step.timeout:g} s.'
+    status: Status = "failed" if step.kind in OWN_CODE_KINDS else "error"
+    return StepFault("timeout", f"{problem} If it is only slow, raise its timeout.", status)
 
 
-def is_result(value: Any) -> bool:
-    return isinstance(value, Mapping) and {"output"} < value.keys() <= _RESULT_KEYS
+def as_result(value: Any) -> Any:
+    """Read a mapping with `output` and more of a `StepResult`'s keys as one."""
+    return StepResult(**value) if is_result(value) else value
 
 
 def record_result(
     returned: Any, state: TrialState, prepared: PreparedStep, attempt: Attempt
 ) -> None:
-    """Record a bare output, a `StepResult`, or a mapping with `output` and more of its keys."""
-    if is_result(returned):
-        returned = StepResult(**returned)
+    """Record a bare output or a `StepResult`."""
     attempt.bare = not isinstance(returned, StepResult)
     if isinstance(returned, str):
         attempt.output = returned

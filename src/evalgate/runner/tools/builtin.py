@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import EvalgateError, UsageError, suggest
+from evalgate.base.values import as_text
 from evalgate.base.variables import fill_environment
 from evalgate.runner.tools.commands import CommandTools
 from evalgate.runner.tools.files import FileTools
 from evalgate.runner.tools.folder import Folder
-from evalgate.runner.tools.functions import call_with, describe
 from evalgate.runner.tools.tool import Tool, ToolFailure
 from evalgate.spec.tools import ToolSettings
+from evalgate.trials import ToolSpec
+from evalgate.worker.tools import BadArguments, call_tool, describe_tool
 
 FILE_TOOLS = ("ls", "glob", "grep", "read_file", "file_write", "str_replace")
 COMMAND_TOOLS = ("shell", "git", "git_diff", "test_runner", "lint")
@@ -56,10 +58,11 @@ def _tool(name: str, root: Path, settings: ToolSettings, answers: Collection[str
 
     async def run(arguments: dict[str, Any], workspace: Path | None) -> str:
         try:
-            return await call_with(method(workspace), arguments)
+            return as_text(await call_tool(method(workspace), arguments))
         except OSError as error:  # without the path, which differs from trial to trial
             raise ToolFailure(f"{error.strerror}.") from None
-        except (EvalgateError, ValueError) as error:
+        except (EvalgateError, ValueError, BadArguments) as error:
             raise ToolFailure(str(error)) from None
 
-    return Tool(describe(name, method(None)), run)
+    found = describe_tool(method(None), name)
+    return Tool(ToolSpec(name, found["description"], found["schema"]), run)

@@ -17,6 +17,7 @@ from mcp.shared.exceptions import MCPError, RequestTimeoutError
 from mcp.types import INVALID_PARAMS, CallToolResult
 
 from evalgate.base.errors import UsageError, first_error
+from evalgate.base.orphans import owner_mark
 from evalgate.base.redaction import redact
 from evalgate.base.values import as_text, shorten
 from evalgate.runner.tools.tool import ToolboxError, ToolFailure
@@ -113,7 +114,7 @@ class Connection:
         if not server.url:
             program, *args = server.argv
             local = StdioServerParameters(
-                command=program, args=args, env=server.env, cwd=self._root
+                command=program, args=args, env=server.env | owner_mark(), cwd=self._root
             )
             return stdio_client(local, errlog=cast(TextIO, self._log))
         if server.transport == "sse":  # its one stream is silent for as long as no tool is called

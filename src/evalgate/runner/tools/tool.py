@@ -1,4 +1,4 @@
-"""What every tool is, and the two ways in which one fails."""
+"""What every tool is, and the ways in which one fails."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -13,6 +13,10 @@ MAX_RESULT = 50_000  # characters
 
 class ToolboxError(InconclusiveError):
     """A tool could not answer, so the trial says nothing about the model."""
+
+
+class ToolHung(ToolboxError):
+    """The project's own tool gave no answer. That is the system's fault, so the trial fails."""
 
 
 class ToolFailure(Exception):

@@ -12,6 +12,7 @@ import msgspec
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.values import digest
+from evalgate.project.code import ProjectCode
 from evalgate.runner.tools.builtin import builtin_tools
 from evalgate.runner.tools.functions import python_tool
 from evalgate.runner.tools.tool import Tool, ToolboxError, ToolFailure, for_model
@@ -29,8 +30,15 @@ _LONGEST_NAME = 64  # providers take only short names of letters, digits, _ and 
 class Toolbox:
     """The tools of one run. Each MCP server is connected once, when it is first needed."""
 
-    def __init__(self, config: Config, root: Path, answers: Iterable[Path] = ()) -> None:
-        """File tools do not see `answers`."""
+    def __init__(
+        self,
+        config: Config,
+        root: Path,
+        answers: Iterable[Path] = (),
+        code: ProjectCode | None = None,
+    ) -> None:
+        """File tools do not see `answers`. Python tools run in `code`."""
+        self._code = code or ProjectCode(root, config.python)
         self.config = config
         self._answers = {str(path.resolve()).casefold() for path in answers}
         self._root = root
@@ -107,7 +115,7 @@ class Toolbox:
             return [Tool(ToolSpec(name), _left_to_the_provider)]
         if name.startswith("python:"):
             seconds = self.config.tools.timeout
-            return [python_tool(name.removeprefix("python:"), self._root, seconds, place)]
+            return [python_tool(name.removeprefix("python:"), self._code, seconds, place)]
         return builtin_tools(name, self._root, self.config.tools, place, self._answers)
 
     async def _tools(self, step: Step) -> dict[str, Tool]:

@@ -1,0 +1,276 @@
+"""A project's code: the worker that runs it, and another when that one dies or hangs."""
+
+import asyncio
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import repository_of
+from evalgate.base.threads import call_off_loop
+from evalgate.project.code.failure import CodeFailure
+from evalgate.project.code.interpreter import Interpreter, find_interpreter
+from evalgate.project.code.scratchpad import TrialScratchpad
+from evalgate.project.code.worker import Worker, WorkerLost
+
+_LEAST_LOAD_SECONDS = 30.0  # a short limit for each call says nothing about imports
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_TEARDOWN_SECONDS = 5.0  # in a worker where something has hung
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A copy of the repository at another revision."""
+
+    folder: Path
+    working_tree: Path
+    shared: Sequence[Path] = ()  # the working tree's ignored files, which the copy links to
+
+    def path(self, today: Path) -> Path:
+        """Return where a path of the working tree lies in the copy. Any other stays as it is."""
+        inside = today.is_relative_to(self.working_tree)
+        return self.folder / today.relative_to(self.working_tree) if inside else today
+
+
+@dataclass
+class _Suspects:
+    """The calls that were open when a worker died. They run again one at a time."""
+
+    waiting: set[int]
+    turn: asyncio.Condition = field(default_factory=asyncio.Condition)
+    worker: Worker | None = None
+    guilty_found: bool = False
+
+
+class ProjectCode:
+    """Starts a worker when it is first needed. After `close`, the next use starts a fresh one."""
+
+    def __init__(
+        self, root: Path, python: str | None = None, checkout: Checkout | None = None
+    ) -> None:
+        """`python` is the setting in evalgate.yaml."""
+        self.root, self.checkout, self._python = root, checkout, python
+        self._workers: list[Worker] = []
+        self._current: Worker | None = None
+        self._starting = threading.Lock()
+        self._described: dict[tuple[str, str], Any] = {}
+        self._suspects: weakref.WeakKeyDictionary[WorkerLost, _Suspects]
+        self._suspects = weakref.WeakKeyDictionary()
+        self._adapters: dict[int, str] = {}  # the class steps in use, with their references
+        self._ending: dict[Worker, asyncio.Task[None]] = {}
+        weakref.finalize(self, _close_all, self._workers)
+
+    def interpreter(self) -> Interpreter:
+        """Return the Python that the code runs under. Raises `UsageError`."""
+        root = self.root
+        if self.checkout and root.is_relative_to(self.checkout.folder):
+            root = self.checkout.working_tree / root.relative_to(self.checkout.folder)
+        return find_interpreter(root, self._python, "evalgate.yaml")
+
+    def close(self) -> None:
+        """End the workers, and forget what they loaded."""
+        _close_all(self._workers)
+        self._described.clear()
+
+    def load(self, role: str, reference: str, place: str, seconds: float) -> Any:
+        """Import a step, check, tool or module of cases, and describe it. Raises `UsageError`."""
+        if (role, reference) not in self._described:
+            worker = self._worker()
+            try:
+                found = worker.load(role, reference, max(seconds, _LEAST_LOAD_SECONDS))
+            except UsageError as error:
+                raise UsageError(str(error), place) from None
+            self._described[role, reference], worker.ready[reference] = found, None
+        return self._described[role, reference]
+
+    async def call(
+        self, request: dict[str, Any], seconds: float, scratchpad: TrialScratchpad | None = None
+    ) -> dict[str, Any]:
+        """Return a call's reply. Raises `CodeFailure` only for the call that is to blame."""
+        while True:
+            home = scratchpad.home if scratchpad is not None and scratchpad.is_bound else None
+            worker = home if home in self._workers and not home.ended else self._worker()
+            try:
+                return await self._call_in(worker, request, seconds, scratchpad)
+            except WorkerLost as lost:
+                if lost.failure and request.get("id") in lost.suspects:
+                    return await self._call_alone(lost, request, seconds, scratchpad)
+
+    async def start_adapter(self, reference: str, number: int, seconds: float) -> None:
+        """Build a class step, now and in each worker that takes over. Raises `CodeFailure`."""
+        self._adapters[number] = reference
+        await self._prepare(self._worker(), "step", reference, number, seconds)
+
+    async def end_adapter(self, number: int, seconds: float) -> None:
+        """Tear a class step down in every worker that has it. Raises `CodeFailure`."""
+        for worker in list(self._workers):
+            await self._tear_down(worker, number, _TEARDOWN_SECONDS if worker.retired else seconds)
+        await asyncio.gather(*self._ending.values())
+        del self._adapters[number]
+
+    async def _call_in(
+        self,
+        worker: Worker,
+        request: dict[str, Any],
+        seconds: float,
+        scratchpad: TrialScratchpad | None,
+    ) -> dict[str, Any]:
+        adapter = request.get("adapter")
+        if worker.ready.get(adapter or request["function"], False) is not None:
+            await self._prepare(worker, request["role"], request["function"], adapter, seconds)
+        if scratchpad is not None:
+            request.pop("scratchpad", None)
+            request |= scratchpad.for_request(worker)
+        reply = await worker.call(request, seconds)
+        if scratchpad is not None and "scratchpad" in reply:
+            scratchpad.update_from(worker, reply["scratchpad"])
+        return reply
+
+    async def _call_alone(
+        self,
+        lost: WorkerLost,
+        request: dict[str, Any],
+        seconds: float,
+        scratchpad: TrialScratchpad | None,
+    ) -> dict[str, Any]:
+        """Find the call that killed a worker. One is always blamed, or a crash would vanish."""
+        assert lost.failure
+        suspects = self._suspects.setdefault(lost, _Suspects(set(lost.suspects)))
+        number, is_last = request["id"], request["id"] == lost.suspects[-1]
+        async with suspects.turn:
+            try:
+                await suspects.turn.wait_for(lambda: not is_last or len(suspects.waiting) == 1)
+                if is_last and not suspects.guilty_found:
+                    raise _unproven(lost.failure, len(lost.suspects) - 1)
+                if not suspects.worker or suspects.worker.retired:
+                    suspects.worker = self._start()
+                return await self._call_in(suspects.worker, request, seconds, scratchpad)
+            except WorkerLost as again:
+                suspects.guilty_found = True
+                raise again.failure or lost.failure from None
+            except CodeFailure as failure:
+                suspects.guilty_found |= failure.kind == lost.failure.kind == "timeout"
+                raise
+            finally:
+                suspects.waiting.discard(number)
+                suspects.turn.notify_all()
+                if is_last and suspects.worker:
+                    suspects.worker.retired = True
+                    suspects.worker.on_idle()
+
+    async def _prepare(
+        self, worker: Worker, role: str, reference: str, adapter: int | None, seconds: float
+    ) -> None:
+        """Load a function in a worker that took over, before any trial's clock runs."""
+        seconds = max(seconds, _LEAST_LOAD_SECONDS)
+
+        async def set_up() -> None:
+            request = {"role": "setup", "function": reference, "adapter": adapter}
+            try:
+                await worker.call(request, seconds)
+            except CodeFailure:
+                if not (earlier := [w for w in self._workers if w.retired and w is not worker]):
+                    raise
+                while not all(other.ended for other in earlier):  # one may hold a port or a lock
+                    await asyncio.sleep(0.05)
+                await worker.call(request, seconds)
+
+        try:
+            await _once(
+                worker, reference, partial(call_off_loop, worker.load, role, reference, seconds)
+            )
+            if adapter:
+                await _once(worker, adapter, set_up)
+        except UsageError as error:
+            raise CodeFailure("refused", str(error)) from None
+        except (CodeFailure, WorkerLost) as error:
+            cause = error.failure if isinstance(error, WorkerLost) else error
+            if cause is None:
+                raise
+            why = str(cause) or f"it had not finished after {seconds:g} s"
+            raise CodeFailure("refused", f'"{reference}" could not be set up: {why}') from None
+
+    async def _tear_down(self, worker: Worker, number: int, seconds: float) -> None:
+        if worker.ready.pop(number, False) is None:
+            request = {"role": "teardown", "function": self._adapters[number], "adapter": number}
+            with suppress(WorkerLost):
+                await worker.call(request, seconds)
+
+    def _worker(self) -> Worker:
+        with self._starting:
+            if not self._current or self._current.retired or self._current.ended:
+                self._current = self._start()
+            return self._current
+
+    def _start(self) -> Worker:
+        python, top = self.interpreter().path, repository_of(self.root) or self.root
+        checkout = self.checkout or Checkout(top, top)
+        settings = {
+            "folders": [str(self.root), str(checkout.folder), str(checkout.working_tree)],
+            "shared": [str(path) for path in checkout.shared],
+            # A program or a conftest.py may have put its own folders there.
+            "path": [str(Path(entry).absolute()) for entry in sys.path]
+            * (python == sys.executable),
+        }
+        cwd = checkout.path(Path.cwd())
+        environment = {**os.environ, **self.child_environment(os.environ.get("PYTHONPATH", ""))}
+        try:
+            worker = Worker(python, settings, cwd if cwd.is_dir() else self.root, environment)
+        except OSError as error:
+            raise UsageError(f"it cannot be started: {error.strerror}.", python) from None
+        worker.on_idle = partial(_end_if_idle, weakref.ref(self), worker)
+        self._workers[:] = [*(other for other in self._workers if not other.ended), worker]
+        return worker
+
+    def child_environment(self, python_path: str = "") -> dict[str, str]:
+        """Return the variables that make any Python program import a revision's packages."""
+        if not (checkout := self.checkout):
+            return {}
+        given = (checkout.path(Path(p).absolute()) for p in python_path.split(os.pathsep) if p)
+        folders = (self.root, checkout.folder)
+        built = (f for f in folders if any((f / name).is_file() for name in _BUILD_FILES))
+        own = (folder / "src" if (folder / "src").is_dir() else folder for folder in built)
+        return {"PYTHONPATH": os.pathsep.join(map(str, dict.fromkeys([*given, *own])))}
+
+    async def _end(self, worker: Worker) -> None:
+        try:
+            for number in list(self._adapters):
+                with suppress(CodeFailure):
+                    await self._tear_down(worker, number, _TEARDOWN_SECONDS)
+        finally:
+            if worker.is_idle:
+                worker.close()
+            del self._ending[worker]
+
+
+def _end_if_idle(reference: "weakref.ref[ProjectCode]", worker: Worker) -> None:
+    """A retired worker goes once its other calls have ended, and what hung in it with it."""
+    if (code := reference()) and worker.is_idle and not worker.ended and worker not in code._ending:
+        code._ending[worker] = asyncio.ensure_future(code._end(worker))
+
+
+async def _once(worker: Worker, key: object, work: Callable[[], Awaitable[Any]]) -> None:
+    if key not in worker.ready:
+        worker.ready[key] = asyncio.ensure_future(work())
+    if pending := worker.ready[key]:
+        await asyncio.shield(pending)
+        worker.ready[key] = None
+
+
+def _unproven(failure: CodeFailure, others: int) -> CodeFailure:
+    if not others or failure.kind == "timeout":
+        return failure
+    doubt = f"The {others:,} other calls that were running then ended well when run again alone."
+    return CodeFailure(failure.kind, f"{failure}. {doubt}")
+
+
+def _close_all(workers: list[Worker]) -> None:
+    while workers:
+        workers.pop().close()

@@ -1,0 +1,284 @@
+"""One worker process, seen from evalgate: its loads, its open calls and their clocks."""
+
+import asyncio
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import evalgate.worker
+from evalgate.base.errors import UsageError
+from evalgate.base.orphans import end_marked, owner_mark
+from evalgate.base.redaction import redact, register_variables
+from evalgate.project.code.failure import CodeFailure
+from evalgate.project.code.output import relay_output
+from evalgate.worker.wire import Decoder, encode
+
+_START = str(Path(evalgate.worker.__file__).with_name("start.py"))
+_SILENT_SECONDS = 0.5  # several missed beats
+_FROZEN_SECONDS = 2.0
+_EXIT_SECONDS = 2.0  # for users' exit handlers
+_numbers = count(1)
+
+
+@dataclass(slots=True)
+class _Call:
+    reply: asyncio.Future[dict[str, Any]]
+    role: str
+    limit: float
+    deadline: float
+
+
+class WorkerLost(Exception):
+    """The worker ended while this call, and perhaps others, were open."""
+
+    def __init__(self, failure: CodeFailure | None, suspects: list[int]) -> None:
+        """`failure` is owed by one of the `suspects`; it is None if another call is to blame."""
+        self.failure, self.suspects = failure, suspects
+
+
+class Worker:
+    """Loads block the caller. Calls are awaited, on one event loop at a time."""
+
+    def __init__(
+        self, python: str, settings: Mapping[str, Any], cwd: Path, environment: Mapping[str, str]
+    ) -> None:
+        (self._loads, loads), (self._calls, calls) = socket.socketpair(), socket.socketpair()
+        sockets = [loads.fileno(), calls.fileno()]
+        self._label = f"worker-{next(_numbers)}"
+        output, printed = os.pipe()
+        self._relay = threading.Thread(target=relay_output, args=(output,), daemon=True)
+        self._relay.start()
+        try:
+            self._process = subprocess.Popen(
+                [python, _START, json.dumps({**settings, "sockets": sockets})],
+                stdin=subprocess.DEVNULL,
+                stdout=printed,
+                stderr=printed,
+                pass_fds=sockets,
+                cwd=cwd,
+                env={**environment, **owner_mark(self._label)},
+                start_new_session=True,
+            )
+        finally:
+            loads.close()
+            calls.close()
+            os.close(printed)
+        self._calls.setblocking(False)
+        self._python = python
+        self._loading = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._decoder = Decoder()
+        self._unsent = bytearray()
+        self._open: dict[int, _Call] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._heard = 0.0
+        self._holder = 0  # the call that last kept the worker's loop from turning
+        # Loads and class steps: a future while one is under way, then None.
+        self.ready: dict[object, asyncio.Future[Any] | None] = {}
+        self.scratchpads: set[int] = set()  # of unfinished trials
+        self.retired = False  # it takes no new trial, as a call may still be running in it
+        self.ended = False
+        self.on_idle: Callable[[], None] = lambda: None
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no call or trial needs it now."""
+        return not (self._open or self.scratchpads)
+
+    def load(self, role: str, reference: str, seconds: float) -> Any:
+        """Import something and return its description. Raises `UsageError`."""
+        with self._loading:
+            try:
+                self._loads.sendall(encode([role, reference]))
+                reply = self._read_load(time.monotonic() + seconds)
+            except BaseException as error:
+                self.retired = True
+                how = self._kill()
+                if not isinstance(error, OSError):
+                    raise
+                if isinstance(error, TimeoutError):
+                    how = f"had not finished after {seconds:g} s. If it is slow, raise its timeout"
+                raise UsageError(f'importing "{reference}" under {self._python} {how}.') from None
+        register_variables(reply["variables"])
+        if "refusal" in reply:
+            raise UsageError(redact(reply["refusal"]))
+        return reply["value"]
+
+    def _read_load(self, deadline: float) -> Any:
+        decoder = Decoder()
+        while time.monotonic() < deadline:
+            with suppress(RuntimeError):  # Ctrl-C cancels the task, which cannot wake from here
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError
+            if select.select([self._loads], [], [], 0.1)[0]:
+                if not (chunk := self._loads.recv(1 << 18)):
+                    raise ConnectionResetError
+                for reply in decoder.feed(chunk):
+                    return reply
+        raise TimeoutError
+
+    async def call(self, request: dict[str, Any], seconds: float) -> dict[str, Any]:
+        """Return the reply. Raises `CodeFailure`, or `WorkerLost` with this call's `id` set."""
+        request["id"] = number = next(_numbers)
+        if self.ended:
+            raise WorkerLost(None, [])
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            self._loop, self._timer = loop, None
+            loop.add_reader(self._calls, self._read)
+        self._send(request)
+        call = _Call(loop.create_future(), request["role"], seconds, loop.time() + seconds)
+        self._heard = self._heard if self._open else loop.time()
+        self._open[number] = call
+        self._wake_by(call.deadline)
+        try:
+            reply = await call.reply
+        finally:
+            if self._open.pop(number, None):  # cancelled, but it may run on
+                self._abandon(number)
+            if self.retired:
+                self.on_idle()
+        if "failure" in reply:
+            raise CodeFailure(reply["failure"], reply["message"], reply.get("seconds", 0.0))
+        return reply
+
+    def forget(self, trial: int) -> None:
+        """Drop a finished trial's scratchpad."""
+        self.scratchpads.discard(trial)
+        self._send({"forget": trial})
+        if self.retired:
+            self.on_idle()
+
+    def _send(self, message: Mapping[str, Any]) -> None:
+        line = encode(message)
+        if self._loop and not self.ended:
+            if not self._unsent:  # one write for all the requests of this turn of the loop
+                self._loop.call_soon(self._write)
+            self._unsent += line
+
+    def _write(self) -> None:
+        if self.ended or not self._loop:
+            return
+        with suppress(OSError):  # a full socket is tried again; a closed one is seen by reading
+            del self._unsent[: self._calls.send(self._unsent)]
+        if self._unsent:
+            self._loop.add_writer(self._calls, self._write_more)
+
+    def _write_more(self) -> None:
+        assert self._loop
+        self._loop.remove_writer(self._calls)
+        self._write()
+
+    def _read(self) -> None:
+        assert self._loop
+        try:
+            chunk = self._calls.recv(1 << 18)
+            messages = self._decoder.feed(chunk)
+        except BlockingIOError:
+            return
+        except (OSError, ValueError, RecursionError):
+            chunk, messages = b"", []
+        if not chunk:
+            self._lose(CodeFailure("crash", f"the code {self._kill()}"))
+        self._heard = self._loop.time()
+        for message in messages:
+            if "variables" in message:
+                register_variables(message["variables"])
+            if "held_by" in message:
+                self._stop_other_clocks(message["held_by"], message["for"])
+            elif (call := self._open.pop(message["id"], None)) and not call.reply.done():
+                call.reply.set_result(message)
+
+    def _stop_other_clocks(self, holder: int, seconds: float) -> None:
+        """A call that blocks inside `async def` holds up the others, through no fault of theirs."""
+        self._holder = holder
+        for number, call in self._open.items() if holder in self._open else ():
+            if number != holder:
+                call.deadline += seconds
+
+    def _wake_by(self, when: float) -> None:
+        assert self._loop
+        if self._timer is None or when < self._timer.when():
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self._loop.call_at(when, self._check_clocks)
+
+    def _check_clocks(self) -> None:
+        assert self._loop
+        self._timer = None
+        if not self.ended:
+            self._read()  # our own loop may have been busy
+        now = self._loop.time()
+        late = [number for number, call in self._open.items() if call.deadline <= now]
+        silence = now - self._heard
+        if late and len(self._open) > 1 and silence > _SILENT_SECONDS:
+            if silence > _FROZEN_SECONDS:  # one of them holds the interpreter's lock
+                self._lose(CodeFailure("timeout", seconds=self._open[late[0]].limit))
+        elif self._holder in self._open:
+            self._time_out([self._holder] if self._holder in late else [])
+        else:
+            self._time_out(late)
+        if self._open:
+            self._wake_by(max(now + 0.05, min(call.deadline for call in self._open.values())))
+
+    def _time_out(self, late: list[int]) -> None:
+        for number in late:
+            call = self._open.pop(number)
+            if not call.reply.done():
+                call.reply.set_exception(CodeFailure("timeout", seconds=call.limit))
+            self._abandon(number)
+        if self._holder in late:
+            self._lose(None)
+
+    def _abandon(self, number: int) -> None:
+        self.retired = True
+        self._send({"cancel": number})
+
+    def _lose(self, failure: CodeFailure | None) -> None:
+        calls, self._open = self._open, {}
+        waiting = [number for number, call in calls.items() if not call.reply.done()]
+        lost = WorkerLost(failure, sorted(waiting, key=lambda n: calls[n].role == "step"))
+        for number in waiting:
+            calls[number].reply.set_exception(lost)
+        self.retired = True
+        self.close()
+
+    def _kill(self) -> str:
+        """End the process and its group, and say how it had ended."""
+        with suppress(OSError):
+            if self._process.returncode is None:
+                os.killpg(self._process.pid, signal.SIGKILL)
+        code = self._process.wait()
+        cause = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"
+        return f"ended its process, with {cause}"
+
+    def close(self) -> None:
+        """End the process and all that it started. One that is sound may exit by itself first."""
+        if self.ended:
+            return
+        self.ended = True
+        if self._loop and not self._loop.is_closed():
+            self._loop.remove_reader(self._calls)
+            self._loop.remove_writer(self._calls)
+        self._calls.close()
+        self._loads.close()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(0 if self.retired or self._open else _EXIT_SECONDS)
+        finally:
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            end_marked(self._label)
+        self._relay.join(_EXIT_SECONDS)

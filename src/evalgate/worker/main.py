@@ -1,0 +1,199 @@
+"""A worker's main loop. It answers loads on one socket, and many calls at once on another.
+
+Users' coroutines share the main thread's event loop, and their blocking functions get threads.
+evalgate keeps every clock, so a call that hangs needs nothing from here.
+"""
+
+import asyncio
+import contextlib
+import json
+import os
+import socket
+import sys
+import threading
+import time
+from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
+
+from evalgate.base.errors import UsageError, describe_error
+from evalgate.worker.calls import describe_crash
+from evalgate.worker.host import Host, Request
+from evalgate.worker.imports import ProjectImporter
+from evalgate.worker.secrets import LoadedVariables
+from evalgate.worker.tools import BadArguments
+from evalgate.worker.wire import Decoder, encode
+
+BEAT_SECONDS = 0.1
+current_call: ContextVar[int] = ContextVar("current_call", default=0)
+
+
+class Server:
+    """Each call gets exactly one reply, with `failure` if it raised or tried to end the process."""
+
+    def __init__(self, host: Host, loads: socket.socket, calls: socket.socket) -> None:
+        self._host, self._loads, self._calls = host, loads, calls
+        self._loop = asyncio.new_event_loop()
+        self._decoder = Decoder()
+        self._variables = LoadedVariables()
+        self._open: dict[int, asyncio.Task[None]] = {}
+        self._owners: WeakKeyDictionary[asyncio.Task[Any], int] = WeakKeyDictionary()
+        self._outgoing: list[bytes] = []
+        self._sending = threading.Lock()
+        self._load_waits = False
+
+    def serve(self) -> None:
+        """Return once evalgate has closed the sockets."""
+        loop = self._loop
+        loop.set_task_factory(self._new_task)
+        loop.add_reader(self._calls, self._read_calls)
+        loop.add_reader(self._loads, self._pause)
+        self._catch_hard_exits()
+        threading.Thread(target=self._beat, daemon=True).start()
+        requests = self._loads.makefile("rb")
+        while True:
+            asyncio.set_event_loop(loop)
+            try:
+                loop.run_forever()
+            except (SystemExit, KeyboardInterrupt) as error:
+                self._blame(error)
+            if self._load_waits:  # outside the loop, so that a module may call asyncio.run
+                self._load_waits = False
+                if not (line := requests.readline()):
+                    return
+                asyncio.set_event_loop(loop)
+                self._loads.sendall(encode(self._load(*json.loads(line))))
+
+    def _pause(self) -> None:
+        self._load_waits = True
+        self._loop.stop()
+
+    def _load(self, role: str, reference: str) -> dict[str, Any]:
+        try:
+            reply = {"value": self._host.load(role, reference)}
+            self._host.importer.verify()
+        except Exception as error:
+            self._variables.search_frames(error)
+            known = isinstance(error, UsageError)
+            reply = {"refusal": str(error) if known else f"{reference}: {describe_error(error)}"}
+        self._variables.search_modules()
+        return reply | {"variables": self._variables.take()}
+
+    def _read_calls(self) -> None:
+        if not (chunk := self._calls.recv(1 << 18)):
+            self._loop.remove_reader(self._calls)
+        for message in self._decoder.feed(chunk):
+            if "forget" in message:
+                self._host.forget(message["forget"])
+            elif "cancel" not in message:
+                task = asyncio.Task(self._answer(message), loop=self._loop)
+                self._open[message["id"]], self._owners[task] = task, message["id"]
+            elif cancelled := self._open.pop(message["cancel"], None):
+                cancelled.cancel()
+
+    async def _answer(self, request: Request) -> None:
+        current_call.set(number := request["id"])
+        began = time.perf_counter()
+        try:
+            reply = await self._host.call(request)
+        except BadArguments as error:
+            reply = {"failure": "arguments", "message": str(error)}
+        except BaseException as error:
+            reply = self._crash(error)
+            if request["role"] == "tool":  # a model reads this, so it must not vary with the line
+                reply["message"] = describe_error(error)
+        try:
+            self._host.importer.verify()
+        except UsageError as error:
+            reply = {"failure": "refused", "message": str(error)}
+        reply["seconds"] = time.perf_counter() - began
+        self._reply(number, reply)
+
+    def _crash(self, error: BaseException) -> dict[str, Any]:
+        self._variables.search_frames(error)
+        return {"failure": "crash", "message": describe_crash(error, self._host.importer.root)}
+
+    def _reply(self, number: int, reply: dict[str, Any]) -> None:
+        if self._open.pop(number, None) is None:
+            return
+        self._variables.search_modules()
+        if variables := self._variables.take():
+            reply["variables"] = variables
+        reply["id"] = number
+        self._outgoing.append(encode(reply))
+        if len(self._outgoing) == 1:  # one write for all the replies of this turn of the loop
+            self._loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        with self._sending, contextlib.suppress(OSError):
+            while self._outgoing:
+                count = len(self._outgoing)
+                self._calls.sendall(b"".join(self._outgoing[:count]))
+                del self._outgoing[:count]
+
+    def _new_task(self, loop: Any, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
+        task = asyncio.Task(coroutine, loop=loop, **options)
+        self._owners[task] = current_call.get()
+        return task
+
+    def _blame(self, error: BaseException) -> None:
+        """Fail the call whose task raised this. With no such task, the exit was meant for all."""
+        for task, number in list(self._owners.items()):
+            if task.done() and not task.cancelled() and task.exception() is error:
+                self._reply(number, self._crash(error))
+                return
+        self._flush()
+        self._exit(1)
+
+    def _catch_hard_exits(self) -> None:
+        """Make `os._exit` end only the call that made it."""
+        self._exit, process = os._exit, os.getpid()
+
+        def exit_call(status: int) -> NoReturn:
+            if os.getpid() != process or (number := current_call.get()) not in self._open:
+                self._exit(status)
+            reply = {"failure": "crash", "message": f"the code called os._exit({status})"}
+            if threading.current_thread() is threading.main_thread():
+                self._reply(number, reply)
+            else:
+                self._loop.call_soon_threadsafe(self._reply, number, reply)
+            raise SystemExit(status)
+
+        os._exit = exit_call
+
+    def _beat(self) -> None:
+        """Show that the process is alive, and say which call keeps the loop from turning."""
+        turned = threading.Event()
+        while True:
+            turned.clear()
+            began = time.monotonic()
+            self._loop.call_soon_threadsafe(turned.set)
+            time.sleep(BEAT_SECONDS)
+            if self._open:
+                task = None if turned.is_set() else asyncio.current_task(self._loop)
+                holder = self._owners.get(task, 0) if task else 0
+                self._outgoing.append(encode({"held_by": holder, "for": time.monotonic() - began}))
+            self._flush()
+
+
+def main() -> None:
+    """Serve the sockets and the project that the command line names."""
+    settings = json.loads(sys.argv.pop())
+    loads, calls = (socket.socket(fileno=number) for number in settings["sockets"])
+    for channel in (loads, calls):  # a child that held one open would hide this process's death
+        channel.set_inheritable(False)
+        os.register_at_fork(after_in_child=partial(_blank, channel.fileno()))
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="replace", line_buffering=True)  # type: ignore[union-attr]
+    sys.path += [entry for entry in settings["path"] if entry not in sys.path]
+    root, checkout, working_tree = map(Path, settings["folders"])
+    importer = ProjectImporter(root, checkout, working_tree, settings["shared"])
+    importer.install()
+    Server(Host(importer), loads, calls).serve()
+
+
+def _blank(descriptor: int) -> None:
+    with Path(os.devnull).open() as nothing:
+        os.dup2(nothing.fileno(), descriptor, inheritable=False)
