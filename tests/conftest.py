@@ -20,8 +20,9 @@ OUTSIDE += ("AWS_", "AZURE_", "GEMINI_", "GOOGLE_", "CLOUD_ML_")
 @pytest.fixture(autouse=True)
 def scratch_project(tmp_path, tmp_path_factory, monkeypatch):
     """Run each test in an empty folder, out of reach of any real model."""
+    settings = ("EVALGATE_ROOT", "FORCE_COLOR", "COLUMNS", "VIRTUAL_ENV", "CONDA_PREFIX")
     for name in list(os.environ):
-        if name.startswith(OUTSIDE) or name in ("EVALGATE_ROOT", "FORCE_COLOR", "COLUMNS"):
+        if name.startswith(OUTSIDE) or name in settings:
             monkeypatch.delenv(name)
     for switch in ("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"):  # no look for a cloud's login
         monkeypatch.setenv(switch, "true")

@@ -87,9 +87,16 @@ def _assignment(name: str, file: str) -> list[str]:
     return [
         "".join(lines[statement.lineno - 1 : statement.end_lineno])
         for statement in ast.parse("".join(lines)).body
-        for target in getattr(statement, "targets", [getattr(statement, "target", None)])
-        if getattr(target, "id", "") == name
+        if any(getattr(node, "id", "") == name for node in _changed_by(statement))
     ]
+
+
+def _changed_by(statement: ast.stmt) -> Iterator[ast.AST]:
+    """Yield what a statement sets or changes, as in `a, b = 1, 2`, `a[0] += 1` or `a.add(1)`."""
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    single = getattr(call, "func", None) or getattr(statement, "target", None)
+    for target in filter(None, getattr(statement, "targets", [single])):
+        yield from ast.walk(target)
 
 
 def _names(code: CodeType) -> Iterator[str]:

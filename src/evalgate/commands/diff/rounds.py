@@ -18,6 +18,8 @@ from evalgate.spec import Case
 from evalgate.trials import Fault, Trial
 
 ERROR_RETRIES = 2
+# A check that cannot read an answer would pass a new, luckier one, and so hide the first.
+_FINAL_FAULTS = ("replay_miss", "check")
 _COUNTED = Fault("replay_miss", "the snapshot has already counted this reply")
 
 
@@ -51,7 +53,7 @@ class Rounds:
 
         def take(trial: Trial) -> None:
             if trial.status == "error":
-                if not trial.fault or trial.fault.kind != "replay_miss":
+                if not trial.fault or trial.fault.kind not in _FINAL_FAULTS:
                     errors.add((trial.case.id, trial.repeat))
             elif self._baseline and self._baseline.has_counted(trial):
                 trial = replace(trial, status="error", fault=_COUNTED)
