@@ -218,4 +218,4 @@ def test_resume_refuses_an_edited_script(cli, write, workflow):
     workflow({"command": "sh agent.sh"}, "a")
     cli("run", "w", "--trace-jsonl", "t.jsonl")
     write("agent.sh", "echo other")
-    assert "has changed since this run" in cli("run", "w", "--resume", "t.jsonl").text
+    assert "files have changed" in cli("run", "w", "--resume", "t.jsonl").text

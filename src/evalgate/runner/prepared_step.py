@@ -1,6 +1,5 @@
 """A step made ready to run: its settings resolved, its checks and templates compiled."""
 
-import hashlib
 import shlex
 import shutil
 from collections.abc import Callable, Sequence
@@ -10,7 +9,6 @@ from typing import Any
 
 from evalgate.base.errors import UsageError
 from evalgate.base.template import Template
-from evalgate.base.values import digest
 from evalgate.checks import CheckBuilder, PreparedCheck
 from evalgate.models import Model, resolve_model
 from evalgate.project.code import Function
@@ -25,7 +23,6 @@ class PreparedStep:
     template: Template | None
     model: Model | None = None
     function: Function | None = None  # a Python step's function or class
-    source: str = ""  # digest of the project's files that it runs
     argv: tuple[str, ...] = ()
     body: Any = None  # an HTTP body, with a `Template` for each text
 
@@ -42,13 +39,13 @@ class PreparedStep:
 
     @property
     def identity(self) -> Any:
-        """What decides the step's behaviour, beside its role's prompt."""
+        """What decides the step's behaviour, beside its role's prompt and the project's files."""
         settings = self.step.model_dump(
             mode="json", exclude_defaults=True, exclude={"checks", "name"}
         )
         repairing = [checker.digest for checker in self.checkers if repairs(self.step, checker)]
         model = self.model.id if self.model else self.step.model
-        return [settings | {"model": model}, repairing, self.source]
+        return [settings | {"model": model}, repairing, ""]  # as stored digests have it
 
 
 def step_checks(step: Step, builder: CheckBuilder) -> list[PreparedCheck]:
@@ -79,21 +76,13 @@ def prepare_step(
     template = None if step.prompt is None else Template(step.prompt, step.place)
     if step.kind == "model":
         model = resolve_model(step.model or config.model, config, step.place)
-        servers = (
-            config.mcp_servers.get(t.split(":")[1]) for t in step.tools if t.startswith("mcp:")
-        )
-        words = [word for server in servers if server for word in server.argv]
-        words += [
-            t.split(":")[1].replace(".", "/") + ".py" for t in step.tools if t.startswith("python:")
-        ]
-        return PreparedStep(step, checkers, template, model, source=_files_digest(words, root))
+        return PreparedStep(step, checkers, template, model)
     if step.python:
         function = Function("step", given or step.python, project.code, step.place, step.timeout)
-        file = step.python.partition(":")[0].replace(".", "/") + ".py"
-        return PreparedStep(step, checkers, template, None, function, _files_digest([file], root))
+        return PreparedStep(step, checkers, template, None, function)
     if step.command:
         argv = _argv(step.command, root, step.place)
-        return PreparedStep(step, checkers, template, argv=argv, source=_files_digest(argv, root))
+        return PreparedStep(step, checkers, template, argv=argv)
     body = _templated(step.http.body, step.place) if step.http else None
     return PreparedStep(step, checkers, template, body=body)
 
@@ -110,13 +99,6 @@ def _argv(command: str | Sequence[str], root: Path, place: str) -> tuple[str, ..
     if not argv or not shutil.which(argv[0]):
         raise UsageError(f'"{words[0] if words else ""}" is not a program. Check its path.', place)
     return argv
-
-
-def _files_digest(words: Sequence[str], root: Path) -> str:
-    """Fingerprint the project's files among some words, such as a command's script."""
-    paths = (root / word for word in words if _names_file(word, root))
-    own = [path for path in paths if path.is_relative_to(root) and ".venv" not in path.parts]
-    return digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in own]) if own else ""
 
 
 def _names_file(word: str, root: Path) -> bool:

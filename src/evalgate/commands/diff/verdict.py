@@ -47,7 +47,7 @@ def unmeasured(
     cases = [case for case in new.cases if chosen is None or case.id in chosen]
     old = baseline.tally
     lacking = [c.id for c in cases if c.id not in old.rows and (c.failed or not c.passed)]
-    if lacking and (former := {case.id for case in criteria.former_cases()}):
+    if lacking and (former := {case.id for case in criteria.former_cases}):
         lacking = [name for name in lacking if name in former]
     allowed = 0 if baseline.is_partial else round((1 - MIN_OVERLAP) * len(cases), 9)
     if len(lacking) > allowed:
