@@ -24,7 +24,7 @@ class Wanted(StrEnum):
 def to_cases(
     traces: Annotated[
         list[str] | None,
-        Argument(metavar="[TRACE]...", help="Traces, folders or -; by default traces/."),
+        Argument(metavar="[TRACE]...", help="Traces, logs, folders or -; by default traces/."),
     ] = None,
     output: Annotated[
         Path | None,
@@ -32,7 +32,7 @@ def to_cases(
     ] = None,
     status: Annotated[
         Wanted | None,
-        Option(help="Which trials to take; by default the failed ones, or all with --case."),
+        Option(help="Which trials to take; by default the failed ones, and all of a log."),
     ] = None,
     case_ids: Annotated[
         list[str] | None, Option("--case", metavar="ID", help="Only this case; repeatable.")
@@ -42,40 +42,47 @@ def to_cases(
         list[str] | None, Option("--add-tag", metavar="TAG", help="Tag the new cases; repeatable.")
     ] = None,
     expect_output: Annotated[
-        bool, Option("--expect-output", help="Make each trial's output the expected answer.")
+        bool, Option("--expect-output", help="Expect each output, and tag the case unverified.")
     ] = False,
+    sample: Annotated[
+        int | None, Option(min=1, metavar="N", help="Take only N, on topics as varied as can be.")
+    ] = None,
     *,
     where: ProjectOptions,
 ) -> None:
-    """Turn failed or chosen trials into new cases, as JSON Lines on stdout or in a file."""
+    """Turn logs or failed trials into new cases, as JSON Lines on stdout or in a file."""
     from evalgate.base.values import pluralize
-    from evalgate.project.cases.from_trials import (
-        TrialChoice,
-        append_cases,
-        as_json_lines,
-        cases_in,
-        new_cases,
-    )
+    from evalgate.project.cases.appending import append_cases, as_json_lines, cases_in
+    from evalgate.project.cases.from_trials import UNVERIFIED, TrialChoice, new_cases, sampled
     from evalgate.report.safe_text import for_terminal
-    from evalgate.trials.reader import read_trials
+    from evalgate.trials.reader import read_logs
     from evalgate.trials.writer import masked_trial
 
     def note(text: str) -> None:
         print(for_terminal(text), file=sys.stderr)
 
     file = None if str(output) == "-" else output
-    existing = cases_in(file) if file else []
-    choice = TrialChoice(status or ("all" if case_ids else "failed"), case_ids or (), workflow)
-    trials = choice.among(read_trials(traces or [open_project(where).traces_dir], note=note), note)
-    masked = map(masked_trial, trials)
-    found = new_cases(masked, existing, tags=tags or (), expect_output=expect_output)
-    if found.rows and file:
-        append_cases(file, found.rows)
-    elif found.rows:
-        emit(as_json_lines(found.rows))
-    summary = pluralize(len(found.rows), "new case") + (f" in {file}" if file else "")
-    note(summary + (f"; {found.already_there:,} already there." if found.already_there else "."))
-    if unanswered := sum(row.keys().isdisjoint(("expected", "turns")) for row in found.rows):
+    project = open_project(where)
+    existing = cases_in(file, project.root) if file else []
+    choice = TrialChoice(status, case_ids or (), workflow)
+    trials = map(masked_trial, choice.among(read_logs(traces or [project.traces_dir], note), note))
+    found = new_cases(trials, existing, project.root, tags=tags or (), expect_output=expect_output)
+    rows = sampled(found.rows, sample) if sample else found.rows
+    if rows and file:
+        append_cases(file, rows)
+    elif rows:
+        emit(as_json_lines(rows))
+    summary = [
+        pluralize(len(rows), "new case") + (f" in {file}" if file else ""),
+        len(rows) < len(found.rows) and f"picked from {len(found.rows):,}",
+        found.duplicates and f"{pluralize(found.duplicates, 'duplicate')} dropped",
+        found.already_there and f"{found.already_there:,} already there",
+    ]
+    note("; ".join(part for part in summary if part) + ".")
+    turns = (row.get("turns", [row]) for row in rows)
+    if unanswered := sum(all(one.get("expected") is None for one in each) for each in turns):
         note(f"{unanswered:,} with no expected answer: add one, or a check that needs none.")
+    if unread := sum(UNVERIFIED in row.get("tags", ()) for row in rows):
+        note(f'{unread:,} tagged "{UNVERIFIED}": read what each expects, then remove the tag.')
     if found.without_input:
         note(f"Left out {pluralize(found.without_input, 'trial')} with no recorded input.")

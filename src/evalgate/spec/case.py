@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import field
 from pathlib import PureWindowsPath
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ConfigDict, field_validator
 from pydantic.dataclasses import dataclass
@@ -12,6 +12,11 @@ from evalgate.base.files.located import place_of
 from evalgate.base.values import digest
 from evalgate.spec.base import Names, Spec, in_plain_words
 from evalgate.spec.check import Check
+
+if TYPE_CHECKING:  # a trial's records lie in the layer above
+    from evalgate.trials.calls import Attachment
+else:
+    Attachment = Any
 
 PROTECTED = "protected"
 _STRICT_KEYS = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
@@ -55,9 +60,11 @@ class Case:
     checks: tuple[Check, ...] = ()
     variables: dict[str, Any] = field(default_factory=dict)
     turns: tuple[Turn, ...] = ()  # a conversation, in place of input and expected
-    history: tuple[dict[Literal["role", "content"], str], ...] = ()  # earlier messages, as given
+    history: tuple[dict[str, Any], ...] = ()  # earlier messages, as given
     files: dict[str, str] | None = None  # laid out in a fresh folder for each trial
     recorded: Recorded | None = None
+    # Readers fill it in: the pictures and PDFs, each under the name by which the case gives it.
+    attachments: dict[str, Attachment] | None = None
     place: str = field(default="", repr=False)  # its file and line
     # From a Python module: a pickle of the parts that are not JSON, which only users' code gets.
     objects: str | None = field(default=None, repr=False)
@@ -76,7 +83,11 @@ class Case:
         """Fingerprint what is asked and expected. Ids, tags and checks may change beside it."""
         turns = [(turn.input, turn.expected) for turn in self.turns]
         variables = self.other_variables
-        return digest([self.input, self.expected, variables, turns, self.history, self.files])
+        content = [self.input, self.expected, variables, turns, self.history, self.files]
+        if self.attachments:  # inline data is part of the content already
+            named = self.attachments.items()
+            content += [f.digest for name, f in named if f.digest and not name.startswith("data:")]
+        return digest(content)
 
     @property
     def shown_variables(self) -> dict[str, Any]:
@@ -108,5 +119,6 @@ class CasesFile(Spec):
     split: str | None = None
     output: str | None = None  # answers made elsewhere
     sheet: str | None = None
+    attach: Names | None = None  # the columns that name pictures and PDFs; by default any that does
     # For an evalset: its metric settings, or a file of them beside it; by default test_config.json.
     metrics: str | dict[str, Any] | None = None

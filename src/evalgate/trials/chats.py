@@ -76,6 +76,12 @@ def read_chat(chat: Iterable[Any], attach: Attach | None = None) -> list[Message
     return messages
 
 
+def as_written(name: str) -> Attachment:
+    """Keep a part's file under its own name, for a chat that is only to be written again."""
+    is_pdf = name.startswith("data:application/pdf") or name.lower().endswith(".pdf")
+    return Attachment("application/pdf" if is_pdf else "image/*", url=name)
+
+
 def exchanges(messages: Iterable[Message]) -> tuple[list[Message], list[Exchange]]:
     """Split a chat into what precedes the user's first words, with all system text; and turns."""
     opening: list[Message] = []

@@ -161,12 +161,21 @@ def readable(block: bytes, decoder: "msgspec.json.Decoder[T]") -> list[T]:
 
 def refuse_conflict(data: bytes, file: str, first: int = 1) -> None:
     """Raise if text that could not be read, from line `first` on, holds git's conflict marks."""
-    if mark := _CONFLICT.search(data):
-        raise UsageError(
-            "the file holds a merge conflict. Resolve it. For a snapshot, take one side whole "
-            f"with `git checkout --theirs {file}`, then run `evalgate test snapshot` again.",
-            f"{file}:{first + data.count(10, 0, mark.start())}",
-        )
+    if line := conflict_line(data):
+        place = f"{file}:{first + line - 1}"
+        fix = f"take one side whole with `git checkout --theirs {file}`, then take it again"
+        raise conflict(place, f"For a snapshot, {fix} with `evalgate test snapshot`.")
+
+
+def conflict_line(data: bytes) -> int:
+    """Return the line of git's first conflict mark, or 0."""
+    mark = _CONFLICT.search(data)
+    return data.count(b"\n", 0, mark.start()) + 1 if mark else 0
+
+
+def conflict(place: str, advice: str = "") -> UsageError:
+    """Return the refusal of a file that holds git's conflict marks."""
+    return UsageError(f"the file holds a merge conflict. Resolve it. {advice}".rstrip(), place)
 
 
 def unreadable(error: Exception, noun: str, place: str) -> UsageError:

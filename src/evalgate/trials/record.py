@@ -110,7 +110,7 @@ class CaseRecord(Record):
     variables: dict[str, Any] = {}
     ad_hoc: bool = False  # not from a cases file, so its output stays out of snapshots
     history: list[Message] = []  # what was said before the input
-    attachments: list[Attachment] = []  # the pictures and PDFs that the case names
+    attachments: dict[str, Attachment] = {}  # pictures and PDFs, by the names that it gives them
 
 
 class Origin(Record):

@@ -152,3 +152,8 @@ def test_one_of_several_sheets_must_be_named(load, refusal):
     assert "several sheets hold a table: old, new" in refusal("a.xlsx")
     assert [case.input for case in load("a.xlsx", sheet="new")] == ["b"]
     assert "not a readable workbook" in refusal("b.xlsx", "input\na\n")
+
+
+def test_a_long_number_in_a_workbook_has_only_the_digits_that_it_shows(load):
+    save_workbook(one=[["input"], [1.23456789012345e17], [999999999999999]])
+    assert [case.input for case in load("a.xlsx")] == ["123456789012345000", "999999999999999"]

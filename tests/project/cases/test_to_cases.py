@@ -8,6 +8,7 @@ from evalgate.base.values import to_json
 from evalgate.trials import CaseRecord, StepRecord
 
 AWKWARD = ["=1+1", "007", "no", "a: b\n- c\n", "{{ x }} Łódź", {"k": [1, None, "1.0"]}, "null"]
+AWKWARD += ["a\x85b", "a\u2028b\n", "a\r\nb", " a\n b\n\n", "\ufeffa\x00", "a \nb\t\n", "<<"]
 
 
 def trace(*trials):
@@ -61,3 +62,90 @@ def test_a_refusal_changes_no_file(cli, write, arguments, said):
     result = cli("advanced", "to-cases", "-", *arguments, stdin=trace(make_trial("b", "failed")))
     assert (result.code, nested.read_text(), Path("a.csv").exists()) == (2, text, False)
     assert said in result.stderr
+
+
+def chat(*texts):
+    roles = ("user", "assistant")
+    return [{"role": roles[number % 2], "content": text} for number, text in enumerate(texts)]
+
+
+def lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def cases_of(cli, text, *options):
+    result = cli("advanced", "to-cases", "-", *options, stdin=text)
+    assert result.code == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+SYSTEM = {"role": "system", "content": "Be brief"}
+COMPLETION = {"choices": [{"message": {"role": "assistant", "content": "A"}}]}
+ITEM = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "A"}]}
+OBSERVED = {"id": "t", "htmlPath": "/t", "timestamp": "2026-01-05T10:00:00Z"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines({"messages": [SYSTEM, *chat("Q", "A")]}),
+        lines(chat("Q", "A")),
+        lines({"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}]}),
+        lines({"request": {"messages": [SYSTEM, *chat("Q")]}, "response": COMPLETION}),
+        lines({"request": {"input": "Q"}, "response": {"output": [{"type": "reasoning"}, ITEM]}}),
+        lines({"messages": chat("Q"), "response": "A"}),
+        lines({"event": "started"}, {"userMessage": "Q", "reply": "A", "user": "u7"}),
+        lines(*(message | {"session_id": 1} for message in chat("Q", "A"))),
+        json.dumps([{"question": "Q", "answer": "A"}], indent=2),
+        lines(OBSERVED | {"input": chat("Q"), "output": "A"}),
+    ],
+)
+def test_a_logged_answer_is_recorded_and_is_neither_asked_nor_expected(cli, text):
+    (case,) = cases_of(cli, text)
+    assert case == {"id": case["id"], "input": "Q", "recorded": {"output": "A"}}
+
+
+def test_a_logged_chat_becomes_turns_and_its_beginnings_and_copies_go(cli, load):
+    log = lines(
+        {"messages": chat("Hi", "Hello")},
+        {"messages": chat("Hi", "Hello", "Refund order 9"), "response": "Done"},
+        {"messages": chat(" hi", "Hey", "REFUND  order 9", "No")},
+    )
+    first = cli("advanced", "to-cases", "-", "-o", "new.yaml", stdin=log)
+    again = cli("advanced", "to-cases", "-", "-o", "new.yaml", stdin=log)
+    (case,) = load("new.yaml")
+    assert [(turn.input, turn.expected, turn.recorded.output) for turn in case.turns] == [
+        ("Hi", None, "Hello"),
+        ("Refund order 9", None, "Done"),
+    ]
+    assert (case.history, case.variables) == ((), {})
+    assert "1 new case in new.yaml; 2 duplicates dropped." in first.text
+    assert "0 new cases" in again.text
+
+
+def test_interleaved_sessions_stay_apart(cli):
+    rows = [("a", "Hi"), ("b", "Hey"), ("a", "Bye")]
+    log = lines(
+        *({"session_id": session, "prompt": text} | {"reply": "ok"} for session, text in rows)
+    )
+    one, other = cases_of(cli, log)
+    assert ([turn["input"] for turn in one["turns"]], other["input"]) == (["Hi", "Bye"], "Hey")
+
+
+def test_an_answer_that_is_made_the_expected_one_is_marked(cli):
+    (case,) = cases_of(cli, lines({"messages": chat("Q", "A")}), "--expect-output")
+    assert case == {"id": case["id"], "input": "Q", "expected": "A", "tags": ["unverified"]}
+
+
+def test_a_sample_reaches_the_rare_topics(cli):
+    common = [f"Where is my parcel, order {number}?" for number in range(200)]
+    rare = ["Reset password please", "password reset fails", "cancel subscription now"]
+    texts = [*common[:100], *rare, "subscription cancel today", *common[100:]]
+    cases = cases_of(cli, lines(*({"prompt": text} for text in texts)), "--sample", "3")
+    asked = " ".join(case["input"] for case in cases)
+    assert [asked.count(word) for word in ("parcel", "password", "subscription")] == [1, 1, 1]
+
+
+def test_a_file_that_is_no_log_is_refused(cli):
+    result = cli("advanced", "to-cases", "-", stdin=lines({"level": "info"}))
+    assert (result.code, "no record holds a chat or a question" in result.text) == (2, True)

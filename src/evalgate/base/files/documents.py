@@ -16,9 +16,10 @@ def is_pdf(path: Path) -> bool:
     return path.suffix.lower() == ".pdf"
 
 
-def read_document(path: Path) -> str:
-    """Return a document's text, with a blank line between pages. Raises UsageError."""
-    return "\n\n".join(page for page in read_pages(path) if page)
+def read_document(path: Path, *, scans: bool = False) -> str:
+    """Return a document's text. A PDF with none is refused, unless `scans` allows it."""
+    pages = _pdf_pages(path, scans) if is_pdf(path) else read_pages(path)
+    return "\n\n".join(page for page in pages if page)
 
 
 def read_pages(path: Path) -> list[str]:
@@ -31,7 +32,7 @@ def read_pages(path: Path) -> list[str]:
     return [text]
 
 
-def _pdf_pages(path: Path) -> list[str]:
+def _pdf_pages(path: Path, scans: bool = False) -> list[str]:
     import pypdf
 
     require_file(path, LIMIT_MB)
@@ -59,7 +60,7 @@ def _pdf_pages(path: Path) -> list[str]:
     except Exception as error:  # a damaged file surfaces as almost any type
         problem = f"the PDF cannot be read ({shorten(str(error))}). Export it again."
         raise UsageError(problem, display_path(path)) from None
-    if not any(pages):
+    if not any(pages) and not scans:
         problem = "the PDF holds no text, so it is probably a scan. Run OCR on it first."
         raise UsageError(problem, display_path(path))
     return pages

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalgate.base.values import as_text, digest
-from evalgate.project.cases.from_trials import new_cases
+from evalgate.project.cases.from_trials import case_fields
 from evalgate.spec import Case
 from evalgate.spec.case import parse_case
 from evalgate.trials import Fault, Trial
@@ -41,8 +41,9 @@ class CaseMatcher:
 
 def recorded_case(trial: Trial) -> Case:
     """Rebuild a case from what its trial holds."""
-    row = next(iter(new_cases([trial]).rows), {})
-    return parse_case(row | {"id": trial.case.id})
+    record = trial.case
+    labels = {"id": record.id, "tags": record.tags, "split": record.split}
+    return parse_case(case_fields(trial) | labels | {"attachments": record.attachments})
 
 
 def with_lost_case(trial: Trial, saved: Trial) -> Trial:
@@ -59,7 +60,9 @@ def _asks_the_same(case: Case, trial: Trial) -> bool:
     record = trial.case
     if _input_key(_input(case)) != _input_key(record.input):
         return False
-    if case.history or case.files:  # a trial knows these only through its digest
+    if (
+        case.history or case.files or case.attachments
+    ):  # a trial knows these only through its digest
         return dataclasses.replace(case, expected=record.expected).digest == record.digest
     # Outputs made elsewhere seldom come with every column.
     partial = trial.run.kind == "imported" or record.ad_hoc

@@ -1,23 +1,24 @@
 """Which column or key holds which part of a case."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from evalgate.base.errors import UsageError, suggest
+from evalgate.project.cases.promptfoo import is_check_type
 from evalgate.project.cases.table import column_name
 from evalgate.spec import CasesFile
 from evalgate.spec.base import snake_case
 
 # Besides its own name, a part is found under one of these, if only one is there.
-_USUAL_NAMES = {
+_NAMES = {
     "id": "case_id test_id",
     "input": "inputs question text prompt query message user_input user_message utterance",
     "expected": "answer label expected_output expected_answer expected_response expected_label "
     "expected_result ground_truth gold ideal reference target",
     "tags": "tag",
     "split": "",
-    "output": "actual_output",
+    "output": "actual_output __provider_output __provideroutput",
     "checks": "",
     "assert": "",
     "variables": "vars",
@@ -26,9 +27,11 @@ _USUAL_NAMES = {
     "files": "",
     "recorded": "",
 }
+USUAL_NAMES = {part: tuple(names.split()) for part, names in _NAMES.items()}
+_CHATS = ("messages", "conversation", "conversations", "chat", "dialogue", "dialog")
 _NAMEABLE = ("id", "input", "expected", "tags", "split", "output")
 _TYPOS_ALLOWED = {"expected": 2, "checks": 1, "tags": 1, "input": 1, "output": 1}
-_MEANT_AS_CHECKS = ("asserts", "assertions", "evaluators", "expected_tool_use")
+_MEANT_AS_CHECKS = re.compile(r"as+e+r+t+(ion)?s*|asse?tr|aser?t|assrt|evaluators")
 _ASSERTION = re.compile(r"__expected\d*")
 _PROMPTFOO_LABELS = ("__description", "__metric", "__metadata")
 
@@ -39,14 +42,22 @@ class Layout(NamedTuple):
     parts: list[tuple[str, int]]
     variables: list[tuple[str, int]]
     assertions: list[int]  # promptfoo's `__expected` columns
+    chat: int | None = None  # with no input: the column that may hold a whole chat
+
+    @property
+    def asks(self) -> bool:
+        """Whether a column holds an input or turns."""
+        return any(part in ("input", "turns") for part, _ in self.parts)
 
 
 def known_names(source: CasesFile) -> set[str]:
-    usual = " ".join(_USUAL_NAMES.values()).split()
-    return {*_USUAL_NAMES, *usual, "__expected", "__expected1", *named_columns(source).values()}
+    """Return the names by which a table's header can be told from a title above it."""
+    usual = (name for names in USUAL_NAMES.values() for name in names)
+    return {*USUAL_NAMES, *usual, "__expected", "__expected1", *named_columns(source).values()}
 
 
 def named_columns(source: CasesFile) -> dict[str, str]:
+    """Return the parts whose columns the workflow names, with those names."""
     return {part: name for part in _NAMEABLE if (name := getattr(source, part)) is not None}
 
 
@@ -64,10 +75,10 @@ def lay_out(columns: Sequence[str], source: CasesFile, place: Callable[[str], st
     names = [_plain(column) for column in columns]
     named = {part: _plain(name) for part, name in named_columns(source).items()}
     parts = {part: names.index(name) for part, name in named.items() if name in names}
-    for part, usual in _USUAL_NAMES.items():
+    for part, usual in USUAL_NAMES.items():
         free = [index for index in range(len(names)) if index not in parts.values()]
         found = [index for index in free if names[index] == part] or [
-            index for index in free if names[index] in usual.split()
+            index for index in free if names[index] in usual
         ]
         if part in named or not found:
             continue
@@ -77,13 +88,17 @@ def lay_out(columns: Sequence[str], source: CasesFile, place: Callable[[str], st
             )
         parts[part] = found[0]
 
-    layout = Layout(list(parts.items()), [], [])
+    chats = (
+        index for index, name in enumerate(names) if name in _CHATS and index not in parts.values()
+    )
+    chat = None if parts.keys() & {"input", "turns"} else next(chats, None)
+    layout = Layout(list(parts.items()), [], [], chat)
     for index, name in enumerate(names):
         if _ASSERTION.fullmatch(name):
             layout.assertions.append(index)
         elif name.startswith(_PROMPTFOO_LABELS) or name in ("input", "expected", "output"):
             continue  # the last two, once another column has their place, stay hidden from steps
-        elif name.startswith("__"):
+        elif name.startswith("__") and index != parts.get("output"):
             problem = f'promptfoo\'s column "{columns[index]}" is not supported.'
             raise UsageError(
                 f"{problem} Remove it, or use a check or the prompt.", place(columns[index])
@@ -94,6 +109,22 @@ def lay_out(columns: Sequence[str], source: CasesFile, place: Callable[[str], st
             _refuse_misspelt(columns[index], parts.keys(), place(columns[index]))
             layout.variables.append((columns[index], index))
     return layout
+
+
+def refuse_stray_checks(variables: Mapping[str, Any], place: Callable[[str], str]) -> None:
+    """Checks that a slip of the indentation or the name made a variable would never be run."""
+    for name, value in variables.items():
+        if not value or not isinstance(value, list | dict):
+            continue
+        listed = value if isinstance(value, list) else [value]
+        kinds = [str(one.get("type", "")) if isinstance(one, Mapping) else "" for one in listed]
+        is_named = name in ("assert", "checks") or _MEANT_AS_CHECKS.fullmatch(name)
+        if any(kinds) if is_named else isinstance(value, list) and all(map(is_check_type, kinds)):
+            raise UsageError(
+                f'"{name}" holds checks, but is a variable here, so they would not be run. Put '
+                "them under `checks` or `assert`, indented as `input` or `vars` is.",
+                place(name),
+            )
 
 
 def _plain(column: str) -> str:
@@ -114,9 +145,14 @@ def _refuse_misspelt(column: str, found: Iterable[str], place: str) -> None:
     from rapidfuzz.distance import OSA
 
     name = _plain(column)
+    if name == "expected_tool_use":
+        problem = f'"{column}" is read from ADK\'s JSON files only. Rename it to expected_tools,'
+        raise UsageError(f"{problem} and add {{type: tool_calls, column: expected_tools}}.", place)
     for part, typos in _TYPOS_ALLOWED.items():
         is_near = OSA.distance(name, part) <= typos and not name[-1:].isdigit()
-        if (is_near and part not in found) or (part == "checks" and name in _MEANT_AS_CHECKS):
+        if (is_near and part not in found) or (
+            part == "checks" and _MEANT_AS_CHECKS.fullmatch(name)
+        ):
             raise UsageError(
                 f'unknown key "{column}". Did you mean "{part}"? If it is a template variable, '
                 "give it a less similar name.",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,24 @@ from evalgate.base.errors import UsageError
 from evalgate.base.files.located import Located
 from evalgate.base.files.text import display_path, read_text, require_file
 from evalgate.base.files.yaml import MAX_DEPTH, read_yaml
+from evalgate.project.cases.columns import USUAL_NAMES
 from evalgate.project.cases.table import LIMIT_MB
+from evalgate.spec.base import snake_case
+from evalgate.trials.lines import conflict, conflict_line
 
 JSON_LINES = (".jsonl", ".ndjson")
 DOCUMENTS = (".json", ".yaml", ".yml", *JSON_LINES)
 _LISTS_OF_CASES = ("cases", "tests", "eval_cases", "evalCases")
+_ONE_ON_EACH_LINE = re.compile(rb"\s*\{[^\n]*\}\s*\n\{")
+_PATH = re.compile(r"(file|https?|huggingface)://.+|[^\s]+\.(ya?ml|jsonl?|[ct]sv|xlsx|py|[jt]s)")
+_OF_CASES = re.compile(r"^(?!https?:).*(\.(ya?ml|jsonl?|[ct]sv|xlsx)|\*)$")
 Placed = tuple[str, Any]
+
+
+class Included(str):
+    """The path or pattern of more cases, as promptfoo writes it in place of a test."""
+
+    __slots__ = ()
 
 
 def read_items(path: Path) -> tuple[Iterator[Placed], bool]:
@@ -26,37 +39,100 @@ def read_items(path: Path) -> tuple[Iterator[Placed], bool]:
         return _json_lines(path, file), True
     if path.suffix.lower() == ".json":
         data = listing = read_text(path, LIMIT_MB).encode()
+        if _ONE_ON_EACH_LINE.match(data):
+            return _json_lines(path, file), True
+        key = None
         if data.lstrip().startswith(b"{"):
             parts = _decoded(data, file, kind=dict[str, msgspec.Raw])
-            listing = bytes(parts[key]) if (key := _list_key(parts, file)) else data
+            starts = {name: _start_of(bytes(part)) for name, part in parts.items()}
+            listing = bytes(parts[key]) if (key := _list_key(starts, file)) else data
         if listing.lstrip().startswith(b"["):
-            return _json_items(data, listing, file), True
-        return placed_items(_decoded(listing, file), f"{file}:1"), False
-    document = read_yaml(path)
+            return with_included(_json_items(data, listing, file), key), True
+        return with_included(placed_items(_decoded(listing, file), f"{file}:1"), key), bool(key)
+    document = read_value(path)
     items = document[key] if (key := _list_key(document, file)) else document
-    return placed_items([] if items is None else items, file), isinstance(items, list)
+    placed = placed_items([] if items is None else items, file)
+    return with_included(placed, key), isinstance(items, list) or key == "tests"
 
 
 def read_value(path: Path) -> Any:
+    """Return all of a JSON or YAML file as one value."""
     if path.suffix.lower() == ".json":
         return _decoded(read_text(path).encode(), display_path(path))
-    return read_yaml(path)
+    try:
+        return read_yaml(path)
+    except UsageError:
+        _refuse_conflict(read_text(path, LIMIT_MB).encode(), display_path(path), 1)
+        raise
 
 
 def placed_items(items: Any, place: str) -> Iterator[Placed]:
+    """Yield a list's items, or the one value, each with its own place or else the given one."""
     for item in items if isinstance(items, list | tuple) else [items]:
         yield item.place() if isinstance(item, Located) else place, item
+
+
+def with_included(items: Iterator[Placed], key: str | None) -> Iterator[Placed]:
+    """Mark the texts that name more cases, among the items that were listed under `key`."""
+    for place, item in items:
+        is_path = isinstance(item, str) and _PATH.fullmatch(item)
+        if is_path and (key or item.startswith("file://")) and _OF_CASES.search(item):
+            yield place, Included(item)
+        elif key == "tests" and (is_path or (isinstance(item, dict) and "path" in item)):
+            name = item if is_path else item["path"]
+            problem = f'the tests in "{name}" are made by code or kept elsewhere.'
+            raise UsageError(f"{problem} Save them as CSV, JSON or YAML.", place)
+        else:
+            yield place, item
+
+
+def _start_of(raw: bytes) -> Any:
+    """Decode a value, but of a list only its first item."""
+    with suppress(msgspec.DecodeError, RecursionError):
+        if not raw.startswith(b"["):
+            return msgspec.json.decode(raw)
+        items = msgspec.json.decode(raw, type=list[msgspec.Raw])
+        return [msgspec.json.decode(item) for item in items[:1]]
+    return raw  # whatever is wrong with it is reported when it is read
 
 
 def _list_key(document: Any, file: str) -> str | None:
     """Return the key under which a mapping lists its cases, unless it is a case itself."""
     if not isinstance(document, dict) or "input" in document:
         return None
-    for key in ("checks", "defaultTest", "evaluators"):
-        if key in document and document.keys() & _LISTS_OF_CASES:
-            problem = f'"{key}" beside the list of cases would not be run.'
+    key = next((key for key in _LISTS_OF_CASES if key in document), None)
+    is_config = "providers" in document and ("prompts" in document or "redteam" in document)
+    for other in ("defaultTest", "scenarios", "providers") if is_config or key else ():
+        if document.get(other) and (other != "providers" or (is_config and not key)):
+            problem = f'this is promptfoo\'s configuration, whose "{other}" would not be run.'
+            raise UsageError(f"{problem} Convert it: evalgate init --from {file}", file)
+    if key is None and not _is_case(document):
+        lists = [name for name, value in document.items() if isinstance(value, list) and value]
+        holding = [name for name in lists if _is_case(document[name][0], surely=True)]
+        if len(holding) > 1:
+            problem = f"several keys hold cases: {', '.join(holding)}."
+            raise UsageError(f"{problem} Give each a file, or list all under `cases`.", file)
+        key = holding[0] if holding else None
+    for other in ("checks", "evaluators") if key else ():
+        if document.get(other):
+            problem = f'"{other}" beside the list of cases would not be run.'
             raise UsageError(f"{problem} Move it to the workflow's `checks`.", file)
-    return next((key for key in _LISTS_OF_CASES if key in document), None)
+    return key
+
+
+def _is_case(value: Any, *, surely: bool = False) -> bool:
+    """A message or a passage has a `text` too, so to be sure of a case takes more."""
+    keys = set(map(snake_case, value)) if isinstance(value, dict) else set()
+    asks = keys & {"input", "turns", "messages", "vars", "variables", *USUAL_NAMES["input"]}
+    expects = keys & {"expected", "checks", "assert", *USUAL_NAMES["expected"]}
+    if not surely:
+        return bool(asks or expects)
+    return "role" not in keys and bool(asks - {"text", "message"} or (asks and expects))
+
+
+def _refuse_conflict(data: bytes, file: str, first: int) -> None:
+    if line := conflict_line(data):
+        raise conflict(f"{file}:{first + line - 1}")
 
 
 def _json_lines(path: Path, file: str) -> Iterator[Placed]:
@@ -87,6 +163,7 @@ def _decoded(data: bytes, file: str, line: int = 1, kind: Any = Any) -> Any:
         if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
             _require_shallow(value)
     except msgspec.DecodeError as error:
+        _refuse_conflict(data, file, line)
         offset = re.search(r" \(byte (\d+)\)", str(error))
         line += data.rstrip().count(b"\n", 0, int(offset[1]) if offset else None)
         problem = re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error)).lower()

@@ -1,5 +1,6 @@
 """The metrics of an ADK or tRPC evalset as checks on one turn."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,7 +10,8 @@ from evalgate.base.errors import UsageError
 from evalgate.base.values import as_value
 from evalgate.spec.base import snake_case
 
-DEFAULT_METRICS = {"criteria": {"tool_trajectory_avg_score": 1.0, "response_match_score": 0.7}}
+ADK_METRICS = {"criteria": {"tool_trajectory_avg_score": 1.0, "response_match_score": 0.8}}
+TRPC_METRICS = {"criteria": {"tool_trajectory_avg_score": 1.0, "response_match_score": 0.7}}
 _TRAJECTORY = "tool_trajectory_avg_score"
 _BY_REFERENCE = ("final_response_match_v2", "llm_final_response")
 _BY_RUBRICS = ("llm_rubric_response", "rubric_based_final_response_quality_v1")
@@ -67,23 +69,36 @@ class _RubricText(msgspec.Struct):
     text_property: str = ""
 
 
-class _Rubric(msgspec.Struct):
+class Rubric(msgspec.Struct):
+    """What a judge should find in an answer."""
+
     content: _RubricText | None = None
     rubric_content: _RubricText | None = None
 
 
 class _Judge(msgspec.Struct):
-    rubrics: list[_Rubric] = []
+    rubrics: list[Rubric] = []
 
 
 class _Criterion(_Judge):
     final_response: _Response | None = None
     tool_trajectory: _Trajectory | None = None
     llm_judge: _Judge | None = None
-    match_type: str = "EXACT"
+    match_type: str | int = "EXACT"
+    ignore_args: bool = False
+
+    @property
+    def match(self) -> str | None:
+        """Our name for ADK's `match_type`, which may be a number or in any spelling."""
+        numbered = dict(enumerate(_ADK_MATCHES.values()))
+        if isinstance(self.match_type, int):
+            return numbered.get(self.match_type)
+        return _ADK_MATCHES.get(re.sub(r"[- ]", "_", self.match_type.strip().upper()))
 
 
 class Metric(_Criterion, kw_only=True):
+    """One of an evalset's metrics, with its criterion's settings."""
+
     metric_name: str
     threshold: float = 1.0
 
@@ -129,9 +144,7 @@ def read_metrics(config: Any, place: str) -> list[Metric]:
 def _unsupported(metric: Metric) -> str:
     if metric.metric_name not in (*_SUPPORTED, *_BY_REFERENCE, *_BY_RUBRICS):
         return "cannot be run here"
-    if metric.metric_name in _BY_RUBRICS and not _rubrics(metric):
-        return "has no rubrics"
-    if metric.match_type.upper() not in _ADK_MATCHES:
+    if metric.match is None:
         return f'has the unknown match_type "{metric.match_type}"'
     text = metric.final_response.text if metric.final_response else None
     if text and text.match not in ("exact", "contains", "regex"):
@@ -146,17 +159,19 @@ def _unsupported(metric: Metric) -> str:
 
 
 def turn_checks(
-    metrics: list[Metric], answer: str | None, tools: list[dict[str, Any]] | None
+    metrics: list[Metric], answer: str | None, tools: list[dict[str, Any]] | None, own: list[Rubric]
 ) -> Iterator[dict[str, Any]]:
-    """`answer` and `tools` are what is expected, or None where the evalset does not say."""
+    """`answer` and `tools` are what is expected, or None where the evalset does not say.
+
+    `own` are the rubrics of the case and the turn. Raises ValueError for a judge with no rubric.
+    """
     for metric in metrics:
         checks: list[dict[str, Any]] = []
         if metric.metric_name == _TRAJECTORY:
             checks = [] if tools is None else [_trajectory_check(metric, tools)]
         elif metric.metric_name in _BY_RUBRICS:
-            checks = [
-                {"type": "judge", "rubric": text, "tool_calls": "auto"} for text in _rubrics(metric)
-            ]
+            if not (checks := _judges((metric.llm_judge or metric).rubrics)) and not own:
+                raise ValueError(f'has no rubric for the metric "{metric.metric_name}". Add one.')
         elif answer is None:
             continue
         elif metric.metric_name in _BY_REFERENCE:
@@ -166,12 +181,13 @@ def turn_checks(
         else:
             checks = list(_response_checks(metric.final_response or _Response(), answer))
         yield from (check | {"required": metric.threshold > 0} for check in checks)
+    yield from _judges(own)
 
 
-def _rubrics(metric: Metric) -> list[str]:
-    rubrics = (metric.llm_judge or metric).rubrics
+def _judges(rubrics: list[Rubric]) -> list[dict[str, Any]]:
     texts = (rubric.content or rubric.rubric_content or _RubricText() for rubric in rubrics)
-    return list(filter(None, (text.text or text.text_property for text in texts)))
+    written = filter(None, (text.text or text.text_property for text in texts))
+    return [{"type": "judge", "rubric": rubric, "tool_calls": "auto"} for rubric in written]
 
 
 def _response_checks(settings: _Response, answer: str) -> Iterator[dict[str, Any]]:
@@ -189,8 +205,9 @@ def _response_checks(settings: _Response, answer: str) -> Iterator[dict[str, Any
 
 def _trajectory_check(metric: Metric, tools: list[dict[str, Any]]) -> dict[str, Any]:
     if (settings := metric.tool_trajectory) is None:
-        match = _ADK_MATCHES[metric.match_type.upper()]
-        return {"type": "tool_calls", "value": tools, "match": match}
+        names = [{"name": tool["name"]} for tool in tools]
+        wanted = names if metric.ignore_args else tools
+        return {"type": "tool_calls", "value": wanted, "match": metric.match}
     matches = ("in_order", "exact") if settings.order_sensitive else ("subset", "any_order")
     value = [
         {"name": tool["name"]}

@@ -11,14 +11,17 @@ from evalgate.base.files.text import display_path
 from evalgate.base.values import as_text
 from evalgate.project.cases.documents import Placed, read_value
 from evalgate.project.cases.evalset_metrics import (
-    DEFAULT_METRICS,
+    ADK_METRICS,
+    TRPC_METRICS,
     Metric,
+    Rubric,
     normalised,
     read_metrics,
     turn_checks,
 )
 from evalgate.project.cases.rows import placed_case
 from evalgate.spec import Case, CasesFile
+from evalgate.trials.lines import Note
 
 CONFIG_FILE = "test_config.json"
 
@@ -47,6 +50,13 @@ class _Content(msgspec.Struct):
     def text(self) -> str:
         return "\n".join(p.text for p in self.parts if p.text is not None and not p.thought)
 
+    @property
+    def said(self) -> Any:
+        """The text, or content parts where there are files."""
+        files = filter(None, (part.inline_data or part.file_data for part in self.parts))
+        parts = [{"type": "file", "file": file} for file in files]
+        return [*parts, {"type": "text", "text": self.text}] if parts else self.text
+
 
 class _Event(msgspec.Struct):
     content: _Content | None = None
@@ -62,6 +72,7 @@ class _Turn(msgspec.Struct):
     user_content: _Content
     final_response: _Content | None = None
     intermediate_data: _Intermediate = msgspec.field(default_factory=_Intermediate)
+    rubrics: list[Rubric] = []
 
     def tool_calls(self, *, with_results: bool) -> list[dict[str, Any]]:
         data = self.intermediate_data
@@ -90,9 +101,12 @@ class _EvalCase(msgspec.Struct):
     conversation_scenario: Any = None
     session_input: _Session | None = None
     context_messages: list[_Content] = []
+    rubrics: list[Rubric] = []
+    final_session_state: dict[str, Any] = {}
 
 
 def is_eval_case(item: Any) -> bool:
+    """Tell whether a value is one of an evalset's cases."""
     return (
         isinstance(item, Mapping)
         and not {"eval_id", "evalId"}.isdisjoint(item)
@@ -100,25 +114,39 @@ def is_eval_case(item: Any) -> bool:
     )
 
 
-def evalset_cases(items: Iterable[Placed], path: Path, source: CasesFile) -> Iterator[Case]:
-    metrics = _metrics(path, source)
+def evalset_cases(
+    items: Iterable[Placed], path: Path, source: CasesFile, note: Note
+) -> Iterator[Case]:
+    """Read an evalset's cases, with the checks that its metrics and rubrics stand for."""
+    cases = []
     for place, item in items:
         try:
-            case = msgspec.convert(normalised(item), _EvalCase)
+            cases.append((place, msgspec.convert(normalised(item), _EvalCase)))
         except msgspec.ValidationError as error:
             raise UsageError(f"not an evalset's case: {error}. Correct it.", place) from None
-        if problem := _problem(case):
-            raise UsageError(f'case "{case.eval_id}" {problem}', place)
-        yield placed_case(_fields(case, metrics), place)
+    # Only these keys tell tRPC's evalsets from ADK's.
+    is_trpc = any(c.eval_mode or c.actual_conversation or c.context_messages for _, c in cases)
+    metrics = _metrics(path, source, TRPC_METRICS if is_trpc else ADK_METRICS)
+    for place, case in cases:
+        try:
+            if problem := _problem(case):
+                raise ValueError(problem)
+            fields = _fields(case, metrics)
+        except ValueError as error:
+            raise UsageError(f'case "{case.eval_id}" {error}', place) from None
+        yield placed_case(fields, place)
+    if any(case.final_session_state for _, case in cases):
+        problem = "`final_session_state` is not checked, as an agent's state is not seen here."
+        note(f"{display_path(path)}: {problem} Check it with a `python` check.")
 
 
-def _metrics(path: Path, source: CasesFile) -> list[Metric]:
+def _metrics(path: Path, source: CasesFile, default: Mapping[str, Any]) -> list[Metric]:
     if isinstance(source.metrics, dict):
         return read_metrics(source.metrics, display_path(path))
     config = path.parent / (source.metrics or CONFIG_FILE)
     if source.metrics or config.exists():
         return read_metrics(read_value(config), display_path(config))
-    return read_metrics(DEFAULT_METRICS, display_path(path))
+    return read_metrics(default, display_path(path))
 
 
 def _problem(case: _EvalCase) -> str:
@@ -131,9 +159,6 @@ def _problem(case: _EvalCase) -> str:
         return "has no turns. Add a conversation."
     if expected and actual and len(expected) != len(actual):
         return f"expects {len(expected)} turns, but recorded {len(actual)}. Make them agree."
-    parts = (part for turn in expected or actual for part in turn.user_content.parts)
-    if any(part.inline_data or part.file_data for part in parts):
-        return "sends an image or a file, and only text can be sent here. Remove it."
     return ""
 
 
@@ -142,8 +167,8 @@ def _fields(case: _EvalCase, metrics: list[Metric]) -> dict[str, Any]:
     for index, turn in enumerate(case.conversation or case.actual_conversation):
         answer = turn.final_response.text if case.conversation and turn.final_response else None
         tools = turn.tool_calls(with_results=False) if case.conversation else None
-        checks = list(turn_checks(metrics, answer or None, tools))
-        fields: dict[str, Any] = {"input": turn.user_content.text, "checks": checks}
+        checks = list(turn_checks(metrics, answer or None, tools, case.rubrics + turn.rubrics))
+        fields: dict[str, Any] = {"input": turn.user_content.said, "checks": checks}
         fields["expected"] = answer or None
         if case.actual_conversation:
             actual = case.actual_conversation[index]
@@ -152,7 +177,7 @@ def _fields(case: _EvalCase, metrics: list[Metric]) -> dict[str, Any]:
             fields["recorded"] = {"output": output, "tool_calls": calls}
         turns.append(fields)
     history = [
-        {"role": "user" if content.role == "user" else "assistant", "content": content.text}
+        {"role": "user" if content.role == "user" else "assistant", "content": content.said}
         for content in case.context_messages
     ]
     variables = case.session_input.state if case.session_input else {}

@@ -9,10 +9,12 @@ _KEYS = ("instruction", "file_name", "initial_content", "expected_output")
 
 
 def is_file_edit(item: Any) -> bool:
+    """Tell whether a value is one of these cases."""
     return isinstance(item, Mapping) and "initial_content" in item
 
 
 def file_edit_as_ours(item: Mapping[str, Any], place: str) -> dict[str, Any]:
+    """Rewrite it as a case with `files` and a `files` check."""
     values = {**item, **getattr(item, "as_typed", {})}
     for key in _KEYS:
         if not isinstance(values.get(key), str):

@@ -30,6 +30,17 @@ _UNSUPPORTED = re.compile(
 )
 _CELL = re.compile(r"(not-)?([a-z0-9-]+)(?:\(([0-9.]+)\))?(?::(.*))?", re.DOTALL)
 _NO_VALUE = ("is-json", "latency", "cost", "answer-relevance", "context-faithfulness")
+_LISTED = re.compile(r'\s*"((?:[^"\\]|\\.|"")*)"\s*(?:,|$)|([^,]+)')
+# Types that only a check has: "cost" or "python" could be the type of a user's own item.
+_SURELY_CHECKS = re.compile(
+    r"(not-)?(equals|i?contains([-_]\w+)?|(starts|ends)[-_]with|llm-rubric|is-json|judge|not_empty"
+    r"|json_match|json_schema|tool_calls|forbidden_tools|groundedness|factuality)"
+)
+
+
+def is_check_type(kind: str) -> bool:
+    """Tell whether a `type` can only be that of a check, promptfoo's or ours."""
+    return _SURELY_CHECKS.fullmatch(kind) is not None
 
 
 def check_of_cell(cell: str, place: str) -> Located:
@@ -43,6 +54,7 @@ def check_of_cell(cell: str, place: str) -> Located:
 
 
 def check_of_assertion(assertion: Any, place: str) -> Located:
+    """Translate one item of `assert`, or raise `UsageError` with its name."""
     if not isinstance(assertion, Mapping) or not isinstance(assertion.get("type"), str):
         raise UsageError(f'an assertion needs a type, but is "{shorten(assertion)}".', place)
     place = assertion.place() if isinstance(assertion, Located) else place
@@ -52,10 +64,12 @@ def check_of_assertion(assertion: Any, place: str) -> Located:
     instead = "Write it as a check under `checks`, or remove it."
     if kind not in _SUPPORTED:
         raise UsageError(f"{name} cannot be run here. {instead}", place)
-    if others := assertion.keys() - {"type", "value", "threshold", "metric"}:
+    if others := assertion.keys() - {"type", "value", "threshold", "metric", "weight"}:
         raise UsageError(f'{name} cannot be run here with "{min(others)}". {instead}', place)
-    if re.search(r"^(file://|package:)|\{\{.*\}\}", str(value)):
-        raise UsageError(f"{name} holds a file or a template. Write its value out.", place)
+    if str(value).startswith(("file://", "package:")):
+        raise UsageError(f"{name} takes its value from code or a file. Write it out.", place)
+    if re.search(r"\{\{.*\}\}", str(value)):
+        raise UsageError(f"{name} holds a template. Write its value out.", place)
     if value is None and kind not in _NO_VALUE:
         raise UsageError(f"{name} needs a value. Add one after a colon.", place)
     try:
@@ -64,13 +78,23 @@ def check_of_assertion(assertion: Any, place: str) -> Located:
     except (TypeError, ValueError):
         raise UsageError(f"{name} needs a number as its threshold.", place) from None
     check |= {"name": assertion.get("metric"), "negate": kind != assertion["type"]}
+    check |= {"required": False} if assertion.get("weight") == 0 else {}
     return Located({key: option for key, option in check.items() if option is not None}, file=place)
+
+
+def _items(text: str) -> list[str]:
+    """Split at commas that lie outside double quotes."""
+    items = (
+        re.sub(r'\\(["\\])|"(")', r"\1\2", quoted) or plain.strip()
+        for quoted, plain in _LISTED.findall(text)
+    )
+    return list(filter(None, items))
 
 
 def _check(kind: str, value: Any, threshold: float | None) -> dict[str, Any]:
     if text_check := _TEXT_CHECKS.get(kind.removeprefix("i")):
         if kind.endswith(("-any", "-all")) and isinstance(value, str):
-            value = [item.strip() for item in value.split(",") if item.strip()]
+            value = _items(value)
         return {"type": text_check, "value": value, "ignore_case": kind.startswith("i")}
     match kind:
         case "equals" if isinstance(value, dict | list):

@@ -4,35 +4,47 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.located import Located
 from evalgate.base.files.yaml import parse_yaml
 from evalgate.base.values import as_value, shorten
-from evalgate.project.cases.columns import Layout, lay_out, require_named
+from evalgate.project.cases.columns import Layout, lay_out, refuse_stray_checks, require_named
+from evalgate.project.cases.conversations import read_conversation, read_history, read_turns
 from evalgate.project.cases.file_edits import file_edit_as_ours, is_file_edit
+from evalgate.project.cases.langsmith import example_as_ours, is_example
 from evalgate.project.cases.promptfoo import check_of_assertion, check_of_cell
+from evalgate.project.cases.promptfoo_tests import expand_test, is_promptfoo_test, variable_value
 from evalgate.project.cases.table import Table
 from evalgate.spec import Case, CasesFile, Recorded
 from evalgate.spec.case import parse_case
+from evalgate.trials.attached import structured
+from evalgate.trials.chats import is_chat, is_message
 
 _PLAIN = frozenset(("id", "input", "expected", "tags", "split", "output", "variables", "place"))
+_OTHER_TOOLS = frozenset(("vars", "assert", "outputs", "initial_content", "evaluators", "role"))
 _TAG_SEPARATOR = re.compile(r"[,;|\n]")
 
 
-def table_cases(table: Table, source: CasesFile) -> Iterator[Case]:
+def table_cases(table: Table, source: CasesFile, folders: tuple[Path, ...]) -> Iterator[Case]:
+    """Read a case from each row. `file://` paths start at one of `folders`."""
     header = f"{table.file}:{table.line}"
     require_named(source, table.columns, header)
     layout = lay_out(table.columns, source, lambda _: header)
-    if not layout.parts and not all(_could_be_name(column) for column in table.columns):
+    if not (layout.parts or layout.assertions or all(map(_could_be_name, table.columns))):
         raise UsageError(
             "this row does not look like a header. Start the file with a row that names the "
             "columns, such as input,expected.",
             header,
         )
+    from_files = layout.variables if layout.assertions or not layout.asks else []  # promptfoo's
     for line, cells in table.rows:
-        case = _case(cells, layout, f"{table.file}:{line}", None)
+        place = f"{table.file}:{line}"
+        for name, index in from_files:
+            cells[index] = variable_value(name, cells[index], place, folders)
+        case = _case(cells, layout, place, None)
         if case.input == "" and case.expected is None and _is_bare(case):
             problem = "this row has no input, and expects nothing."
             raise UsageError(f"{problem} Fill it in, or remove it if it is a remark.", case.place)
@@ -44,32 +56,61 @@ def _is_bare(case: Case) -> bool:
 
 
 def _could_be_name(column: str) -> bool:
-    return column.isidentifier() and column.count("_") < 4
+    return column.startswith("__") or (column.isidentifier() and column.count("_") < 4)
 
 
-def mapping_cases(items: Iterable[tuple[str, Any]], source: CasesFile) -> Iterator[Case]:
-    """Read cases from values with their places. A bare text is a case's input."""
+def mapping_cases(
+    items: Iterable[tuple[str, Any]], source: CasesFile, folders: tuple[Path, ...]
+) -> Iterator[Case]:
+    """Read cases from values with their places. A bare text or chat is a case's input."""
     layouts: dict[tuple[str, ...], Layout] = {}
+    first: dict[bool, str] = {}  # the place of the first case with an input, and with none
     for place, item in items:
-        if isinstance(item, str):
-            item = {source.input or "input": item}
-        elif is_file_edit(item):
-            item = file_edit_as_ours(item, place)
-        if not isinstance(item, Mapping) or not item:
-            problem = f'a case is a mapping such as {{input: Hi}}, but this is "{shorten(item)}".'
-            raise UsageError(problem, place)
-        if (layout := layouts.get(keys := tuple(item))) is None:
-            layout = layouts[keys] = _layout_of_keys(item, source, place)
-        yield _case(list(item.values()), layout, place, item)
+        is_ours = type(item) is dict and item and _OTHER_TOOLS.isdisjoint(item)
+        for row in (item,) if is_ours else _rows(item, source, place, folders):
+            if (layout := layouts.get(keys := tuple(row))) is None:
+                layout = layouts[keys] = _layout_of_keys(row, source, place)
+            case = _case(list(row.values()), layout, place, row)
+            first.setdefault(bool(case.input is not None or case.turns), place)
+            yield case
+    if len(first) == 2:
+        problem = f"this case has no input, where the one at {first[True]} has."
+        raise UsageError(f"{problem} Add `input`, or correct its spelling.", first[False])
     if layouts:
         require_named(source, {key for keys in layouts for key in keys}, source.place)
+
+
+def _rows(
+    item: Any, source: CasesFile, place: str, folders: tuple[Path, ...]
+) -> Iterable[Mapping[str, Any]]:
+    """Rewrite another tool's case with our keys."""
+    if isinstance(item, str):
+        return [{source.input or "input": item}]
+    if not isinstance(item, Mapping) or not item:
+        if is_chat(item):
+            return [{"messages": item}]
+        problem = f'a case is a mapping such as {{input: Hi}}, but this is "{shorten(item)}".'
+        raise UsageError(problem, place)
+    if "role" in item and "content" in item and is_message(item) and len(item) < 5:
+        problem = "this is one message of a chat, not a case."
+        raise UsageError(f"{problem} List the chat under `messages`, or use to-cases.", place)
+    if is_file_edit(item):
+        return [file_edit_as_ours(item, place)]
+    if is_example(item):
+        return [example_as_ours(item)]
+    if item.get("evaluators") == []:  # as pydantic-evals saves a case with none
+        return [{key: value for key, value in item.items() if key != "evaluators"}]
+    return expand_test(item, place, folders) if is_promptfoo_test(item) else [item]
 
 
 def _layout_of_keys(item: Mapping[str, Any], source: CasesFile, place: str) -> Layout:
     keys = [str(key) for key in item]
     if source.input:
         require_named(CasesFile(path=source.path, input=source.input), keys, place)
-    return lay_out(keys, source, item.place if isinstance(item, Located) else lambda _: place)
+    place_of_key = item.place if isinstance(item, Located) else lambda _: place
+    layout = lay_out(keys, source, place_of_key)
+    refuse_stray_checks({name: item.get(name) for name, _ in layout.variables}, place_of_key)
+    return layout
 
 
 def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, Any] | None) -> Case:
@@ -95,11 +136,17 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
             fields[part] = _nested(value, part, place) if item is None else value
     given = fields.get("variables")
     fields["variables"] = {name: cells[index] for name, index in layout.variables}
+    if layout.chat is not None and is_chat(chat := structured(cells[layout.chat])):
+        fields["variables"] = {n: cells[at] for n, at in layout.variables if at != layout.chat}
+        fields["turns"] = chat
+    elif "input" not in fields and is_chat(structured(fields.get("expected"))):
+        fields |= read_conversation(structured(fields.pop("expected")), "expected", place)
     if given is None and not layout.assertions and _PLAIN.issuperset(fields):
         fields["recorded"] = fields.pop("output", None)
         return Case(**fields)
     if not isinstance(given, Mapping | None):
         raise UsageError('"variables" must be a mapping of names to values.', place)
+    refuse_stray_checks(given or {}, given.place if isinstance(given, Located) else lambda _: place)
     fields["variables"] |= given or {}
     assertions = [str(cells[index]) for index in layout.assertions if cells[index] is not None]
     return _validated(fields, [text for text in assertions if text.strip()], item)
@@ -113,11 +160,12 @@ def _validated(fields: dict[str, Any], cells: list[str], item: Mapping[str, Any]
     fields["checks"] = checks
     if "output" in fields:
         fields.setdefault("recorded", fields.pop("output"))
-    if "turns" in fields:
-        if fields.get("input") or "expected" in fields:
-            raise UsageError("a case has either turns, or input and expected. Keep one.", place)
-        turns = _as_list(fields["turns"])
-        fields["turns"] = [{"input": turn} if isinstance(turn, str) else turn for turn in turns]
+    if fields.get("turns"):
+        if fields.get("input"):
+            raise UsageError("a case has either turns or an input. Keep one.", place)
+        fields |= read_turns(fields.pop("turns"), fields, place)
+    if history := fields.get("history"):
+        fields["history"] = read_history(history, place)
     if isinstance(item, Located):
         return parse_case(item.holding(fields))
     return placed_case(fields, place)

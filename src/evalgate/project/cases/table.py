@@ -10,6 +10,7 @@ from pathlib import Path
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import MEGABYTE, display_path, read_text, require_file
 from evalgate.spec.base import snake_case
+from evalgate.trials.lines import conflict
 
 LIMIT_MB = 256
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -22,6 +23,8 @@ Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Table:
+    """A header and the rows below it, all as text."""
+
     file: str
     line: int  # of the header
     columns: list[str]  # as `column_name` spells them
@@ -63,6 +66,8 @@ def _text_rows(
         line = 1
         try:
             for cells in reader:
+                if cells and cells[0].startswith("<<<<<<< "):
+                    raise conflict(f"{display_path(path)}:{line}")
                 if "".join(cells).strip() not in _NOT_ROWS:
                     yield line, cells
                 line = reader.line_num + 1

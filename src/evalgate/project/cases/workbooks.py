@@ -2,6 +2,7 @@
 
 import zipfile
 from datetime import date, time
+from decimal import Decimal
 from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError
@@ -44,7 +45,8 @@ def _text(cell: object) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()  # as the spreadsheet shows it, and saves it to CSV
     if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"
+        shown = f"{cell:.15g}"  # a spreadsheet keeps 15 digits
+        return str(int(Decimal(shown))) if cell.is_integer() else shown
     if isinstance(cell, CellError):
         return cell.value
     return cell.isoformat() if isinstance(cell, date | time) else str(cell)

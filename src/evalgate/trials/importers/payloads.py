@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalgate.base.values import as_value
-from evalgate.trials.calls import Attachment, Message
-from evalgate.trials.chats import as_mapping, is_chat, is_message, read_chat
+from evalgate.trials.calls import Message
+from evalgate.trials.chats import as_mapping, as_written, is_chat, is_message, read_chat
 
 _CHATS = ("messages", "contents", "conversations", "conversation", "turns", "chat")
 _AROUND_REQUESTS = (*_CHATS, "input", "inputs", "request", "body", "kwargs", "args", "prompt")
@@ -24,7 +24,7 @@ _MAX_WRAPPERS = 5
 def asked_in(value: Any, *, files: bool = False) -> list[Message]:
     """Return the chat that a value is or holds. With `files`, each picture's URL is kept."""
     chat = _find(value, _AROUND_REQUESTS, _MAX_WRAPPERS)
-    return read_chat(chat, _as_written if files else None)
+    return read_chat(chat, as_written if files else None)
 
 
 def replied_in(value: Any) -> list[Message]:
@@ -54,8 +54,3 @@ def _find(value: Any, keys: tuple[str, ...], depth: int) -> list[Any]:
     if isinstance(value, Mapping):
         inside = [as_value(value[key]) for key in keys if key in value]
     return next(filter(None, (_find(one, keys, depth - 1) for one in inside if depth)), [])
-
-
-def _as_written(url: str) -> Attachment:
-    is_pdf = url.startswith("data:application/pdf") or url.lower().endswith(".pdf")
-    return Attachment("application/pdf" if is_pdf else "image/*", url=url)
