@@ -6,6 +6,7 @@ from evalgate.models.faults import CallError, RunStopped
 from evalgate.models.lifecycle import Lifecycle, describe_model, retirement
 from evalgate.models.model import Model, resolve_model
 from evalgate.models.prices import estimate_cost, estimate_tokens, price_usage
+from evalgate.models.replay import Replay
 from evalgate.models.replies import Replies
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Lifecycle",
     "LocalBudget",
     "Model",
+    "Replay",
     "Replies",
     "RunStopped",
     "describe_model",

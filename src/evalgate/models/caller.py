@@ -21,6 +21,7 @@ from evalgate.models.model import Model
 from evalgate.models.prices import cost_of, estimate_cost, worst_cost
 from evalgate.models.prompt_cache import PromptCache
 from evalgate.models.rejections import Rejections
+from evalgate.models.replay import Replay, fields_of, obstacle_to
 from evalgate.models.replies import Replies
 from evalgate.models.support import attachment_problem, require_access, require_settings
 from evalgate.trials.calls import Call, Message, Reply, Request, ToolCall, Usage
@@ -111,6 +112,7 @@ class Caller:
         purpose: Purpose = "step",
         run_tool: Callable[[ToolCall], Awaitable[None]] | None = None,
         max_turns: int = 10,
+        replay: Replay | None = None,
     ) -> Reply:
         """Call the model, and the tools that it asks for, until it has answered.
 
@@ -118,7 +120,7 @@ class Caller:
         """
         said_before_pause = ""
         for turn in range(1, max_turns + 1):
-            call = await self._call(model, request, repeat, purpose)
+            call = await self._call(model, request, repeat, purpose, replay)
             calls.append(call)
             reply = call.reply or Reply()
             paused = reply.stop_reason == "pause_turn"
@@ -136,9 +138,21 @@ class Caller:
             Fault("tool_loop", f"{message} Raise max_turns if it needs more."), "failed"
         )
 
-    async def _call(self, model: Model, request: Request, repeat: int, purpose: Purpose) -> Call:
+    async def _call(
+        self, model: Model, request: Request, repeat: int, purpose: Purpose, replay: Replay | None
+    ) -> Call:
         self.before_call()
         key = model.request_key(request)
+        if replay:
+            fields, obstacle = partial(fields_of, model.id, request), obstacle_to(model, request)
+            judges = purpose == "judge"
+            if found := replay.take(
+                key, model.endpoint, fields, obstacle=obstacle, is_judge=judges
+            ):
+                found.request = request
+                return found
+            if not replay.live:
+                raise CallError(Fault("replay_miss", "no recorded reply fits this request."))
         if self._replies:
             if recorded := self._replies.take(key, repeat, model.endpoint):
                 recorded.request, recorded.purpose = request, purpose

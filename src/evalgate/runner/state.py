@@ -87,8 +87,9 @@ class TrialState:
 
         async def ask(name: str | None, request: Request) -> Reply:
             model = self.job.system.judge_model(name)
+            _, _, repeat, replay = self.job
             return await self.caller.converse(
-                model, request, repeat=self.job.repeat, calls=calls, purpose="judge"
+                model, request, repeat=repeat, calls=calls, purpose="judge", replay=replay
             )
 
         return ask

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.values import digest
 from evalgate.checks import PreparedCheck
-from evalgate.models import Model, resolve_model
+from evalgate.models import Model, Replay, resolve_model
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow
 from evalgate.runner.check_choice import Judges, checks_of
@@ -120,9 +120,12 @@ class System:
 
 
 class Job(NamedTuple):
+    """One trial to run. With `replay`, its calls get a recorded trial's replies while they fit."""
+
     system: System
     case: Case
     repeat: int
+    replay: Replay | None = None
 
 
 def build_system(

@@ -66,7 +66,7 @@ async def _run_turn(state: TrialState, turn: Case | Turn, checks: TurnChecks) ->
 
 
 async def build_trial(state: TrialState, run: Run, produce: Produce) -> Trial:
-    system, case, repeat = state.job
+    system, case, repeat, _ = state.job
     started = time.time()
     state.history = [msgspec.convert(message, Message) for message in case.history]
     scores: list[Score] = []

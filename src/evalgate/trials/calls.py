@@ -127,3 +127,4 @@ class Call(Record):
     # The price before discounts for caching or batches, where it differs. Those depend on how a
     # run was made, so two systems are compared without them.
     list_cost_usd: float | None = None
+    fields: dict[str, str] = {}  # a digest of each part of the request, to name what differs

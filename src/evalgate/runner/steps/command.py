@@ -22,7 +22,7 @@ _ABOUT_KEYS = re.compile(r"api.?key|authentication", re.IGNORECASE)
 async def perform(
     state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
 ) -> None:
-    system, case, repeat = state.job
+    system, case, repeat, _ = state.job
     step, text = prepared.step, state.prompt(prepared)
     if (case.turns or case.history) and not prepared.template:
         text = as_text({"messages": [*state.earlier_turns, {"role": "user", "content": text}]})

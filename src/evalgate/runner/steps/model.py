@@ -49,6 +49,7 @@ async def perform(
             calls=attempt.calls,
             run_tool=run_tool if step.tools else None,
             max_turns=step.max_turns,
+            replay=state.job.replay,
         )
     finally:
         attempt.turns = len(attempt.calls)

@@ -16,7 +16,7 @@ async def perform(
     state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
 ) -> None:
     assert prepared.function
-    system, case, _ = state.job
+    system, case, *_ = state.job
     is_input = not prepared.template
     given = case.shown_variables if state.input is None else state.input
     takes_context = prepared.function.description["takes_context"]
@@ -43,7 +43,7 @@ async def perform(
 
 
 def _context(state: TrialState, prepared: PreparedStep, repairs: Repairs) -> dict[str, Any]:
-    system, case, repeat = state.job
+    system, case, repeat, _ = state.job
     return {
         "case_id": case.id,
         "variables": case.shown_variables,
