@@ -8,8 +8,12 @@ import sys
 import threading
 from contextlib import contextmanager
 
-from mcp.server import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
+try:
+    from mcp.server import MCPServer
+    from mcp.server.mcpserver.exceptions import ToolError
+except ImportError:  # mcp 1, which evalgate also accepts
+    from mcp.server import FastMCP as MCPServer
+    from mcp.server.fastmcp.exceptions import ToolError
 
 
 def new_server(name):

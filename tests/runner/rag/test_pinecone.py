@@ -5,8 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from local_mcp import new_server, serving
-from mcp.server.mcpserver.exceptions import ToolError
+from local_mcp import ToolError, new_server, serving
 
 
 class Pinecone:

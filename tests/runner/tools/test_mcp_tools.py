@@ -5,7 +5,7 @@ import local_mcp
 import pytest
 from local_mcp import serving, shop
 from mcp.server.lowlevel import Server
-from mcp.types import ListToolsResult, Tool
+from mcp.types import CallToolResult, ListToolsResult, TextContent, Tool
 from starlette.responses import PlainTextResponse
 
 from evalgate.base.errors import UsageError
@@ -49,6 +49,24 @@ def test_web_search_is_the_providers_unless_a_tool_is_named(tools, shop_url):
     servers = {"shop": {"url": shop_url}}
     named = tools("web_search", servers=servers, web_search="mcp:shop:catalogue.search")
     assert named.call("web_search", query="nut").result == "found nut"
+
+
+def test_structured_content_is_kept_unless_the_text_says_it_all(tools):
+    server = local_mcp.new_server("results")
+
+    @server.tool()
+    def result(text: str, fails: bool = False) -> CallToolResult:
+        content = [TextContent(type="text", text=text)] if text else []
+        structured = None if fails else {"rows": ["böl\nt", 7]}
+        return CallToolResult(content=content, structuredContent=structured, isError=fails)
+
+    with serving(server.streamable_http_app()) as address:
+        box = tools("mcp:s", servers={"s": {"url": f"{address}/mcp"}})
+        assert box.call("result", text="Found.").result == 'Found.\n{"rows": ["böl\\nt", 7]}'
+        for text in ("böl\nt 7", 'Got ["b\\u00f6l\\nt", 7]'):
+            assert box.call("result", text=text).result == text
+        assert "gave no reason" in box.call("result", text="", fails=True).result
+        box.wait(box.box.__aexit__())
 
 
 def test_a_server_over_sse(tools):

@@ -2,6 +2,7 @@ import base64
 import json
 import sys
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -26,6 +27,7 @@ from evalgate.trials import (
     Usage,
 )
 from evalgate.trials.exporters import open_exporters
+from evalgate.trials.exporters.services import Langfuse
 from evalgate.trials.reader import read_trials
 
 
@@ -33,7 +35,8 @@ class Receiver(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))
         self.server.posts.append((self.path, self.headers, body))
-        self.send_response(self.server.status)
+        self.send_response(self.server.refusal(self.path, body) or self.server.status)
+        self.send_header("retry-after", "0")
         self.send_header("content-length", "0")
         self.end_headers()
 
@@ -45,6 +48,7 @@ class Receiver(BaseHTTPRequestHandler):
 def collector():
     with HTTPServer(("127.0.0.1", 0), Receiver) as server:
         server.posts, server.status = [], 200
+        server.refusal = lambda path, body: None
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -111,8 +115,51 @@ def test_langfuse_gets_spans_and_scores_with_only_its_own_keys(cli, collector, w
     assert (path, scores_path) == ("/api/public/otel/v1/traces", "/api/public/scores")
     assert headers["authorization"] == f"Basic {base64.b64encode(b'pk:sk').decode()}"
     assert "x-other" not in headers
-    assert json.loads(score)["traceId"] == spans_in(body)[0].trace_id.hex()
+    assert json.loads(score)[0]["traceId"] == spans_in(body)[0].trace_id.hex()
     assert b"private" not in body + score
+
+
+@pytest.fixture
+def langfuse(collector, monkeypatch):
+    monkeypatch.setenv("LANGFUSE_PUBLIC_KEY", "pk")
+    monkeypatch.setenv("LANGFUSE_SECRET_KEY", "sk")
+
+    def export(count):
+        notes = []
+        with open_exporters([Exporter(type="langfuse", url=collector.url)], notes.append) as send:
+            for _ in range(count):
+                send(full_trial())
+        return notes, [json.loads(body) for path, _, body in collector.posts if "scores" in path]
+
+    return export
+
+
+def test_langfuse_gets_scores_in_one_request_after_the_wait_that_it_asks(
+    langfuse, collector, monkeypatch
+):
+    waits = []
+    monkeypatch.setattr("evalgate.trials.exporters.services.time.sleep", waits.append)
+    collector.refusal = lambda path, body: 429 if len(collector.posts) == 1 else None
+    notes, posted = langfuse(40)
+    assert (notes, [len(scores) for scores in posted], waits) == ([], [40], [0])
+
+
+def test_an_older_langfuse_gets_one_score_at_a_time(langfuse, collector):
+    collector.refusal = lambda path, body: 400 if body.startswith(b"[") else None
+    notes, posted = langfuse(2)
+    assert (notes, [type(body) for body in posted]) == ([], [list, dict, dict])
+
+
+@pytest.mark.parametrize(("status", "words"), [(207, "only some"), (429, "rate limit")])
+def test_langfuses_refusal_is_given_its_cause(langfuse, collector, status, words):
+    collector.refusal = lambda path, body: status if "scores" in path else None
+    (note,), _ = langfuse(1)
+    assert words in note
+
+
+def test_langfuses_cloud_is_the_default(langfuse):
+    with closing(Langfuse(Exporter(type="langfuse"))) as service:  # nothing is sent
+        assert service.name == "cloud.langfuse.com"
 
 
 def test_a_run_sends_every_trial_with_the_named_headers(collector, monkeypatch):

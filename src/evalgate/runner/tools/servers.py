@@ -1,25 +1,30 @@
 """One connection to an MCP server, shared by all the trials of a run."""
 
 import asyncio
+import json
 import logging
 import os
 import tempfile
-from contextlib import AsyncExitStack
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, TextIO, cast
 
-import httpx2
-from mcp import Client, StdioServerParameters
+from mcp import StdioServerParameters
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import MCPError, RequestTimeoutError
-from mcp.types import INVALID_PARAMS, CallToolResult
 
 from evalgate.base.errors import UsageError, first_error
 from evalgate.base.orphans import owner_mark
 from evalgate.base.redaction import redact
-from evalgate.base.values import as_text, shorten
+from evalgate.base.values import as_text, as_value, shorten
+from evalgate.runner.tools.mcp_client import (
+    Json,
+    McpClient,
+    blames_arguments,
+    connect,
+    http_status,
+    http_transport,
+)
 from evalgate.runner.tools.tool import ToolboxError, ToolFailure
 from evalgate.runner.tools.variables import filled_server
 from evalgate.spec.tools import McpServer
@@ -41,7 +46,7 @@ class Connection:
         self._server = filled_server(server)
         self._root = root
         self._tools: list[ToolSpec] = []
-        self._client: Client | None = None
+        self._client: McpClient | None = None
         self._failure = ""
         self._status = 0  # of the latest HTTP reply
         self._timeouts = 0
@@ -50,6 +55,7 @@ class Connection:
         self._task = asyncio.create_task(self._hold_open())
 
     async def tools(self) -> list[ToolSpec]:
+        """Wait for the server to start, and return its tools. Raises `UsageError`."""
         await self._settled.wait()
         if self._client is None:
             fix = "Check its settings in evalgate.yaml."
@@ -59,6 +65,7 @@ class Connection:
         return self._tools
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> str:
+        """Return a result as text. Raises `ToolFailure`, or `ToolboxError` if the server broke."""
         await self.tools()
         assert self._client is not None
         if self._failure:
@@ -67,22 +74,23 @@ class Connection:
         try:
             async with asyncio.timeout(seconds):
                 result = await self._client.call_tool(tool, arguments)
-        except (TimeoutError, RequestTimeoutError):
+        except TimeoutError:
             self._timeouts += 1
             if self._timeouts >= MAX_TIMEOUTS_IN_A_ROW:
                 self._failure = f"{self._timeouts} calls in a row timed out"
             problem = f'did not finish "{tool}" in {seconds:g} s'
             raise ToolboxError(self._message(problem, 'If it is slow, raise "timeout".')) from None
         except Exception as error:
-            if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
+            if blames_arguments(error):
                 raise ToolFailure(str(error)) from None
             raise ToolboxError(self._message(f'failed in "{tool}": {self._why(error)}')) from None
         self._timeouts = 0
-        if result.is_error:
-            raise ToolFailure(_text_of(result))
+        if result["isError"]:
+            raise ToolFailure(_text_of(result).strip() or "the tool failed, and gave no reason")
         return _text_of(result)
 
     async def close(self) -> None:
+        """End the connection, and the server if we started it."""
         self._closing.set()
         if not self._settled.is_set():
             self._task.cancel()
@@ -93,10 +101,8 @@ class Connection:
         try:
             async with (
                 asyncio.timeout(self._server.start_timeout) as limit,
-                AsyncExitStack() as stack,
+                connect(self._transport()) as client,
             ):
-                transport = await self._transport(stack)
-                client = await stack.enter_async_context(Client(transport))
                 self._tools = await _list_tools(client)
                 limit.reschedule(None)
                 self._client = client
@@ -109,7 +115,7 @@ class Connection:
         finally:
             self._settled.set()
 
-    async def _transport(self, stack: AsyncExitStack) -> Any:
+    def _transport(self) -> Any:
         server = self._server
         if not server.url:
             program, *args = server.argv
@@ -119,13 +125,9 @@ class Connection:
             return stdio_client(local, errlog=cast(TextIO, self._log))
         if server.transport == "sse":  # its one stream is silent for as long as no tool is called
             return sse_client(server.url, server.headers, server.start_timeout, 24 * 3600)
-        http = httpx2.AsyncClient(
-            headers=server.headers, timeout=None, event_hooks={"response": [self._note_status]}
-        )
-        await stack.enter_async_context(http)
-        return streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
+        return http_transport(server.url, server.headers, self._note_status)
 
-    async def _note_status(self, response: httpx2.Response) -> None:
+    async def _note_status(self, response: Any) -> None:
         if response.request.method == "POST":
             self._status = response.status_code
 
@@ -133,8 +135,7 @@ class Connection:
         error = first_error(error)
         if isinstance(error, FileNotFoundError):
             return f'there is no program "{self._server.argv[0]}"'
-        if isinstance(error, httpx2.HTTPStatusError):
-            self._status = error.response.status_code
+        self._status = http_status(error) or self._status
         if self._status >= 400:
             return f"it answered HTTP {self._status}"
         return shorten(redact(str(error)), 200).rstrip(".") or type(error).__name__
@@ -146,24 +147,42 @@ class Connection:
         return " ".join(filter(None, (f'the MCP server "{self.name}" {problem}.', last_words, fix)))
 
 
-async def _list_tools(client: Client) -> list[ToolSpec]:
+async def _list_tools(client: McpClient) -> list[ToolSpec]:
     tools: list[ToolSpec] = []
     cursor = None
     while True:
-        page = await client.list_tools(cursor=cursor)
-        tools += (ToolSpec(t.name, t.description or "", t.input_schema) for t in page.tools)
+        page = await client.list_tools(cursor)
+        tools += (
+            ToolSpec(t["name"], t["description"] or "", t["inputSchema"]) for t in page["tools"]
+        )
         if len(tools) > MAX_TOOLS:
             raise ValueError(f"it lists more than {MAX_TOOLS:,} tools")
-        if not (cursor := page.next_cursor):
+        if not (cursor := page["nextCursor"]):
             return tools
 
 
-def _text_of(result: CallToolResult) -> str:
-    """Images and other binary content are named, not passed on."""
-    if not result.content:
-        return as_text(result.structured_content)
-    holders = ((block.type, getattr(block, "resource", block)) for block in result.content)
-    return "\n".join(
-        getattr(holder, "text", f"[{kind} {getattr(holder, 'uri', 'left out')}]")
-        for kind, holder in holders
+def _text_of(result: Json) -> str:
+    """Binary content is named, not passed on. Structured content follows if it says more."""
+    holders = ((block["type"], block.get("resource", block)) for block in result["content"])
+    text = "\n".join(
+        holder.get("text", f"[{kind} {holder.get('uri', 'left out')}]") for kind, holder in holders
     )
+    structured = result["structuredContent"]
+    if not text:
+        return as_text(structured)
+    if as_value(text) == structured or all(_shows(text, leaf) for leaf in _leaves(structured)):
+        return text
+    return f"{text}\n{as_text(structured)}"
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(inner)
+    elif value is not None:
+        yield value
+
+
+def _shows(text: str, leaf: Any) -> bool:
+    """Whether the text holds a value, as it is or as JSON spells it."""
+    return as_text(leaf) in text or as_text([leaf])[1:-1] in text or json.dumps(leaf) in text

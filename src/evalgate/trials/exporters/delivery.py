@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 BATCH_TRIALS = 50
 MAX_WAITING = 2000  # trials; past it a slow service loses some, and the run keeps its pace
+SECONDS_TO_GATHER = 3.0  # so that a slow run stays under a limit of 30 requests a minute
 SECONDS_TO_FINISH = 30.0
 
 
@@ -88,9 +89,7 @@ class _Courier:
     def _deliver(self) -> None:
         with closing(self._service):
             while True:
-                taken = [self._waiting.get()]
-                while len(taken) < BATCH_TRIALS and not self._waiting.empty():
-                    taken.append(self._waiting.get())
+                taken = self._gather()
                 try:
                     if batch := [trial for trial in taken if trial is not None]:
                         self._service.send(batch)
@@ -100,6 +99,14 @@ class _Courier:
                 self._sent += len(batch)
                 if len(batch) < len(taken):
                     return
+
+    def _gather(self) -> list[Trial | None]:
+        taken = [self._waiting.get()]
+        deadline = time.monotonic() + SECONDS_TO_GATHER
+        with suppress(queue.Empty):
+            while len(taken) < BATCH_TRIALS and taken[-1] is not None:
+                taken.append(self._waiting.get(timeout=max(0, deadline - time.monotonic())))
+        return taken
 
     def finish(self, deadline: float) -> str:
         """Wait for the rest, and say what was not delivered."""

@@ -21,7 +21,10 @@ from evalgate.trials.exporters.spans import Spans, measured_scores
 
 TIMEOUT_SECONDS = 10
 _BUSY = (429, 502, 503, 504)
-_PAUSES = (1, 4, 0)
+_PAUSES = (1, 4, 0)  # seconds, where the service names no wait
+_LONGEST_PAUSE = 120
+_LANGFUSE_CLOUD = "https://cloud.langfuse.com"
+_SCORES_A_POST = 100
 
 
 class Service(Protocol):
@@ -60,11 +63,13 @@ class Collector:
         logging.getLogger(trace_exporter.__name__).addHandler(self._complaint)
 
     def send(self, trials: Sequence[Trial]) -> None:
+        """Deliver the trials' spans, or raise `UsageError`."""
         spans = [span for trial in trials for span in Spans(trial, self._include_text).all]
         if self._otlp.export(spans) is not SpanExportResult.SUCCESS:
             raise _refused(self.name, self._complaint.text)
 
     def close(self) -> None:
+        """Release its connections."""
         self._otlp.shutdown()  # type: ignore[no-untyped-call]
         logging.getLogger(trace_exporter.__name__).removeHandler(self._complaint)
 
@@ -73,7 +78,7 @@ class Langfuse:
     """It has a client of its own: OpenTelemetry's would add headers meant for another service."""
 
     def __init__(self, exporter: Exporter) -> None:
-        url = _address(exporter, "LANGFUSE_BASE_URL", "LANGFUSE_HOST")
+        url = _address(exporter, "LANGFUSE_BASE_URL", "LANGFUSE_HOST", default=_LANGFUSE_CLOUD)
         self.name = _host(url, exporter)
         self._include_text = exporter.include_text
         keys = (
@@ -88,41 +93,65 @@ class Langfuse:
         )
 
     def send(self, trials: Sequence[Trial]) -> None:
+        """Deliver the trials' spans and then their scores, or raise `UsageError`."""
         traces = [Spans(trial, self._include_text, for_langfuse=True) for trial in trials]
         body = encode_spans([span for trace in traces for span in trace.all]).SerializeToString()
         protobuf = {"content-type": "application/x-protobuf"}
-        self._post("/otel/v1/traces", content=body, headers=protobuf)
-        for trial, trace in zip(trials, traces, strict=True):
-            for score in measured_scores(trial):
-                fields = {
-                    "id": digest([trace.trace_id, score.name]),  # sent again, it replaces itself
-                    "traceId": trace.trace_id,
-                    "observationId": trace.root_id,
-                    "name": score.name,
-                    "value": score.score,
-                    "dataType": "NUMERIC",
-                    "comment": trace.text(score.reason),
-                }
-                self._post("/scores", json=fields)
+        self._require(self._post("/otel/v1/traces", content=body, headers=protobuf))
+        scores = [
+            {
+                "id": digest([trace.trace_id, score.name]),  # sent again, it replaces itself
+                "traceId": trace.trace_id,
+                "observationId": trace.root_id,
+                "name": score.name,
+                "value": score.score,
+                "dataType": "NUMERIC",
+                "comment": trace.text(score.reason),
+            }
+            for trial, trace in zip(trials, traces, strict=True)
+            for score in measured_scores(trial)
+        ]
+        for start in range(0, len(scores), _SCORES_A_POST):
+            self._send_scores(scores[start : start + _SCORES_A_POST])
 
-    def _post(self, path: str, **request: Any) -> None:
+    def _send_scores(self, scores: list[dict[str, Any]]) -> None:
+        """Send a list, as the rate limit counts requests. An older server takes one at a time."""
+        response = self._post("/scores", json=scores)
+        if response.status_code == 400:
+            for score in scores:
+                self._require(self._post("/scores", json=score))
+        else:
+            self._require(response)
+
+    def _post(self, path: str, **request: Any) -> httpx2.Response:
         for pause in _PAUSES:
             try:
                 response = self._client.post(path, **request)
             except httpx2.HTTPError as error:
                 raise _refused(self.name, str(error) or type(error).__name__) from None
-            if response.status_code not in _BUSY:
+            asked = response.headers.get("retry-after", "").partition(".")[0]
+            wait = int(asked) if asked.isdecimal() else pause
+            if response.status_code not in _BUSY or not pause or wait > _LONGEST_PAUSE:
                 break
-            time.sleep(pause)
+            time.sleep(wait)
+        return response
+
+    def _require(self, response: httpx2.Response) -> None:
+        status = response.status_code
+        if status in _BUSY:
+            raise _refused(self.name, f"status {status}", "It is busy or over its rate limit.")
+        if status == 207:
+            raise _refused(self.name, response.text, "It took only some of the scores.")
         if not response.is_success:
-            raise _refused(self.name, f"status {response.status_code}")
+            raise _refused(self.name, f"status {status}")
 
     def close(self) -> None:
+        """Release its connections."""
         self._client.close()
 
 
-def _address(exporter: Exporter, *variables: str) -> str:
-    if url := exporter.url or next(filter(None, map(os.environ.get, variables)), None):
+def _address(exporter: Exporter, *variables: str, default: str = "") -> str:
+    if url := exporter.url or next(filter(None, map(os.environ.get, variables)), default):
         return url.strip().rstrip("/")
     problem = f"the {exporter.type} exporter has no address. Give it a url, or set {variables[0]}."
     raise UsageError(problem, exporter.place)
@@ -154,6 +183,6 @@ def _secret(variable: str, exporter: Exporter) -> str:
     return value
 
 
-def _refused(name: str, why: str) -> UsageError:
+def _refused(name: str, why: str, advice: str = "Check its address and keys.") -> UsageError:
     reason = shorten(redact(why), 200).rstrip(".")
-    return UsageError(f"{name} did not take them ({reason}). Check its address and keys.")
+    return UsageError(f"{name} did not take them ({reason}). {advice}")
