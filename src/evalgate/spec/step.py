@@ -63,6 +63,7 @@ class Step(ModelSettings):
     python: str | None = None  # "module:function" or "module:Class"
     command: str | tuple[str, ...] | None = None
     env: Names = ()  # the environment variables that a command may see
+    capture: bool = True  # record the model calls that a Python or command step makes
     http: Http | None = None
     retrieve: Retrieve | None = None
     approval: bool = False

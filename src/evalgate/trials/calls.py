@@ -110,6 +110,22 @@ class Reply(Record):
     blocks: Any = None
 
 
+class Wire(Record):
+    """What replay needs of a call that was seen in users' own code.
+
+    A `body` that masking changed must not be replayed: ask `Trial.was_masked`.
+    """
+
+    host: str
+    body: str = ""  # the reply as it came, less its content encoding; binary frames in base64
+    content_type: str = ""
+    # Why there is no reply to replay. `partial`: the agent left before its end, or it broke off.
+    status: Literal["whole", "partial", "error"] = "whole"
+    stored: list[str] = []  # what the request names that lives at the provider, such as a file
+    continues: bool = False  # the provider holds earlier turns, so replay all of them or none
+    offset: float = 0.0  # seconds from the step's start
+
+
 class Call(Record):
     """One request to a model, with its reply and what it cost."""
 
@@ -117,7 +133,8 @@ class Call(Record):
     backend: str
     model: str  # the full id
     usage: Usage
-    purpose: Literal["step", "judge", "proposer"] = "step"
+    # `discarded`: paid for by a try at a step that was run again through no fault of its own
+    purpose: Literal["step", "judge", "proposer", "discarded"] = "step"
     key: str = ""  # digest of back end, model and request
     endpoint: str = ""  # digest of the address
     request: Request | None = None  # None in trials imported from formats that lack it
@@ -128,3 +145,4 @@ class Call(Record):
     # run was made, so two systems are compared without them.
     list_cost_usd: float | None = None
     fields: dict[str, str] = {}  # a digest of each part of the request, to name what differs
+    wire: Wire | None = None  # only for a call that users' own code made

@@ -72,7 +72,11 @@ class Attempt(Record):
     seconds: float = 0.0  # of work: waits for a rate limit and judges' time are left out
     turns: int | None = None  # how often the model spoke
     bare: bool = False  # users' own code gave only an answer, so its tool calls are unknown
-    messages: list[Message] = []  # as users' own code reported them
+    messages: list[Message] = []  # as users' own code reported them, or else as they were seen
+    # Of a Python or command step. `not_seen`: no model call was seen, which does not show that
+    # none was made. `partly_seen`: it also made connections that were not read, named in `unseen`.
+    capture: Literal["", "seen", "partly_seen", "not_seen"] = ""
+    unseen: list[str] = []  # hosts and programs
 
 
 class StepRecord(Record):
