@@ -143,3 +143,13 @@ def test_another_address_is_refused_without_a_token(cli, monkeypatch):
     monkeypatch.setattr("socket.create_server", lambda *_, **__: pytest.fail("it listened"))
     result = cli("serve", "--host", "0.0.0.0")
     assert (result.code, "EVALGATE_SERVER_TOKEN" in result.stderr) == (2, True)
+
+
+def test_a_secret_is_masked_in_text_and_left_in_names(monkeypatch, write):
+    write("workflows/workflow.yaml", "steps: [{id: workflow, python: 'agent:answer'}]")
+    monkeypatch.setenv("PGPASSWORD", "workflow")
+    with serving() as client:
+        run = finished(client, post(client, "use workflow", workflow="workflow"))
+    (step,) = run["result"]["steps"]
+    assert (run["workflow"], step["stepId"]) == ("workflow", "workflow")
+    assert step["output"] == run["result"]["output"] == "use [redacted]"
