@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -119,19 +120,34 @@ def normalised(value: Any) -> Any:
     return found
 
 
-def read_metrics(config: Any, place: str) -> list[Metric]:
-    """Read a `metrics` list or a `criteria` mapping, at the top or under `evaluate`."""
-    try:
+def listed_metrics(config: Any, place: str) -> list[dict[str, Any]]:
+    """Return each metric with its criterion's settings in one mapping, whether it can run or not.
+
+    They are a `metrics` list or a `criteria` mapping, at the top or under `evaluate`.
+    """
+    with _refusing(place):
         config = msgspec.convert(normalised(config), dict[str, Any])
         config = msgspec.convert(config.get("evaluate", config), dict[str, Any])
         listed = msgspec.convert(config.get("metrics", []), list[dict[str, Any]])
         for name, given in msgspec.convert(config.get("criteria", {}), dict[str, Any]).items():
             settings = given if isinstance(given, dict) else {"threshold": given}
             listed.append({"metric_name": name, **settings})
-        flat = [one | msgspec.convert(one.get("criterion", {}), dict[str, Any]) for one in listed]
-        metrics = msgspec.convert(flat, list[Metric])
+        criteria = [msgspec.convert(one.pop("criterion", {}), dict[str, Any]) for one in listed]
+    return [one | criterion for one, criterion in zip(listed, criteria, strict=True)]
+
+
+@contextmanager
+def _refusing(place: str) -> Iterator[None]:
+    try:
+        yield
     except msgspec.ValidationError as error:
         raise UsageError(f"the metrics cannot be read: {error}. Correct it.", place) from None
+
+
+def read_metrics(config: Any, place: str) -> list[Metric]:
+    """Read the metrics, and refuse by name one that cannot be run here."""
+    with _refusing(place):
+        metrics = msgspec.convert(listed_metrics(config, place), list[Metric])
     if not metrics:
         raise UsageError("there are no metrics. List them under `metrics` or `criteria`.", place)
     for metric in metrics:

@@ -43,14 +43,14 @@ def is_check_type(kind: str) -> bool:
     return _SURELY_CHECKS.fullmatch(kind) is not None
 
 
-def check_of_cell(cell: str, place: str) -> Located:
-    """Translate an `__expected` cell: `TYPE: VALUE`, `TYPE(THRESHOLD): VALUE` or a plain answer."""
+def assertion_of_cell(cell: str) -> dict[str, Any]:
+    """Read an `__expected` cell: `TYPE: VALUE`, `TYPE(THRESHOLD): VALUE` or a plain answer."""
     match = _CELL.fullmatch(cell.strip())
     if not match or not (match[2] in _SUPPORTED or _UNSUPPORTED.fullmatch(match[2])):
-        return check_of_assertion({"type": "equals", "value": cell.strip()}, place)
+        return {"type": "equals", "value": cell.strip()}
     negation, kind, threshold, value = match.groups()
     assertion = {"type": (negation or "") + kind, "threshold": threshold}
-    return check_of_assertion(assertion | {"value": (value or "").strip() or None}, place)
+    return assertion | {"value": (value or "").strip() or None}
 
 
 def check_of_assertion(assertion: Any, place: str) -> Located:

@@ -15,7 +15,7 @@ from evalgate.project.cases.columns import Layout, lay_out, refuse_stray_checks,
 from evalgate.project.cases.conversations import read_conversation, read_history, read_turns
 from evalgate.project.cases.file_edits import file_edit_as_ours, is_file_edit
 from evalgate.project.cases.langsmith import example_as_ours, is_example
-from evalgate.project.cases.promptfoo import check_of_assertion, check_of_cell
+from evalgate.project.cases.promptfoo import assertion_of_cell, check_of_assertion
 from evalgate.project.cases.promptfoo_tests import expand_test, is_promptfoo_test, variable_value
 from evalgate.project.cases.table import Table
 from evalgate.spec import Case, CasesFile, Recorded
@@ -155,7 +155,7 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
 def _validated(fields: dict[str, Any], cells: list[str], item: Mapping[str, Any] | None) -> Case:
     place = fields.pop("place")
     checks = _as_list(fields.get("checks"))
-    checks += [check_of_cell(cell, place) for cell in cells]
+    checks += [check_of_assertion(assertion_of_cell(cell), place) for cell in cells]
     checks += [check_of_assertion(one, place) for one in _as_list(fields.pop("assert", None))]
     fields["checks"] = checks
     if "output" in fields:
