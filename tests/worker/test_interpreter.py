@@ -151,3 +151,30 @@ def test_a_command_that_lacks_its_key_says_so(cli, project, monkeypatch):
     step = {"python": None, "command": "python agent.py"}
     project("import os\nos.environ['SHOP_API_KEY']", "a", step=step)
     assert "KeyError: 'SHOP_API_KEY' It is not given SHOP_API_KEY" in cli("run", "w").text
+
+
+@pytest.mark.parametrize(
+    "step", [{}, {"python": None, "command": "python agent.py", "env": ["SHOP_API_KEY"]}]
+)
+def test_the_agent_gets_the_projects_env_file(cli, project, write, monkeypatch, step):
+    source = """
+        import os
+        def answer(_): return " ".join(os.environ[n] for n in ("TONE", "SIZE", "SHOP_API_KEY"))
+        if __name__ == "__main__": print(answer(None))
+        """
+    write(".env", "export TONE='warm'\nSIZE=small # a comment\nSHOP_API_KEY=q7Zr81mXw02LpT5v\n")
+    monkeypatch.setenv("SIZE", "large")
+    project(source, step=step)
+    assert cli("run", "w", "-i", "x", "--json").json["output"] == "warm large [redacted]"
+
+
+def test_a_saved_run_does_not_stand_for_other_settings(cli, project, write, commit):
+    write(".gitignore", ".env")
+    write(".env", "TONE=warm\nSHOP_API_KEY=q7Zr81mXw02LpT5v")
+    project("def answer(text): return text", "a")
+    commit()
+    assert cli("run", "w").code == 0
+    write(".env", "TONE=warm\nSHOP_API_KEY=another-81mXw02LpT5v")
+    assert cli("advanced", "gate").code == 0
+    write(".env", "TONE=cold")
+    assert cli("advanced", "gate").code == 3

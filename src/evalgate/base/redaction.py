@@ -107,10 +107,11 @@ def register_env_files(root: Path) -> None:
         with suppress(OSError):  # what we cannot read, the project's code cannot either
             wanted = path.suffix not in _ENV_SAMPLES and path.is_file()
             if wanted and path.stat().st_size <= _LARGEST_ENV_FILE:
-                register_variables(_read_env_file(path))
+                register_variables(read_env_file(path))
 
 
-def _read_env_file(path: Path) -> Mapping[str, str | None]:
+def read_env_file(path: Path) -> Mapping[str, str | None]:
+    """Return the variables in a .env file. Nothing is set."""
     import logging
 
     from dotenv import dotenv_values

@@ -150,7 +150,7 @@ class _Visit:
         for prepared in system.prepared_steps:
             step = prepared.step
             with self.checking(name, self.access):
-                check_variables(step)
+                check_variables(step, self.project)
             with self.checking(name, self.access):
                 if step.retrieve:
                     Retriever(self.project.root, toolbox).check(step.retrieve.index, step.place)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from evalgate.base.files.text import display_path
 from evalgate.base.values import digest
 from evalgate.models.model import ordered_key
+from evalgate.project.code.environment import env_digest
 from evalgate.project.fingerprint import edited_after, fingerprint, watch_run
 from evalgate.project.folder import Project
 from evalgate.runner.plan import Plan
@@ -39,6 +40,7 @@ def _origin(plan: Plan, files: str) -> Origin:
         options.thinking,
         os.path.relpath(options.cases.resolve(), root) if options.cases else "",
         list(options.columns),
+        env_digest(root) if _reads_files(plan) else "",
     )
 
 
@@ -56,6 +58,8 @@ def differences(run: Run, plan: Plan, at: tuple[Project, str] | None = None) -> 
         yield "the indexed documents have changed"
     if not _reads_files(plan):
         return
+    if was.environment != env_digest((at[0] if at else plan.project).root):
+        yield "the settings in .env have changed"
     project, commit = at or (plan.project, None)
     now = fingerprint(project, commit, since=run.commit)
     if not (now and was.files):

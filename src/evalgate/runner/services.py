@@ -63,6 +63,8 @@ class Services:
         from evalgate.runner.rag import Retriever
 
         retriever = Retriever(self._project.root, self.toolbox)
+        if today := self._project.today:
+            retriever.copy_indexes(today.root)
         self._exits.callback(retriever.close)
         return retriever
 
@@ -101,7 +103,7 @@ class Services:
             self.caller.check(prepared.model, request_for(step, self.tools.get(prepared, [])))
         if step.retrieve:
             self.retriever.check(step.retrieve.index, step.place)
-        check_variables(step)
+        check_variables(step, self._project)
         if prepared.function:
             started = prepared.function.started(self.observer.note)
             try:
@@ -125,9 +127,16 @@ def request_for(step: Step, tools: list[ToolSpec], system_prompt: str = "") -> R
     )
 
 
-def check_variables(step: Step) -> None:
+def step_environment(step: Step, project: Project) -> dict[str, str]:
+    """Return what a command sees: a few basics, the project's .env, and what the step lists."""
+    named = (name for name in step.env if name not in project.code.variables)
+    return project.code.child_environment(narrow_environment(named, step.place))
+
+
+def check_variables(step: Step, project: Project) -> None:
     """Refuse a step that names an environment variable which is not set."""
-    narrow_environment(step.env, step.place)
+    if step.env:
+        step_environment(step, project)
     if step.http:
         from evalgate.runner.steps.http import target
 

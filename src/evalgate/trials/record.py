@@ -129,6 +129,7 @@ class Origin(Record):
     thinking: str | None = None
     cases: str = ""
     columns: list[str] = []
+    environment: str = ""  # digest of the settings in .env, where the system runs code
 
 
 class Run(Record):

@@ -5,16 +5,17 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import repository_of
 from evalgate.base.threads import call_off_loop
+from evalgate.project.code.environment import env_variables
 from evalgate.project.code.failure import CodeFailure
 from evalgate.project.code.interpreter import Interpreter, find_interpreter
 from evalgate.project.code.scratchpad import TrialScratchpad
@@ -69,15 +70,19 @@ class ProjectCode:
 
     def interpreter(self) -> Interpreter:
         """Return the Python that the code runs under. Raises `UsageError`."""
-        root = self.root
-        if self.checkout and root.is_relative_to(self.checkout.folder):
-            root = self.checkout.working_tree / root.relative_to(self.checkout.folder)
-        return find_interpreter(root, self._python, "evalgate.yaml")
+        return find_interpreter(self._root_today, self._python, "evalgate.yaml")
+
+    @property
+    def _root_today(self) -> Path:
+        if self.checkout and self.root.is_relative_to(self.checkout.folder):
+            return self.checkout.working_tree / self.root.relative_to(self.checkout.folder)
+        return self.root
 
     def close(self) -> None:
         """End the workers, and forget what they loaded."""
         _close_all(self._workers)
         self._described.clear()
+        vars(self).pop("variables", None)
 
     def load(self, role: str, reference: str, place: str, seconds: float) -> Any:
         """Import a step, check, tool or module of cases, and describe it. Raises `UsageError`."""
@@ -220,7 +225,7 @@ class ProjectCode:
             * (python == sys.executable),
         }
         cwd = checkout.path(Path.cwd())
-        environment = {**os.environ, **self.child_environment(os.environ.get("PYTHONPATH", ""))}
+        environment = self.child_environment(os.environ)
         try:
             worker = Worker(python, settings, cwd if cwd.is_dir() else self.root, environment)
         except OSError as error:
@@ -229,15 +234,25 @@ class ProjectCode:
         self._workers[:] = [*(other for other in self._workers if not other.ended), worker]
         return worker
 
-    def child_environment(self, python_path: str = "") -> dict[str, str]:
-        """Return the variables that make any Python program import a revision's packages."""
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """Those of the project's .env file."""
+        if self.checkout and not (self.root / ".env").exists():
+            return env_variables(self._root_today)
+        return env_variables(self.root)
+
+    def child_environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """Add .env and, for a revision, what makes any Python program import its packages."""
+        environment = {**self.variables, **inherited}
         if not (checkout := self.checkout):
-            return {}
+            return environment
+        python_path = environment.get("PYTHONPATH", "")
         given = (checkout.path(Path(p).absolute()) for p in python_path.split(os.pathsep) if p)
         folders = (self.root, checkout.folder)
         built = (f for f in folders if any((f / name).is_file() for name in _BUILD_FILES))
         own = (folder / "src" if (folder / "src").is_dir() else folder for folder in built)
-        return {"PYTHONPATH": os.pathsep.join(map(str, dict.fromkeys([*given, *own])))}
+        entries = dict.fromkeys(map(str, [*given, *own]))
+        return environment | {"PYTHONPATH": os.pathsep.join(entries)}
 
     async def _end(self, worker: Worker) -> None:
         try:

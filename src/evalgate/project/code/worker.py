@@ -28,6 +28,7 @@ _START = str(Path(evalgate.worker.__file__).with_name("start.py"))
 _SILENT_SECONDS = 0.5  # several missed beats
 _FROZEN_SECONDS = 2.0
 _EXIT_SECONDS = 2.0  # for users' exit handlers
+_EARLY_BYTES = 800
 _numbers = count(1)
 
 
@@ -166,6 +167,8 @@ class Worker:
             if not self._unsent:  # one write for all the requests of this turn of the loop
                 self._loop.call_soon(self._write)
             self._unsent += line
+            if len(self._unsent) - len(line) < _EARLY_BYTES <= len(self._unsent):
+                self._write()  # so that the first calls of a long turn need not wait for its end
 
     def _write(self) -> None:
         if self.ended or not self._loop:

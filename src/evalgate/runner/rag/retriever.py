@@ -1,6 +1,7 @@
 """Indexes by name: building one, and searching it."""
 
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +43,11 @@ class Retriever:
         self._settings = toolbox.config.indexes
         self._embedded: dict[str, EmbeddedIndex] = {}
         self._pinecone: dict[str, PineconeIndex] = {}
+
+    def copy_indexes(self, other_root: Path) -> None:
+        """Start a revision from the working tree's indexes. `check` rebuilds those that differ."""
+        if (other_root / _FOLDER).is_dir() and not self._folder.exists():
+            shutil.copytree(other_root / _FOLDER, self._folder)
 
     def names(self) -> list[str]:
         """Return the indexes that can be searched."""

@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Mapping
 
-from evalgate.base.processes import narrow_environment, run_process
+from evalgate.base.processes import run_process
 from evalgate.base.redaction import redact
 from evalgate.base.values import as_text, as_value
 from evalgate.runner.prepared_step import PreparedStep
+from evalgate.runner.services import step_environment
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import as_result, record_result, time_limit
@@ -36,8 +37,7 @@ async def perform(
         "FEEDBACK": repairs[-1][1][:10_000] if repairs else "",
         "PROJECT": system.root,
     }
-    environment = narrow_environment(step.env, step.place)
-    environment |= system.project.code.child_environment(environment.get("PYTHONPATH", ""))
+    environment = step_environment(step, system.project)
     environment |= {f"EVALGATE_{key}": str(value).replace("\0", "") for key, value in facts.items()}
     async with time_limit(step, attempt):
         try:
