@@ -79,7 +79,8 @@ class Tab:
     def complaints(self):
         """Script errors, breaches of the page's policy, and requests beyond the file itself."""
         errors = self.seen("Runtime.exceptionThrown", "Log.entryAdded")
-        return errors + self.seen("Network.requestWillBeSent")[1:]
+        requests = self.seen("Network.requestWillBeSent")[1:]
+        return errors + [one for one in requests if "'url': 'data:" not in str(one)]
 
 
 @contextmanager

@@ -102,3 +102,23 @@ def test_the_page_follows_light_and_dark(tab):
             int(tab.run("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0])
         )
     assert reds[0] > 200 > 50 > reds[1]
+
+
+def test_a_cases_chat_and_picture_are_shown(cli, write, tab):
+    dot = "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="
+    write("agent.py", "def a(given): return 'ok'")
+    write(
+        "workflows/w.yaml",
+        f"""
+        steps: [{{id: a, python: "agent:a"}}]
+        checks: [{{type: not_empty}}]
+        cases:
+          - history: [{{role: user, content: Hi}}, {{role: assistant, content: Hello}}]
+            input: [Which, {{type: image, url: "data:image/gif;base64,{dot}"}}]
+        """,
+    )
+    cli("run", "w", "--report", "r.html")
+    tab.open("r.html")
+    tab.click(".case > summary")
+    assert tab.texts(".detail .text")[:2] == ["user: Hi\nassistant: Hello", "Which"]
+    assert tab.run("(i => i.decode().then(() => i.naturalWidth))(document.images[0])") == 1

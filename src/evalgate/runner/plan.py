@@ -10,10 +10,12 @@ from evalgate.base.values import digest
 from evalgate.checks import PreparedCheck, Subject
 from evalgate.checks.base import variable
 from evalgate.checks.finding import CheckError
+from evalgate.project.cases.attachments import AttachmentFinder
 from evalgate.project.folder import Project
 from evalgate.project.generated import load_generated
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.runner.case_choice import narrowed, parse_shard, sampled, sharded
+from evalgate.runner.inputs import require_sendable
 from evalgate.runner.options import RunOptions, flag_of
 from evalgate.runner.system import System
 from evalgate.runner.system_choice import build_systems, kept_models, with_generated
@@ -115,6 +117,8 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
         all_cases = loaded.load_cases(options.cases, options.columns)
     else:
         all_cases = [ad_hoc_case(options.input)]
+        if str(options.input).startswith("data:image/"):  # a caller's text never names a file
+            AttachmentFinder(project.root).attach(all_cases, project.root, None)
     notes = [*loaded.notes, *generated.notes, *kept_models(loaded.workflow, options)]
     cases = narrowed(all_cases, options)
     plan = Plan(
@@ -156,6 +160,7 @@ def check_cases(system: System, cases: list[Case]) -> None:
         n: t for t in templates for n in sorted(t.required - {"steps", "history", *system.data})
     }
     for case in cases:
+        require_sendable(case, system.prepared_steps)
         for name, template in needed.items():
             has_input = case.input is not None or case.turns
             if name not in case.shown_variables and not (name == "input" and has_input):
@@ -166,6 +171,8 @@ def check_cases(system: System, cases: list[Case]) -> None:
                     *(["input"] if has_input else []),
                 ]
                 problem = f'the prompt uses "{name}", which case "{case.id}" does not have.'
+                if name == "messages":
+                    problem += " To keep a chat whole, write cases: {path: FILE, input: messages}."
                 raise UsageError(f"{problem} {suggest(name, known)}", template.place)
         if not system.prepared_steps and not all(turn.recorded for turn in case.turns or (case,)):
             problem = f'the workflow has no steps, and case "{case.id}" has no recorded output.'

@@ -10,6 +10,7 @@ from evalgate.base.values import as_text, as_value
 from evalgate.checks import Ask, Subject
 from evalgate.models import Caller, CallError, RunStopped
 from evalgate.project.code import TrialScratchpad
+from evalgate.runner.inputs import history_for_code, seen_files, with_files
 from evalgate.runner.observer import Observer
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.system import Job
@@ -57,8 +58,8 @@ class TrialState:
         return self.services.observer
 
     @property
-    def earlier_turns(self) -> list[dict[str, str]]:
-        return [{"role": message.role, "content": message.content} for message in self.history]
+    def earlier_turns(self) -> list[dict[str, Any]]:
+        return history_for_code(self.history) if self.history else []
 
     def template_values(self) -> dict[str, Any]:
         steps = {step: as_value(output) for step, output in self.outputs.items()}
@@ -86,7 +87,10 @@ class TrialState:
         """Return the way for judges to call a model, recording into `calls`."""
 
         async def ask(name: str | None, request: Request) -> Reply:
-            model = self.job.system.judge_model(name)
+            model, request = (
+                self.job.system.judge_model(name),
+                with_files(request, seen_files(self)),
+            )
             _, _, repeat, replay = self.job
             return await self.caller.converse(
                 model, request, repeat=repeat, calls=calls, purpose="judge", replay=replay
@@ -130,6 +134,7 @@ class TrialState:
             messages=self.transcript or self.history,
             metrics=self.metrics,
             scratchpad=self.scratchpad,
+            attachments=seen_files(self),
             objects=case.objects,
         )
 

@@ -6,13 +6,12 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import msgspec
-
 from evalgate.base.values import as_text
 from evalgate.checks import PreparedCheck, Subject, run_checks
 from evalgate.models import CallError
 from evalgate.runner.checklist import TurnChecks
 from evalgate.runner.graph import not_reached, note_unscored, run_steps
+from evalgate.runner.inputs import located, said_in_turn
 from evalgate.runner.services import Services
 from evalgate.runner.state import TrialState
 from evalgate.runner.steps.result import tool_calls
@@ -31,6 +30,8 @@ from evalgate.trials import (
     StepRecord,
     Trial,
 )
+from evalgate.trials.attached import stored_name, structured, swap_files
+from evalgate.trials.chats import read_chat
 
 AD_HOC = "-i"  # the place of a case that came from no file
 Produce = Callable[[TrialState, Case | Turn, TurnChecks], Awaitable[None]]
@@ -68,11 +69,15 @@ async def _run_turn(state: TrialState, turn: Case | Turn, checks: TurnChecks) ->
 async def build_trial(state: TrialState, run: Run, produce: Produce) -> Trial:
     system, case, repeat, _ = state.job
     started = time.time()
-    state.history = [msgspec.convert(message, Message) for message in case.history]
+    if case.attachments:
+        state.job = state.job._replace(case=located(case))
+    asked = state.job.case
+    history = read_chat(asked.history, (asked.attachments or {}).get) if case.history else []
+    state.history = list(history)
     scores: list[Score] = []
     calls: list[Call] = []
     output = None
-    turns: Sequence[Case | Turn] = case.turns or (case,)
+    turns: Sequence[Case | Turn] = asked.turns or (asked,)
     for number, checks in enumerate(system.checklist.for_case(case).turns):
         turn = turns[number]
         state.turn, state.input, state.expected = number, turn.input, turn.expected
@@ -83,8 +88,7 @@ async def build_trial(state: TrialState, run: Run, produce: Produce) -> Trial:
         scores += await _final_scores(state, checks.at_end, scores, calls)
         output = state.outputs.get(system.output_step)
         if case.turns:
-            said = Message("user", as_text(turn.input)), Message("assistant", as_text(output))
-            state.history += said
+            state.history += [*said_in_turn(state), Message("assistant", as_text(output))]
     state.scratchpad.close()
     status, fault = _outcome(state, scores)
     return Trial(
@@ -92,7 +96,7 @@ async def build_trial(state: TrialState, run: Run, produce: Produce) -> Trial:
         run,
         system.workflow.name,
         system.variant,
-        _case_record(case),
+        _case_record(case, history),
         repeat,
         status,
         system.record,
@@ -156,9 +160,9 @@ def _outcome(state: TrialState, scores: list[Score]) -> tuple[Status, Fault | No
     return "failed" if fault or failures or state.halted else "passed", fault
 
 
-def _case_record(case: Case) -> CaseRecord:
+def _case_record(case: Case, history: list[Message]) -> CaseRecord:
     turns = case.turns
-    return CaseRecord(
+    record = CaseRecord(
         case.id,
         case.digest,
         input=[turn.input for turn in turns] if turns else case.input,
@@ -167,7 +171,13 @@ def _case_record(case: Case) -> CaseRecord:
         split=case.split,
         variables=case.other_variables,
         ad_hoc=case.place == AD_HOC,
+        history=history,
     )
+    if files := case.attachments:  # referred to, and never copied
+        record.input = swap_files(structured(record.input), files, stored_name)
+        record.variables = swap_files(record.variables, files, stored_name)
+        record.attachments = {stored_name(name, file): file for name, file in files.items()}
+    return record
 
 
 @contextmanager

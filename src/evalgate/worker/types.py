@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:  # in a worker, plain objects with the same attributes stand for these
     from evalgate.trials import Message, Source, ToolCall, Usage
+    from evalgate.trials.calls import Attachment
 
 
 @dataclass(slots=True)
@@ -25,11 +26,12 @@ class Context:
     data: Mapping[str, Any]  # the workflow's `data`, under the variant's
     prompts: Mapping[str, str]  # by role, as the variant or a candidate has them
     steps: Mapping[str, Any]  # earlier steps' outputs, by id
-    history: Sequence[Mapping[str, str]]  # earlier turns: role and content
+    history: Sequence[Mapping[str, Any]]  # earlier turns, as OpenAI's chat API takes them
     feedback: str  # on a repair attempt, why the last one failed
     root: Path
     workspace: Path | None  # a fresh folder, for a case with `files`
     scratchpad: dict[str, Any]  # one for each trial, shared with Python checks
+    attachments: Sequence[Mapping[str, str]] = ()  # pictures and PDFs: media_type, and path or url
 
 
 @dataclass
@@ -77,6 +79,7 @@ class Subject:
     messages: Sequence[Message] = ()
     metrics: dict[str, float] = field(default_factory=dict)  # evaluators may add to it
     scratchpad: dict[str, Any] = field(default_factory=dict)  # shared with the Python step
+    attachments: Sequence[Attachment] = ()  # the pictures and PDFs that the system was given
     searched: bool = False  # `sources` is what a search found, even if that is nothing
     objects: str | None = field(default=None, repr=False)  # for evalgate's own use
 

@@ -15,8 +15,10 @@ from evalgate.commands.ab_test.contrasts import Contrast, contrast
 from evalgate.gate import stats
 from evalgate.models import CallError
 from evalgate.runner.active import ActiveRun
+from evalgate.runner.inputs import with_files
 from evalgate.spec import Case
 from evalgate.trials import Reply, Request, Trial
+from evalgate.trials.attached import label, swap_files
 
 _ARM = {"first": "a", "second": "b", "tie": "tie", None: "unknown"}
 
@@ -88,19 +90,23 @@ class PairwiseJudge:
             return PairVerdict("second" if a.crashed else "first")
         if a.crashed or a.output == b.output:
             return PairVerdict("tie")
-        ask, question = partial(self._ask, repeat), _question(self._cases[case_id])
+        case = self._cases[case_id]
+        ask, question = partial(self._ask, case, repeat), _question(case)
         try:
             return await compare_pair(ask, None, question, a.output, b.output, self._rubric)
         except CallError as error:
             return PairVerdict(None, error.fault.message)
 
-    async def _ask(self, repeat: int, model: str | None, request: Request) -> Reply:
+    async def _ask(self, case: Case, repeat: int, model: str | None, request: Request) -> Reply:
         judge = model or self._run.plan.systems[0].judge
-        return await self._run.ask(judge, request, "judge", repeat)
+        return await self._run.ask(
+            judge, with_files(request, [*(case.attachments or {}).values()]), "judge", repeat
+        )
 
 
 def _question(case: Case) -> Any:
     asked = [turn.input for turn in case.turns] or case.input
     context = {name: value for name, value in case.shown_variables.items() if value != asked}
     context |= {"earlier messages": case.history} if case.history else {}
-    return {**context, "input": asked} if context else asked
+    question = {**context, "input": asked} if context else asked
+    return swap_files(question, case.attachments, label) if case.attachments else question

@@ -92,6 +92,7 @@ class _Rescorer:
         on_same_step = (checker.check.step or old.step) == old.step
         output = _stored_output(trial, old.step)
         usable = output is not None and MASK not in as_text(output) and not case.turns
+        usable &= not (case.attachments and checker.is_judge)  # it would judge without the files
         askable = self._ask or not checker.is_judge
         if not (checker.output_only and on_same_step and usable and askable):
             return None

@@ -14,6 +14,7 @@ from evalgate.commands.improve.splits import plain
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.trials import StepRecord, Trial
+from evalgate.trials.chats import is_chat
 
 MAX_EXAMPLE_CHARACTERS = 1500
 MAX_LABELS = 100
@@ -45,7 +46,13 @@ def message_of(step: StepRecord, trial: Trial) -> str:
 
 def examples_in(system: System, role: str, case: Case, trial: Trial) -> list[Example]:
     """A step that passed shows its own output; one that failed shows the expected answer."""
-    if case.turns or case.history or trial.status == "error":
+    if (
+        case.turns
+        or case.history
+        or case.attachments
+        or is_chat(case.input)
+        or trial.status == "error"
+    ):
         return []
     wanting = {
         checker.name

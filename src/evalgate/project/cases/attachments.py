@@ -102,7 +102,7 @@ class AttachmentFinder:
             return self._stored(name, place)
         if _URL.match(name):
             guessed = mimetypes.guess_type(name.partition("?")[0])[0]
-            return Attachment(guessed or "image/jpeg", url=name)
+            return Attachment(guessed or "image/*", url=name)
         if (path := self._find(name, folder)) is None:
             raise UsageError(
                 f'there is no file "{shorten(name, 120)}". Give its path from the cases\' file or '

@@ -95,5 +95,5 @@ def _policy(style: str, script: str) -> str:
     style_hash, script_hash = (base64.b64encode(each).decode() for each in hashes)
     return (
         f"default-src 'none'; style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'; "
-        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+        "img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )

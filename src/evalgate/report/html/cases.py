@@ -7,11 +7,13 @@ from typing import Any
 
 from evalgate.base.errors import EvalgateError
 from evalgate.base.values import pluralize
+from evalgate.report.html.attachments import PageFiles
 from evalgate.report.html.case_list import Key, Listing, labelled, recorded, standings, status_of
 from evalgate.report.html.detail import CaseDetail, for_script
 from evalgate.report.html.text import name_line, one_line
 from evalgate.report.model import Report, TrialSource
 from evalgate.trials import Trial
+from evalgate.trials.attached import readable_input
 from evalgate.trials.reader import read_trials
 
 DETAIL_BYTES = 8_000_000
@@ -44,6 +46,7 @@ class Grid:
         self._report = report
         self._lacks: dict[str, None] = {}
         self._prompts: dict[str, int] = {}
+        self._files = PageFiles()
         self._runs: dict[str, str] = {}  # one copy of each id
         self._size = 0
         self._pair = [report.data[side] for side in "ab" if side in report.data]
@@ -82,6 +85,7 @@ class Grid:
             "paired": self._paired,
             "totals": [(label, count) for label, count in self._case_list.totals.items() if count],
             "prompts": list(self._prompts),
+            "files": self._files.data,
             "detailed": len(self._detailed),
             "rows": [self._row(key, row, len(groups) > 1) for key, row in self._rows.items()],
         }
@@ -141,7 +145,7 @@ class Grid:
         if index is None:
             return
         if not row.sides:
-            row.preview = one_line(trial.case.input)
+            row.preview = one_line(readable_input(trial.case.input, {}, last=True))
             tags = filter(None, (trial.case.split, *trial.case.tags[:_MOST_TAGS]))
             row.tags = [name_line(tag, 40) for tag in tags]
         side, status = row.sides.setdefault(index, _Side()), status_of(trial)
@@ -155,7 +159,7 @@ class Grid:
         side.cells += status[0]
         side.order.append((self._runs.setdefault(trial.run.id, trial.run.id), trial.repeat))
         if row.rank < len(self._detailed):
-            row.detail = detail = row.detail or CaseDetail(self._prompts)
+            row.detail = detail = row.detail or CaseDetail(self._prompts, self._files)
             self._size -= detail.size
             detail.add(trial, index, len(side.cells) - 1, status, saved=saved)
             self._size += detail.size

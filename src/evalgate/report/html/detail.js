@@ -41,12 +41,22 @@ function detailView(row) {
   };
   draw();
   const given = [
+    ["Said before", detail.history],
     ["Input", detail.input],
     ["Expected", detail.expected],
     ["Variables", detail.vars],
   ];
   const blocks = given.map(([title, number]) => block(title, text(number)));
-  return element("div.detail", tags, blocks.some(Boolean) && element("div.pair", blocks), holder);
+  const asked = blocks.some(Boolean) && element("div.pair", blocks);
+  const files = detail.files && titled("Files", element("div.files", detail.files.map(fileView)));
+  return element("div.detail", tags, asked, files, holder);
+}
+
+function fileView(file) {
+  const data = page.files[file.digest];
+  const picture = data?.startsWith("data:image/") && element("img", { src: data, alt: file.name });
+  const name = data ? element("a", { href: data, download: file.name }, file.name) : file.name;
+  return element("figure", picture, element("figcaption.dim", name, file.why && ` (${file.why})`));
 }
 
 /** Start from the two trials that best show what went wrong, or what was put right. */

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from evalgate.base.values import pluralize, to_json
+from evalgate.report.html.attachments import PageFiles
 from evalgate.report.html.text import LONGEST_TEXT, excerpt, name_line, one_line
 from evalgate.report.wording import dollars
 from evalgate.trials import Attempt, Call, Score, Source, StepRecord, ToolCall, Trial, Usage
+from evalgate.trials.attached import readable_input, transcript
 
 _CASE_ROOM = 60_000  # bytes, after which a trial is kept only for a new side or status
 _TRIAL_ROOM = 100_000  # characters, after which a trial's steps are left out
@@ -20,10 +22,10 @@ T = TypeVar("T")
 class CaseDetail:
     """Entries name their texts by number, as a trial and its repeats say much of it twice."""
 
-    def __init__(self, prompts: dict[str, int]) -> None:
+    def __init__(self, prompts: dict[str, int], files: PageFiles) -> None:
         """`prompts` holds the system prompts of the whole page; their numbers are negative."""
         self.size = 0  # in bytes, as encoded
-        self._prompts = prompts
+        self._prompts, self._files = prompts, files
         self._texts = {"": 0}
         self._case: Entry = {}
         self._trials: list[bytes] = []
@@ -38,8 +40,11 @@ class CaseDetail:
         self._room = _TRIAL_ROOM
         if not saved and not self._case:
             case = trial.case
-            given = {"input": case.input, "expected": case.expected, "vars": case.variables or None}
+            asked = readable_input(case.input, case.attachments)
+            given = {"input": asked, "expected": case.expected, "vars": case.variables or None}
+            given["history"] = transcript(case.history)
             self._case = {name: self._text(value) for name, value in given.items()}
+            self._case |= _entry(files=[*map(self._files.entry, case.attachments.values())])
         entry = _entry(
             side=side,
             cell=cell,

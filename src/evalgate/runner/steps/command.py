@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from evalgate.base.processes import run_process
 from evalgate.base.redaction import redact
 from evalgate.base.values import as_text, as_value
+from evalgate.runner.inputs import described_files, for_code
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.services import step_environment
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import as_result, record_result, time_limit
 from evalgate.trials import Attempt
+from evalgate.trials.chats import is_chat
+from evalgate.trials.content_parts import is_content
 from evalgate.worker.calls import is_result
 
 _ERROR = re.compile(r"[\w.]*(Error|Exception)\b|(panic|fatal|error)\b", re.IGNORECASE)
@@ -25,8 +28,16 @@ async def perform(
 ) -> None:
     system, case, repeat, _ = state.job
     step, text = prepared.step, state.prompt(prepared)
-    if (case.turns or case.history) and not prepared.template:
-        text = as_text({"messages": [*state.earlier_turns, {"role": "user", "content": text}]})
+    if not prepared.template:
+        asked = text if step.depends_on else for_code(state.input, case)
+        text = as_text(asked) if case.attachments and state.input is not None else text
+        if case.turns or case.history:
+            last = (
+                asked
+                if is_chat(asked)
+                else [{"role": "user", "content": asked if is_content(asked) else text}]
+            )
+            text = as_text({"messages": [*state.earlier_turns, *last]})
     facts: Mapping[str, object] = {
         "CASE_ID": case.id,
         "REPEAT": repeat,
@@ -35,6 +46,7 @@ async def perform(
         "DATA": as_text(system.data),
         "SYSTEM_PROMPT": system.system_prompts[step.id],
         "FEEDBACK": repairs[-1][1][:10_000] if repairs else "",
+        "ATTACHMENTS": as_text(described_files(state)),
         "PROJECT": system.root,
     }
     environment = step_environment(step, system.project)

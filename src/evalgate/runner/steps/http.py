@@ -11,6 +11,7 @@ from evalgate.base.processes import OUTPUT_LIMIT_MB
 from evalgate.base.template import Template
 from evalgate.base.values import as_text, as_value, at_path, shorten, to_json
 from evalgate.base.variables import fill, fill_environment
+from evalgate.runner.inputs import described_files, for_code
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
@@ -62,10 +63,13 @@ async def perform(
 
 
 def _body(state: TrialState, prepared: PreparedStep, repairs: Repairs) -> Any:
+    case = state.job.case
     if prepared.body is not None:
-        return _filled(prepared.body, state.template_values())
+        return _filled(prepared.body, for_code(state.template_values(), case, remote=True))
     plain = state.input is not None and not prepared.template and not prepared.step.depends_on
-    body = {"input": state.input if plain else state.prompt(prepared)}
+    body = {"input": for_code(state.input, case, remote=True) if plain else state.prompt(prepared)}
+    if case.attachments:
+        body["attachments"] = described_files(state, remote=True)
     if state.history:
         body["history"] = state.earlier_turns
     return body | ({"feedback": repairs[-1][1]} if repairs else {})

@@ -1,6 +1,7 @@
 """A step that calls a model, with its tools."""
 
 from evalgate.base.values import as_text, as_value
+from evalgate.runner.inputs import model_messages
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.services import request_for
 from evalgate.runner.state import StepFault, TrialState
@@ -23,7 +24,7 @@ async def perform(
     assert prepared.model
     system_prompt = state.job.system.system_prompts[step.id]
     request = request_for(step, services.tools.get(prepared, []), system_prompt)
-    request.messages = [*state.history, Message("user", state.prompt(prepared))]
+    request.messages = model_messages(state, prepared)
     for output, reason in repairs:
         request.messages += [
             Message("assistant", as_text(output).strip() or "(no answer)"),

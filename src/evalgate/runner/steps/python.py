@@ -4,6 +4,7 @@ from typing import Any
 
 from evalgate.models import RunStopped
 from evalgate.project.code import CodeFailure, StepCall
+from evalgate.runner.inputs import described_files, for_code
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
@@ -21,7 +22,7 @@ async def perform(
     given = case.shown_variables if state.input is None else state.input
     takes_context = prepared.function.description["takes_context"]
     call = StepCall(
-        given if is_input else state.prompt(prepared),
+        for_code(given, case) if is_input else state.prompt(prepared),
         _context(state, prepared, repairs) if takes_context else None,
         state.scratchpad,
         case.objects,
@@ -56,6 +57,7 @@ def _context(state: TrialState, prepared: PreparedStep, repairs: Repairs) -> dic
         "prompts": system.prompts,
         "steps": state.outputs,
         "history": state.earlier_turns,
+        "attachments": described_files(state),
         "feedback": repairs[-1][1] if repairs else "",
         "root": system.root,
         "workspace": state.workspace,
