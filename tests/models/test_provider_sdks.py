@@ -44,7 +44,11 @@ def test_openais_responses_are_read(looping):
     with openai.OpenAI(api_key="dummy") as client:
         turns = [{"role": "user", "content": "1+1?"}]
         first = client.responses.create(input=turns, **fields)
-        result = {"type": "function_call_output", "call_id": first.output[-1].call_id, "output": "2"}
+        result = {
+            "type": "function_call_output",
+            "call_id": first.output[-1].call_id,
+            "output": "2",
+        }
         with client.responses.stream(input=[*turns, *first.output, result], **fields) as stream:
             assert stream.get_final_response().output_text == "It is 2."
     assert_loop_was_read(looping, "m")
@@ -82,7 +86,9 @@ def test_bedrocks_stream_is_read(looping):
 
     tools = [{"name": "add", "input_schema": SCHEMA}]
     fields = {"model": "us.m-v1:0", "system": "Be brief.", "tools": tools, "max_tokens": 99}
-    with anthropic.AnthropicBedrock(api_key="dummy", aws_region="r", base_url=looping.url) as client:
+    with anthropic.AnthropicBedrock(
+        api_key="dummy", aws_region="r", base_url=looping.url
+    ) as client:
         turns = [{"role": "user", "content": "1+1?"}]
         first = client.messages.create(messages=turns, **fields)
         result = {"type": "tool_result", "tool_use_id": first.content[-1].id, "content": "2"}

@@ -30,6 +30,7 @@ class LocalBudget:
         self._settled = asyncio.Event()
 
     async def reserve(self, usd: float) -> float:
+        """Wait until at least `usd` is set aside, and return how much. Raises `RunStopped`."""
         async with self._turn:
             while True:
                 wanted = max(usd, self._dearest_surprise)
@@ -44,6 +45,7 @@ class LocalBudget:
                 await self._settled.wait()
 
     async def settle(self, reserved: float, spent: float) -> None:
+        """Give back a reservation, less what the call cost."""
         self._open -= 1
         self._reserved = self._reserved - reserved if self._open else 0.0
         self.spent_usd += spent

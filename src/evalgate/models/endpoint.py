@@ -33,6 +33,8 @@ T = TypeVar("T")
 
 
 class Endpoint:
+    """Admits and retries the calls to one server. Once it gives up, every call is stopped."""
+
     def __init__(self, start: int, ceiling: int, note: Callable[[str], None]) -> None:
         self._limiter = Limiter(start, ceiling)
         self._note = note
@@ -46,6 +48,7 @@ class Endpoint:
         self._next_starts: dict[str, float] = {}
 
     def pace(self, model: Model, gap: float) -> None:
+        """Start this model's calls at least `gap` seconds apart."""
         self._gaps[model.id] = max(gap, self._gaps.get(model.id, 0.0))
 
     async def call(

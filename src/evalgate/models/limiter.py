@@ -43,6 +43,7 @@ class Limiter:
             raise
 
     def release(self) -> None:
+        """Give back a place that `acquire` granted."""
         self.in_flight -= 1
         self._admit()
 
@@ -55,6 +56,7 @@ class Limiter:
     # What follows is told how a call went, before that call releases its place.
 
     def succeeded(self) -> None:
+        """A call got its reply, so a full window may widen."""
         self._since_pause += 1
         self._learned_gap *= max(0.0, 1 - self._since_pause / 200)
         if self.in_flight < self.window:
@@ -72,6 +74,7 @@ class Limiter:
             self._patience = max(1, self._patience // 2)
 
     def refused(self) -> None:
+        """A call met the rate limit, so the others in flight are as many as fit."""
         self._shrink(self.in_flight - 1)
 
     def queued(self) -> None:
@@ -79,6 +82,7 @@ class Limiter:
         self.window = max(1, self.window - 1)
 
     def timed_out(self) -> None:
+        """A call got no reply in time, so the window halves."""
         self._shrink(self.window // 2)
 
     def pause(self, seconds: float) -> None:

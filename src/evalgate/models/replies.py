@@ -27,6 +27,7 @@ class Replies:
             offsets.reverse()
 
     def take(self, key: str, repeat: int, endpoint: str) -> Call | None:
+        """Return the next unused reply to this request and repeat, if there is one."""
         offsets = self._offsets.get(self._name(key, repeat, endpoint))
         if not offsets:
             return None

@@ -4,7 +4,7 @@ import re
 import shutil
 from importlib.util import find_spec
 
-from evalgate.base.errors import UsageError
+from evalgate.base.errors import UsageError, missing_extra
 from evalgate.base.variables import fill_headers
 from evalgate.models.model import Model
 from evalgate.trials.calls import Attachment, Request
@@ -32,6 +32,8 @@ def require_access(model: Model) -> None:
     """Raise `UsageError` unless the model has an address, credentials and its packages."""
     if problem := _access_problem(model):
         raise UsageError(f'model "{model.name}" {problem}', model.place)
+    if not model.api_key and not _is_installed(_LOGIN_PACKAGES.get(model.backend)):
+        raise missing_extra(f'logging in for "{model.name}"', model.backend)
     fill_headers(dict(model.headers), model.place)
 
 
@@ -74,8 +76,6 @@ def _access_problem(model: Model) -> str | None:
         return f"cannot use {model.key_env}: it holds a character that no key has. Set it again."
     if model.backend == "claude-cli" and not shutil.which("claude"):
         return "needs the Claude CLI, but `claude` is not on PATH. Install it."
-    if not key and not _is_installed(_LOGIN_PACKAGES.get(model.backend)):
-        return f'needs a package to log in. Run: pip install "evalgate-toolkit[{model.backend}]"'
     return None
 
 

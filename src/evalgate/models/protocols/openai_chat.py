@@ -16,13 +16,13 @@ from evalgate.models.protocols.content import (
     arguments_of,
     inline_file,
     linked_file,
-    output_tokens,
     parts_of,
     split_reasoning,
     text_of,
 )
+from evalgate.models.protocols.openai_usage import OpenAIUsage, usage_of
 from evalgate.models.protocols.streams import DONE
-from evalgate.trials.calls import Attachment, Message, Reply, Request, ToolCall, ToolSpec, Usage
+from evalgate.trials.calls import Attachment, Message, Reply, Request, ToolCall, ToolSpec
 
 _STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
 _GAVE_UP = ("error", "abort", "insufficient_system_resource")  # the server did, not the model
@@ -63,23 +63,9 @@ class _Choice(msgspec.Struct):
     error: Any = None
 
 
-class _Details(msgspec.Struct):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-
-
-class _Usage(msgspec.Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    total_tokens: int | None = None
-    prompt_tokens_details: _Details | None = None
-    prompt_cache_hit_tokens: int | None = None  # DeepSeek's name
-    cost: Any = None
-
-
 class _Completion(msgspec.Struct):
     choices: list[_Choice] | None = None
-    usage: _Usage | None = None
+    usage: OpenAIUsage | None = None
     id: Any = None
     model: str | None = None
     cut: bool = False  # set by `_assemble` alone
@@ -136,7 +122,7 @@ class OpenAIChat(WireProtocol):
         said_nothing = choice.finish_reason is None and message == _Message()
         return ParsedReply(
             Reply(text, reasoning, calls, stop_reason, blocks),
-            _usage(completion.usage or _Usage()),
+            usage_of(completion.usage),
             id=str(completion.id or ""),
             model=completion.model or "",
             whole=not (completion.cut or said_nothing or choice.finish_reason in _GAVE_UP),
@@ -186,17 +172,6 @@ def _merge(whole: Json, delta: Json) -> None:
             whole[key] = whole[key] + value if key in whole else value
         elif value not in (None, ""):
             whole[key] = value
-
-
-def _usage(used: _Usage) -> Usage:
-    details = used.prompt_tokens_details or _Details()
-    return Usage(
-        used.prompt_tokens,
-        output_tokens(used.completion_tokens, used.prompt_tokens, used.total_tokens),
-        details.cached_tokens or used.prompt_cache_hit_tokens or 0,
-        details.cache_write_tokens or 0,
-        float(used.cost) if isinstance(used.cost, int | float) else None,
-    )
 
 
 def _tool_calls(message: _Message) -> list[ToolCall]:

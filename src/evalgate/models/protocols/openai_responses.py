@@ -11,12 +11,12 @@ from evalgate.models.protocols.content import (
     arguments_of,
     inline_file,
     linked_file,
-    output_tokens,
     parts_of,
     split_reasoning,
     text_of,
 )
-from evalgate.trials.calls import Attachment, Message, Reply, Request, ToolCall, ToolSpec, Usage
+from evalgate.models.protocols.openai_usage import OpenAIUsage, usage_of
+from evalgate.trials.calls import Attachment, Message, Reply, Request, ToolCall, ToolSpec
 
 # Every other type of tool is run by the provider.
 _CLIENT_TOOLS = ("function", "custom", "namespace", "computer", "local_shell", "apply_patch")
@@ -41,24 +41,11 @@ class _Item(msgspec.Struct):
     operation: Any = None
 
 
-class _Details(msgspec.Struct):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-
-
-class _Usage(msgspec.Struct):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    total_tokens: int | None = None
-    input_tokens_details: _Details | None = None
-    cost: Any = None
-
-
 class _Response(msgspec.Struct):
     output: list[_Item]
     status: str | None = "completed"  # some compatible servers leave it out
     incomplete_details: dict[str, Any] | None = None
-    usage: _Usage | None = None
+    usage: OpenAIUsage | None = None
     id: str | None = None
     model: str | None = None
 
@@ -113,17 +100,9 @@ class OpenAIResponses(WireProtocol):
             stop_reason = "refusal" if filtered else "max_tokens"
         elif any(part.refusal for part in parts):
             stop_reason = "refusal"
-        used = response.usage or _Usage()
-        details = used.input_tokens_details or _Details()
         return ParsedReply(
             Reply(text, reasoning, calls, stop_reason, body["output"] if calls else None),
-            Usage(
-                used.input_tokens,
-                output_tokens(used.output_tokens, used.input_tokens, used.total_tokens),
-                details.cached_tokens or 0,
-                details.cache_write_tokens or 0,
-                float(used.cost) if isinstance(used.cost, int | float) else None,
-            ),
+            usage_of(response.usage),
             id=response.id or "",
             model=response.model or "",
             whole=response.status in (None, "completed", "incomplete"),
