@@ -84,6 +84,14 @@ class Received:
         return [text_of(m["content"]) for m in self.messages if m["role"] == "user"][-1]
 
 
+def read_back(received):
+    """Return a request as evalgate's own parser reads it, whatever its protocol."""
+    from evalgate.models.protocols import protocol_for
+
+    body = json.dumps(received.body).encode()
+    return protocol_for(received.path).read_request(received.path, body)
+
+
 def token_counts(request, answer):
     if isinstance(answer.usage, tuple):
         return answer.usage

@@ -3,18 +3,19 @@
 import base64
 import hashlib
 import json
+import shutil
 import socket
+import ssl
 import subprocess
 import sys
 
 import pytest
-from fake_provider import API_KEY, Answer
+from fake_provider import API_KEY, Answer, Provider, read_back
 
 from evalgate.base.errors import UsageError
 from evalgate.models import CallError, RunStopped, estimate_cost, resolve_model
 from evalgate.models.http import ANTHROPIC_VERSION
 from evalgate.models.prices import worst_cost
-from evalgate.models.protocols import protocol_for
 from evalgate.spec.config import Config
 from evalgate.trials.calls import Attachment, Message, Request, ToolSpec
 
@@ -38,11 +39,6 @@ ROUTES = {
     "azure:gpt-5.2": ("/openai/v1/chat/completions", "api-key", "azure-key"),
 }  # fmt: skip
 each_backend = pytest.mark.parametrize("name", ROUTES)
-
-
-def read_back(received):
-    body = json.dumps(received.body).encode()
-    return protocol_for(received.path).read_request(received.path, body)
 
 
 async def add(call):
@@ -335,6 +331,27 @@ def test_a_proxy_needs_no_scheme_and_no_proxy_passes_it(
     assert proxied.headers["proxy-authorization"] == "Basic bWU6cHc="
 
 
+def test_a_servers_certificate_must_be_trusted(ask, model, monkeypatch, tmp_path):
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl to make a certificate")
+    make = "openssl req -x509 -newkey ed25519 -nodes -keyout k -out c -subj /CN=test -addext"
+    subprocess.run([*make.split(), "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
+    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Provider()
+    context.load_cert_chain("c", "k")
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    for maker in ("ANTHROPIC", "OPENAI"):
+        monkeypatch.setenv(f"{maker}_BASE_URL", server.url.replace("http", "https"))
+        monkeypatch.setenv(f"{maker}_API_KEY", API_KEY)
+    with server:
+        with pytest.raises(RunStopped, match=r"not trusted .*SSL_CERT_FILE"):
+            ask(model=model)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing"))
+        with pytest.raises(UsageError, match="SSL_CERT_FILE: there is no file"):
+            ask(model=model)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "c"))
+        assert ask(model=model).text == "ok"
+
+
 def test_connections_are_probed_while_a_model_thinks(provider, ask, monkeypatch):
     options, connect = [], socket.socket.connect
 
@@ -367,6 +384,12 @@ def test_a_clouds_login_never_goes_where_a_file_points(provider, clouds, ask, ba
     named = {"backend": backend, "model": "haiku", "base_url": provider.url}
     with pytest.raises(UsageError, match="api_key_env"):
         ask(model="m", config={"models": {"m": named}})
+
+
+def test_a_dry_run_refuses_a_setting_that_the_model_would(cli, write):
+    write("w.yaml", "model: sonnet\nthinking: 2000\nsteps: [{id: a}]\n")
+    result = cli("run", "w.yaml", "-i", "hi", "--dry-run")
+    assert (result.code, "takes no number" in result.text) == (2, True)
 
 
 def test_a_missing_extra_is_named(provider, clouds, ask, monkeypatch):

@@ -6,20 +6,14 @@ These SDKs are heavy, so a test is skipped without its own: `pip install --group
 import json
 
 import pytest
-from fake_provider import Answer, Received, reply_and_events
+from fake_provider import Answer, Received, read_back, reply_and_events
 from pydantic import TypeAdapter
 
 from evalgate.models import RunStopped
-from evalgate.models.protocols import protocol_for
 from evalgate.trials.calls import Attachment, Message, ToolSpec
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
 ASKED = Answer("Adding.", [("add", {"a": 1})], reasoning="hm", usage=(30, 7))
-
-
-def read_back(received):
-    body = json.dumps(received.body).encode()
-    return protocol_for(received.path).read_request(received.path, body)
 
 
 @pytest.fixture

@@ -56,6 +56,11 @@ class HttpTransport:
                 url, data=to_json(body), allow_redirects=False, proxy=self._proxy
             ) as response:
                 return Response(response.status, response.raw_headers, await response.read())
+        except aiohttp.ClientConnectorCertificateError as error:
+            why = quoted(self._model, str(error.certificate_error))
+            problem = f"the certificate of {self._model.address} is not trusted ({why})."
+            advice = "If your organisation signs it, set SSL_CERT_FILE to that authority's file."
+            raise RunStopped(Fault("provider", f"{problem} {advice}")) from None
         except (
             aiohttp.ClientConnectorError,
             aiohttp.ClientHttpProxyError,

@@ -3,10 +3,12 @@
 import re
 import shutil
 from importlib.util import find_spec
+from pathlib import Path
 
 from evalgate.base.errors import UsageError, missing_extra
 from evalgate.base.variables import fill_headers
 from evalgate.models.model import Model
+from evalgate.models.providers import variable
 from evalgate.trials.calls import Attachment, Request
 
 # Limits and recorded replies rest on these, so `params` may not replace them.
@@ -60,7 +62,7 @@ def searches_web(request: Request) -> bool:
 
 def _access_problem(model: Model) -> str | None:
     key = model.api_key
-    if not model.base_url:
+    if not model.base_url or (model.backend == "bedrock" and not (model.region or key)):
         return _NO_ADDRESS[model.backend]
     if model.backend == "vertex" and not model.project:
         return 'needs a project. Set GOOGLE_CLOUD_PROJECT, or "project" in evalgate.yaml.'
@@ -74,6 +76,9 @@ def _access_problem(model: Model) -> str | None:
         return f"needs a key. Set {model.key_env}{other_way}."
     if not (key.isascii() and key.isprintable()):
         return f"cannot use {model.key_env}: it holds a character that no key has. Set it again."
+    certificates = variable("SSL_CERT_FILE")
+    if certificates and model.base_url.startswith("https:") and not Path(certificates).is_file():
+        return f"cannot use SSL_CERT_FILE: there is no file {certificates}. Set it again."
     if model.backend == "claude-cli" and not shutil.which("claude"):
         return "needs the Claude CLI, but `claude` is not on PATH. Install it."
     return None

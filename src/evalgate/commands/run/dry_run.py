@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from evalgate.base.values import as_text, pluralize
 from evalgate.models import Model, estimate_cost, estimate_tokens
+from evalgate.models.support import require_settings
 from evalgate.report.model import Report, Section
 from evalgate.report.wording import dollars
 from evalgate.runner.plan import Plan
 from evalgate.runner.prepared_step import PreparedStep
+from evalgate.runner.services import request_for
 from evalgate.runner.system import System
 
 REPLY_TOKENS = 500  # assumed for a reply, unless its step allows fewer
@@ -26,6 +28,10 @@ class CostEstimate:
 
 
 def dry_run_report(plan: Plan, repeats: float = 1) -> Report:
+    """Estimate a run. Raises `UsageError` for a setting that would stop it; it needs no key."""
+    for prepared in (each for system in plan.systems for each in system.prepared_steps):
+        if prepared.model:
+            require_settings(prepared.model, request_for(prepared.step, []))
     trials = round(len(plan.cases) * repeats)
     given = sum(
         estimate_tokens(as_text(c.input) + as_text(c.other_variables or None)) for c in plan.cases
