@@ -123,7 +123,8 @@ def _tags(pairing: Pairing) -> dict[str, Ints]:
     positions: defaultdict[str, list[int]] = defaultdict(list)
     spelt = spelling_of_tags(pairing.new, pairing.old)
     old, new = pairing.old.cases, pairing.new.cases
-    for i, (was, now) in enumerate(zip(pairing.old_rows, pairing.new_rows, strict=True)):
+    rows = zip(pairing.old_rows.tolist(), pairing.new_rows.tolist(), strict=True) if spelt else ()
+    for i, (was, now) in enumerate(rows):
         for tag in {spelt[tag] for tag in old[was].tags + new[now].tags}:
             positions[tag].append(i)
     return {tag: np.array(cases) for tag, cases in positions.items()}

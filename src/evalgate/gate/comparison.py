@@ -31,7 +31,6 @@ CaseLabel = Literal[
     "broke", "worse", "error", "fixed", "better", "flaky", "edited", "removed", "added", "unchanged"
 ]
 _USAGE: dict[ReasonKind, Key] = {"tokens": ("own_tokens", ""), "cost": ("own_cost", "")}
-MAX_GROWTH_REPEATS = 16
 NOTABLE_SECONDS = 0.03  # a snapshot keeps hundredths, and a busy machine adds about as much
 
 
@@ -169,15 +168,18 @@ def _add_usage(result: Comparison, settings: Settings) -> None:
         problem = f"The {cause}; the limit is {stats.GROWTH_LIMIT}."
         if grown.exceeded:
             result.failures.append(Reason(name, cause, problem))
-        elif round(ratio, 6) > stats.GROWTH_LIMIT:
+        elif grown.unclear:
+            if ratio <= stats.GROWTH_LIMIT:
+                cause = f"{name} for a typical case grew past {stats.GROWTH_LIMIT} times"
+                problem = f"The {cause} the snapshot's, and a few large cases blur the mean."
             text = f"{problem} More repeats would tell if that is noise."
-            result.open_questions += [
-                Reason("needs_repeats", f"{cause}, which could be noise", text)
-            ]
-        for row in result.pairing.new_rows[stats.growth_reruns(old, new)].tolist():
-            trials = result.pairing.new.cases[row].trials
-            if trials < MAX_GROWTH_REPEATS:
-                result.repeats[row] = min(2 * trials, MAX_GROWTH_REPEATS - trials)
+            reason = Reason("needs_repeats", f"{cause}, which could be noise", text)
+            result.open_questions.append(reason)
+        batch, pairing = stats.growth_batch(old, new), result.pairing
+        for i in np.flatnonzero(batch).tolist():
+            row = int(pairing.new_rows[i])
+            if pairing.new.cases[row].trials < stats.MAX_REPEATS:  # errors give no value
+                result.repeats[row] = max(result.repeats.get(row, 0), int(batch[i]))
 
 
 def _add_latency(result: Comparison) -> None:

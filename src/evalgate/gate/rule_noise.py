@@ -13,10 +13,13 @@ from evalgate.gate.stats.samples import Samples
 from evalgate.gate.tally import Tally
 from evalgate.spec import Rule
 
-MAX_FALSE_ALARM_PROBABILITY = 0.015
+MAX_FALSE_ALARM_PROBABILITY = 0.01
 """Shared between all of a diff's rules that compare."""
 ENOUGH_REPEATS = 4
 MAX_RULE_REPEATS = 8
+MAX_SUSPECT_REPEATS = 16
+SUSPECT = 0.1
+"""A movement that is this unlikely to be noise gets more repeats."""
 
 
 class Noise(NamedTuple):
@@ -62,6 +65,7 @@ def noise_in(rule: Rule, comparison: Comparison, *, up: bool, rules: int) -> Noi
         return None
     # All cases alike, as a rule reads plain means, which uneven repeats would bias.
     fewest = int(trials[pairs].min())
-    short = pairs & (trials < (wanted := min(2 * fewest, MAX_RULE_REPEATS)))
+    wanted = min(2 * fewest, MAX_SUSPECT_REPEATS if chance <= SUSPECT else MAX_RULE_REPEATS)
+    short = pairs & (trials < wanted)
     rows, more = pairing.new_rows[short].tolist(), (wanted - trials[short]).tolist()
     return Noise(fewest < ENOUGH_REPEATS, dict(zip(rows, more, strict=True)))

@@ -14,7 +14,7 @@ from evalgate.gate.stats.across_cases import (
 from evalgate.gate.stats.change import Change
 from evalgate.gate.stats.diff import DETECT_DROP, MAX_DROP, Assessment, Remedy, assess
 from evalgate.gate.stats.estimate import expected_score
-from evalgate.gate.stats.growth import GROWTH_LIMIT, Growth, growth, growth_reruns
+from evalgate.gate.stats.growth import GROWTH_LIMIT, Growth, growth, growth_batch
 from evalgate.gate.stats.labels import Label, label_cases
 from evalgate.gate.stats.plan import MAX_REPEATS, snapshot_batch
 from evalgate.gate.stats.ratchet import best_score, fell_from_best
@@ -39,7 +39,7 @@ __all__ = [
     "expected_score",
     "fell_from_best",
     "growth",
-    "growth_reruns",
+    "growth_batch",
     "label_cases",
     "mean_interval",
     "paired_test",

@@ -23,8 +23,11 @@ MAX_MISS_PROBABILITY = 0.03
 MAX_SAMPLED_MISS_PROBABILITY = 0.015
 RULED_OUT_SHARE = 0.75
 """A pass rules out the drop that lies this far along from `max_drop` to `detect_drop`."""
+FEW_CASES = 10
 LIKELY = 0.7
 """A smaller drop that is this likely to exceed `max_drop` is followed up too."""
+NEARLY_SHOWN = 0.94
+"""A drop of `detect_drop` that is this likely is no pass, however noisy the suite."""
 EXACT_LUCK = 0.005
 IDENTICAL_RUNS = 20
 IDENTICAL_REPEATS = 4
@@ -61,16 +64,20 @@ class Question:
     """How many more cases the others were drawn from."""
     error_share: float
     """This metric's share of the doubt that a failure may leave."""
+    showable_drop: float = 0.0
+    """If it is more than `detect_drop`, the least drop that so small a suite can show."""
 
 
 @dataclass(frozen=True, eq=False)
 class ChangeEstimate:
+    """A metric's change, with what the planning of more runs needs to know."""
+
     change: Change
     posterior: Posterior
     sampled: bool
     settled: bool
     rerun_value: Floats | None
-    """Over the cases that were given; see `Estimate.worth`."""
+    """Over the cases that were given; see `Estimate.rerun_value`."""
 
 
 def read_change(old: Samples, new: Samples, question: Question) -> ChangeEstimate:
@@ -82,6 +89,7 @@ def read_change(old: Samples, new: Samples, question: Question) -> ChangeEstimat
     change = after - before
 
     max_drop, detect_drop = question.max_drop, max(question.detect_drop, question.max_drop)
+    showable = max(detect_drop, question.showable_drop)
     fell = found.posterior.fell
     strict = found.rerun_value is None or len(old) < SMALL_SUITE or old.mixed.mean() >= FLAKY_SUITE
     share = question.error_share * (STRICT_ERROR_SHARE if strict else 1)
@@ -92,10 +100,14 @@ def read_change(old: Samples, new: Samples, question: Question) -> ChangeEstimat
     if -change > max_drop + ROUNDING:
         if shown or (not sampled and _exact(old, new)):
             decision = "fail"
-        elif -change >= detect_drop - ROUNDING:
+        elif -change >= showable - ROUNDING or (
+            -change >= detect_drop - ROUNDING and fell(max_drop) >= NEARLY_SHOWN
+        ):
             decision = "inconclusive"
 
-    large = fell(max_drop + RULED_OUT_SHARE * (detect_drop - max_drop))
+    # The fewer the cases, the less it costs to look for a drop that would only sometimes show.
+    sought = max(detect_drop, showable * min(1.0, len(old) / FEW_CASES) ** 1.5)
+    large = fell(max_drop + RULED_OUT_SHARE * (sought - max_drop))
     ruled_out = large <= (MAX_MISS_PROBABILITY if ran.all() else MAX_SAMPLED_MISS_PROBABILITY)
     clear = (ruled_out and fell(max_drop) < LIKELY) or _identical(old, new)
     settled = decision == "fail" or (decision == "pass" and clear)

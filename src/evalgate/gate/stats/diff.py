@@ -12,10 +12,18 @@ from evalgate.gate.stats.labels import (
     CONFIRMING_RUNS,
     Label,
     check_protected,
+    collapsed,
     confirming_batch,
     label_cases,
 )
-from evalgate.gate.stats.plan import even_batch, first_batch, targeted_batch
+from evalgate.gate.stats.plan import (
+    CAP_CALLS_IF_TINY,
+    SNAPSHOT_REPEATS_IF_MIXED,
+    even_batch,
+    first_batch,
+    showable_drop,
+    targeted_batch,
+)
 from evalgate.gate.stats.ratchet import diff_fell_from_best
 from evalgate.gate.stats.samples import Ints, Mask, Samples
 from evalgate.gate.stats.tags import check_tags
@@ -108,7 +116,9 @@ def assess(
     unlisted = max(0, (population or 0) - len(count))
     if not unlisted and count.all():
         chosen = nobody
-    question = Question(max_drop, detect_drop, chosen, unlisted, 1.0)
+    least = 0.0 if unlisted else showable_drop(old[0])
+    least = least if least > detect_drop else 0.0
+    question = Question(max_drop, detect_drop, chosen, unlisted, 1.0, least)
     same_as = [_first_copy(metric, old, new) for metric in range(len(old))]
     distinct = sorted(set(same_as))
     metrics = {}
@@ -136,8 +146,12 @@ def assess(
     batch = first_batch(count, chosen, auto_sample)
     if not batch.any():
         batch = np.maximum(confirming_batch(old[0], new[0], suspect), tagged.batch)
-        if decision != "fail":
+        spent = least and count.sum() >= CAP_CALLS_IF_TINY
+        if decision != "fail" and not spent:
             batch = np.maximum(batch, _settling_batch(metrics, readings, count))
+            if least:  # a case that broke outright is the one small drop that such a suite can show
+                stopped = collapsed(old[0], new[0]) & (new[0].total == 0)
+                batch = np.maximum(batch, stopped & (count < SNAPSHOT_REPEATS_IF_MIXED))
     needed = 0
     remedy: Remedy = "repeats"
     if decision == "inconclusive":
@@ -156,6 +170,7 @@ def assess(
         batch=batch,
         repeats_needed=needed,
         remedy=remedy,
+        smallest_drop=least,
     )
 
 

@@ -1,30 +1,32 @@
 """Whether a positive quantity, such as tokens or cost, grew past a limit."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from evalgate.gate.stats.posterior import student
-from evalgate.gate.stats.samples import ROUNDING, Floats, Mask, Samples
+from evalgate.gate.stats.samples import ROUNDING, Floats, Ints, Samples
 
 GROWTH_LIMIT = 1.5
 MAX_FALSE_ALARM_PROBABILITY = 0.01
-MAX_MISS_PROBABILITY = 0.02
-RERUN_SHARE = 0.95
-"""The cases that run again hold this share of the noise."""
+MAX_REPEATED_PROBABILITY = 0.1
+MAX_NO_GROWTH_PROBABILITY = 0.002
+MAX_MISS_PROBABILITY = 0.005
+EVEN_REPEATS = 4
+MAX_REPEATS = 16
+RERUN_SHARE = 0.9
+"""The cases that run most often hold this share of the noise."""
 
 
 @dataclass(frozen=True)
 class Growth:
-    """Means for one trial, with cases weighted equally, and whether growth past the limit is shown.
-
-    If `new` is past the limit but `exceeded` is False, more repeats would settle it.
-    """
+    """Means for one trial, with cases weighted equally, and whether they grew past the limit."""
 
     old: float
     new: float
     exceeded: bool
+    unclear: bool = False
+    """The mean or the typical case looks past the limit, but that could be noise."""
 
 
 def growth(old: Samples, new: Samples, limit: float = GROWTH_LIMIT) -> Growth | None:
@@ -39,29 +41,41 @@ def growth(old: Samples, new: Samples, limit: float = GROWTH_LIMIT) -> Growth | 
         return None
     old, new = old[both], new[both]
     before, after = float(old.means.mean()), float(new.means.mean())
+    typical = _typical_is_within(old, new, limit)
     if after - limit * before <= ROUNDING * after:
-        return Growth(before, after, False)
-    doubt = min(_mean_is_within(old, new, limit), _typical_is_within(old, new, limit))
-    return Growth(before, after, doubt < MAX_FALSE_ALARM_PROBABILITY)
+        unclear = (
+            typical < MAX_REPEATED_PROBABILITY
+            and _mean_is_within(old, new, limit) < 1 - MAX_REPEATED_PROBABILITY
+        )
+        return Growth(before, after, False, unclear)
+    # Once repeats have had their say, a likely excess fails if growth itself is beyond doubt.
+    repeated = new.count.min() >= EVEN_REPEATS and _within(old, new, 1) < MAX_NO_GROWTH_PROBABILITY
+    allowed = MAX_REPEATED_PROBABILITY if repeated else MAX_FALSE_ALARM_PROBABILITY
+    exceeded = _within(old, new, limit) < allowed
+    return Growth(before, after, exceeded, not exceeded)
 
 
-def growth_reruns(old: Samples, new: Samples, limit: float = GROWTH_LIMIT) -> Mask:
-    """Mark the cases to run again while growth past the limit is neither shown nor ruled out."""
+def growth_batch(old: Samples, new: Samples, limit: float = GROWTH_LIMIT) -> Ints:
+    """More repeats for each case, while growth past the limit is neither shown nor ruled out."""
     both = (old.count > 0) & (new.count > 0)
-    again = np.zeros_like(both)
+    batch = np.zeros_like(new.count)
     grown = growth(old, new, limit)
     if not grown or grown.exceeded or not grown.old or not grown.new:
-        return again
+        return batch
     old, new = old[both], new[both]
-    suspected = _typical_is_within(old, new, math.sqrt(limit)) < MAX_MISS_PROBABILITY
-    if round(grown.new / grown.old, 6) > limit or (
-        suspected and _mean_is_within(old, new, limit) < 1 - MAX_MISS_PROBABILITY**2
-    ):
+    suspected = _typical_is_within(old, new, limit ** (1 / 4)) < MAX_REPEATED_PROBABILITY
+    if grown.unclear or (suspected and _mean_is_within(old, new, limit) < 1 - MAX_MISS_PROBABILITY):
         # By size, and not by which way a case went: that would pull the mean back down.
         noise = (limit * old.means) ** 2 / new.count + _noise(old, new, limit)
         largest = np.sort(noise)[::-1]
-        again[both] = noise >= largest[(largest.cumsum() >= RERUN_SHARE * noise.sum()).argmax()]
-    return again
+        large = noise >= largest[(largest.cumsum() >= RERUN_SHARE * noise.sum()).argmax()]
+        most = np.where(large, MAX_REPEATS, EVEN_REPEATS if grown.unclear else 0)
+        batch[both] = np.clip(most - new.count, 0, new.count)
+    return batch
+
+
+def _within(old: Samples, new: Samples, limit: float) -> float:
+    return min(_mean_is_within(old, new, limit), _typical_is_within(old, new, limit))
 
 
 def _noise(old: Samples, new: Samples, limit: float) -> Floats:

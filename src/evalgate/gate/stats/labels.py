@@ -63,9 +63,11 @@ def _broken(old: Samples, new: Samples) -> Mask:
         return large
     chances = chances_of_fewer_passes(old, new)
     levels, counts = np.unique(chances[large], return_counts=True)
+    # A flaky case that ran once or twice could not have looked surprising, whatever it did.
+    tries = int((large | could_fall & ((old.means >= RELIABLE) | (new.count > 2))).sum())
     # Name the most cases that luck would rarely give so many of, and would account for few of.
     for level, seen in zip(levels[::-1].tolist(), counts.cumsum()[::-1].tolist(), strict=True):
-        lucky = level * int(could_fall.sum())
+        lucky = level * tries
         if lucky <= MAX_LUCKY_SHARE * seen and _poisson_tail(seen, lucky) <= LUCK_FOR_A_SUITE:
             large &= chances <= level
             return large

@@ -17,6 +17,11 @@ CAP_CALLS_A_CASE = 4
 CAP_CALLS_A_CASE_IF_GRADED = 8
 CAP_CALLS_AT_LEAST = 160
 
+TINY_SUITE = 16
+"""Below this many cases, a noisy snapshot sets the limit on what a diff can show."""
+SHOWABLE_ERRORS = 4.0
+CAP_CALLS_IF_TINY = 60
+
 FIRST_SAMPLE = 90
 SAMPLE_GROWTH = 0.3
 SMALLEST_BATCH = 10
@@ -38,6 +43,16 @@ def snapshot_batch(metrics: list[Samples]) -> Ints:
             # Plain means are biased by repeats that depend on a case's first results.
             wanted[:] = SNAPSHOT_REPEATS_IF_GRADED
     return _up_to(wanted, count)
+
+
+def showable_drop(old: Samples) -> float:
+    """About the least drop that a tiny suite shows reliably; 0 for larger or steady ones.
+
+    It rests on the snapshot alone, so a change cannot loosen it by adding noise.
+    """
+    if len(old) >= TINY_SUITE or not old.count.all():
+        return 0.0
+    return SHOWABLE_ERRORS * math.sqrt(old.variances.sum() / old.count.min()) / len(old)
 
 
 def first_batch(count: Ints, chosen: Mask, auto_sample: bool) -> Ints:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from evalgate.gate.stats.change import Question, read_change
-from evalgate.gate.stats.labels import CONFIRMING_RUNS, LARGE_CHANGE, collapsed
+from evalgate.gate.stats.labels import CONFIRMING_RUNS, LARGE_CHANGE, NEAR_ZERO, collapsed
 from evalgate.gate.stats.samples import Ints, Mask, Samples
 
 # Each chance is shared between all the tags.
@@ -15,6 +15,8 @@ MAX_CLUSTER_CHANCE = 0.01
 MAX_WHOLE_TAG_CHANCE = 0.03
 FOLLOW_UP_CHANCE = 0.25
 SMALLEST_WHOLE_TAG = 3
+WHOLE_TAG_SHARE = 0.6
+"""A whole tag broke if none of its cases passes now, and this share of them used to."""
 TAG_ERROR_SHARE = 0.5
 MAX_TAG_REPEATS = 8
 
@@ -43,7 +45,7 @@ def check_tags(
     could_fall = ran & (old.means >= LARGE_CHANGE)
     tested = {name: cases for name, cases in tags.items() if 1 < len(cases) < len(old)}
     chances = {
-        name: _excess(cases[ran[cases]], down, could_fall, ran) * len(tested)
+        name: _excess(cases[ran[cases]], down, could_fall, new) * len(tested)
         for name, cases in tested.items()
         if down[cases].sum() > 1
     }
@@ -65,14 +67,16 @@ def check_tags(
     return found
 
 
-def _excess(cases: Ints, down: Mask, could_fall: Mask, ran: Mask) -> float:
+def _excess(cases: Ints, down: Mask, could_fall: Mask, new: Samples) -> float:
     """Return the chance of so tight a cluster, as a multiple of the chance that is allowed."""
     inside, fallen = int(down[cases].sum()), int(down.sum())
     chance = _tail(inside, int(could_fall[cases].sum()), fallen, int(could_fall.sum()))
     excess = chance / MAX_CLUSTER_CHANCE
     # Where the other cases were failing already, they give a whole tag nothing to stand out from.
-    if inside == len(cases) >= SMALLEST_WHOLE_TAG:
-        return min(excess, _tail(inside, inside, fallen, int(ran.sum())) / MAX_WHOLE_TAG_CHANCE)
+    whole = inside >= max(SMALLEST_WHOLE_TAG, WHOLE_TAG_SHARE * len(cases))
+    if whole and new[cases].means.max() <= NEAR_ZERO:
+        chance = _tail(inside, len(cases), fallen, int(np.count_nonzero(new.count)))
+        return min(excess, chance / MAX_WHOLE_TAG_CHANCE)
     return excess
 
 
