@@ -37,16 +37,29 @@ def test_a_tag_of_flaky_cases_is_run_again_and_not_blamed_for_one_bad_round():
     assert (step.broken_tags, step.batch[:4].all()) == ([], True)
 
 
-def test_a_lone_break_in_a_flaky_suite_runs_until_it_is_beyond_luck():
-    old = [STEADY] * 30 + [FLAKY, [1] * 13 + [0]] * 10
-    early, late = (assessed(old, [[0] * runs] + [[1]] * 49) for runs in (3, 13))
-    assert (early.labels[0], early.batch[0] > 0) == ("worse", True)
-    assert late.labels[0] == "broke"
+def test_a_lone_break_in_a_flaky_suite_is_named_only_once_it_is_beyond_luck():
+    def tally(cases):
+        return Tally(
+            make_trial(f"c{case}", "passed" if passed else "failed", repeat=repeat)
+            for case, results in enumerate(cases)
+            for repeat, passed in enumerate(results)
+        )
+
+    old = tally([STEADY] * 30 + [FLAKY, [1] * 13 + [0]] * 10)
+    rules = [Rule(metric="cases_broken", condition="== 0")]
+    found = []
+    for runs in (3, 13):
+        new = tally([[0] * runs] + [[1]] * 49)
+        comparison = compare(old, new)
+        (rule,) = evaluate_rules(rules, new, comparison)
+        found.append((comparison.cases[0].label, rule.verdict, wanted_repeats(rules, comparison)))
+    assert found == [("worse", "inconclusive", {0: 1}), ("broke", "fail", {})]
 
 
-def test_many_fixes_at_once_are_no_luck():
-    old = Samples.of([FAILING] * 10 + [FLAKY] * 30)
-    assert label_cases(old, Samples.of([[1]] * 40))[:10] == ["fixed"] * 10
+@pytest.mark.parametrize(("flaky", "label"), [(10, "fixed"), (60, "better")])
+def test_many_single_passes_are_fixes_unless_the_suite_is_very_flaky(flaky, label):
+    old = Samples.of([FAILING] * 10 + [FLAKY] * flaky)
+    assert label_cases(old, Samples.of([[1]] * len(old)))[:10] == [label] * 10
 
 
 def test_a_tiny_noisy_suite_stops_early_and_says_what_it_can_show():

@@ -126,7 +126,7 @@ def _paired_cases(pairing: Pairing, assessed: Assessed) -> Iterator[CaseChange]:
     sides = [side.known.total.astype(int).tolist() for side in (old, new)]
     counts = [(side.known.count + side.unknown).tolist() for side in (old, new)]
     labels = assessed.labels
-    unconfirmed = confirming_batch(old.known, new.known, np.zeros(len(labels), bool))
+    unconfirmed = confirming_batch(old.known, new.known, np.zeros(len(labels), bool), thorough=True)
     errors = pairing.new.error_reasons()
     results = cache(lambda passes, trials: (passes, trials))  # few differ, so cases share them
     for i, row in enumerate(pairing.new_rows.tolist()):

@@ -52,9 +52,15 @@ def evaluate_rules(
 
 def wanted_repeats(rules: Sequence[Rule], comparison: "Comparison") -> dict[int, int]:
     """Return how many more repeats would settle usage and rules, by the new tally's row."""
+    from evalgate.gate.stats import MAX_REPEATS  # numpy
+
     if comparison.failures or not comparison.assessed:
         return {}
     wanted = Counter(comparison.repeats)
+    if any(rule.metric == "cases_broken" for rule in rules):
+        new = comparison.pairing.new
+        rows = (new.rows[c.id] for c in comparison.cases if c.suspect and c.label != "error")
+        wanted |= Counter({row: 1 for row in rows if new.cases[row].trials < MAX_REPEATS})
     comparing = [rule for rule in rules if rule.compare]
     for result, noise in _judged(comparing, comparison.pairing.new, comparison, 0):
         if result.verdict == "fail":

@@ -145,7 +145,9 @@ def assess(
 
     batch = first_batch(count, chosen, auto_sample)
     if not batch.any():
-        batch = np.maximum(confirming_batch(old[0], new[0], suspect), tagged.batch)
+        # Being sure which cases broke is worth more calls only once the gate has failed.
+        confirming = confirming_batch(old[0], new[0], suspect, thorough=decision == "fail")
+        batch = np.maximum(confirming, tagged.batch)
         spent = least and count.sum() >= CAP_CALLS_IF_TINY
         if decision != "fail" and not spent:
             batch = np.maximum(batch, _settling_batch(metrics, readings, count))

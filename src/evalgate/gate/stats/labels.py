@@ -92,13 +92,16 @@ def check_protected(old: Samples, new: Samples, protected: Mask) -> tuple[Mask, 
     return broken, suspect & ~broken
 
 
-def confirming_batch(old: Samples, new: Samples, open_protected: Mask) -> Ints:
-    """The re-runs that tell a case that broke from one that slipped."""
+def confirming_batch(old: Samples, new: Samples, open_protected: Mask, *, thorough: bool) -> Ints:
+    """The re-runs that tell a case that broke from one that slipped.
+
+    In a flaky suite three failures may be luck. If `thorough`, a case that never passes runs on
+    until they cannot be.
+    """
     fallen = (old.means >= RELIABLE) & collapsed(old, new)
     batch = (fallen & (new.count < CONFIRMING_RUNS)).astype(np.int64)
-    # In a flaky suite three failures may be luck, so a case that never passes runs until it is not.
     never = fallen & (new.count >= CONFIRMING_RUNS) & (new.total == 0)
-    if never.any():
+    if thorough and never.any():
         more = np.clip(MAX_REPEATS - new.count, 0, new.count // 2)
         batch = np.where(never & ~_broken(old, new), more, batch)
     doubled = np.clip(MAX_REPEATS - new.count, 0, np.maximum(new.count, CONFIRMING_RUNS))
