@@ -30,27 +30,33 @@ Suite = Callable[[Generator, tuple[int, ...]], Odds]
 
 
 def agent_like(rng: Generator, shape: tuple[int, ...]) -> Odds:
+    """Half the cases are flaky."""
     steady = np.where(rng.random(shape) < 0.7, 1 - FLOOR, FLOOR)
     return np.where(rng.random(shape) < 0.5, rng.uniform(0.15, 0.85, shape), steady)
 
 
 def nearly_always_passing(rng: Generator, shape: tuple[int, ...]) -> Odds:
+    """Most cases never fail."""
     return np.clip(rng.beta(6, 0.2, shape), FLOOR, 1 - FLOOR)
 
 
 def all_slightly_flaky(rng: Generator, shape: tuple[int, ...]) -> Odds:
+    """Every case fails now and then."""
     return rng.uniform(0.9, 0.99, shape)
 
 
 def middling(rng: Generator, shape: tuple[int, ...]) -> Odds:
+    """Expected scores spread around 0.7."""
     return np.clip(rng.beta(5, 2, shape), FLOOR, 1 - FLOOR)
 
 
 def smooth_score(mean: Odds, rng: Generator) -> Odds:
+    """Any score from 0 to 1."""
     return rng.beta(6 * mean, 6 * (1 - mean))
 
 
 def five_grades(mean: Odds, rng: Generator) -> Odds:
+    """A score in steps of a quarter."""
     return rng.binomial(4, mean) / 4
 
 

@@ -21,11 +21,14 @@ HARMFUL = ("swap-worse", "cases-broke", "all-harder")
 
 
 def pass_or_fail(odds: Odds, rng: Generator) -> Odds:
+    """Draw a 1 or a 0 for each of the odds."""
     return (rng.random(odds.shape) < odds).astype(np.float64)
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """One suite, before and after one kind of change."""
+
     kind: str
     before: Odds
     after: Odds
@@ -35,6 +38,7 @@ class Scenario:
 
     @property
     def cases(self) -> int:
+        """How many the suite has."""
         return self.before.shape[1]
 
 

@@ -15,6 +15,8 @@ BASELINE_TRIALS = 4
 
 @dataclass(frozen=True)
 class Outcome:
+    """A gate's verdict on one scenario, and what it cost."""
+
     verdict: str
     calls: int
     snapshot_calls: int = 0
@@ -36,10 +38,12 @@ def run(odds: Odds, batch: np.ndarray, draw: Draw, rng: Generator) -> list[Sampl
 
 
 def pooled(first: list[Samples], second: list[Samples]) -> list[Samples]:
+    """Add two sets of repeats, metric by metric."""
     return [a + b for a, b in zip(first, second, strict=True)]
 
 
 def snapshot(odds: Odds, draw: Draw, rng: Generator) -> list[Samples]:
+    """Run the cases as often as `test snapshot` would."""
     kept = run(odds, np.zeros(odds.shape[1], dtype=np.int64), draw, rng)
     while (batch := snapshot_batch(kept)).any():
         kept = pooled(kept, run(odds, batch, draw, rng))

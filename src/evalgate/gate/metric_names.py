@@ -25,6 +25,8 @@ BUILT_IN = (
 
 @dataclass(frozen=True)
 class Metric:
+    """Which of a tally's columns a name reads, and how their values are summed up."""
+
     name: str
     family: Family  # only scores have known bounds, 0 and 1
     keys: tuple[Key, ...]

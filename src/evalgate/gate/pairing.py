@@ -73,6 +73,7 @@ class Pairing:
 
     @property
     def ids(self) -> list[str]:
+        """Those of the paired cases, in order."""
         return [self.new.cases[row].id for row in self.new_rows]
 
     def check_names(self, which: str) -> list[str]:
@@ -80,6 +81,7 @@ class Pairing:
         return sorted({name for checks in self.checks for name in getattr(checks, which)})
 
     def only(self, cases: Mask) -> "Pairing":
+        """Keep only the marked pairs."""
         shared = [checks for checks, wanted in zip(self.shared, cases, strict=True) if wanted]
         rows = self.old_rows[cases], self.new_rows[cases]
         unpaired = self.added, self.removed, self.edited

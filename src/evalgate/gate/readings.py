@@ -15,6 +15,8 @@ from evalgate.spec.case import has_label
 
 @dataclass(frozen=True)
 class Reading:
+    """A value, and the lowest and highest that it could be once everything is known."""
+
     value: float | None  # an error counts as a score of 0; other unknowns are left out
     low: float
     high: float
@@ -22,10 +24,12 @@ class Reading:
 
     @classmethod
     def exactly(cls, value: float) -> "Reading":
+        """A value of which nothing is unknown."""
         return cls(value, value, value)
 
     @classmethod
     def missing(cls, gap: str) -> "Reading":
+        """No value at all, for the reason `gap`."""
         return cls(None, -math.inf, math.inf, gap)
 
 

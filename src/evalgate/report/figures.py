@@ -18,6 +18,7 @@ def percent_of(part: float, whole: float) -> str:
 
 
 def compact(number: float) -> str:
+    """Spell a count, in thousands or millions once it is large."""
     if number >= 999_950:
         return f"{number / 1e6:,.1f}M"
     return f"{number / 1e3:.1f}k" if number >= 10_000 else f"{number:,.0f}"
@@ -32,17 +33,20 @@ def tokens(spend: Spend, number: int | None = None) -> str:
 
 
 def cost(spend: Spend) -> str:
+    """Spell a cost, as a lower bound if some calls have no price."""
     if spend.unpriced:
         return f"≥{dollars(spend.cost_usd)}" if spend.cost_usd else "unknown"
     return dollars(spend.cost_usd)
 
 
 def spent(spend: Spend) -> str:
+    """Spell calls, tokens and cost on one line."""
     price = cost(spend).replace("≥", "at least ").replace("unknown", "cost unknown")
     return f"{pluralize(spend.calls, 'call')}, {tokens(spend)} tokens, {price}"
 
 
 def unknown_notes(spend: Spend) -> list[str]:
+    """Say how many calls are missing from the sums."""
     gaps = {"cost": spend.unpriced, "token count": spend.uncounted}
     return [
         f"The {what} of {pluralize(calls, 'call')} is unknown, and is in no sum."
@@ -52,16 +56,19 @@ def unknown_notes(spend: Spend) -> list[str]:
 
 
 def seconds(value: float | None) -> str:
+    """Spell a latency, in milliseconds below a second."""
     if value is None:
         return "-"
     return f"{value * 1000:.0f} ms" if value < 0.9995 else duration(value)
 
 
 def moment(time: float) -> str:
+    """Spell a Unix time in UTC, to the minute."""
     return f"{_EPOCH + timedelta(seconds=max(0, min(time, 2e11))):%Y-%m-%d %H:%M}"
 
 
 def bar(part: float, whole: float, width: int = 12) -> str:
+    """Draw a share. Anything above none fills at least one cell."""
     filled = max(round(width * part / whole), part > 0) if whole else 0
     return "█" * filled + "·" * (width - filled)
 

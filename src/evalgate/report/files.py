@@ -21,6 +21,7 @@ def check_paths(paths: Sequence[Path]) -> None:
 
 
 def write_reports(report: Report, paths: Sequence[Path]) -> None:
+    """Write the report to each path, which `check_paths` has accepted."""
     for path in paths:
         if renderer := _RENDERERS.get(path.suffix.lower()):
             write_text(path, import_module(f"evalgate.report.{renderer}").render(report))

@@ -11,6 +11,7 @@ _SHOWN = 10  # GitHub shows no more for a step
 
 
 def append_summary(report: Report, path: Path) -> None:
+    """Add the report to the step's summary, unless that would pass GitHub's limit."""
     page = (markdown.render(report) + "\n").encode()
     with path.open("ab") as summary:
         if summary.tell() + len(page) <= _SUMMARY_LIMIT:

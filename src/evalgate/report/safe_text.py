@@ -21,4 +21,5 @@ def without_log_commands(text: str) -> str:
 
 
 def for_terminal(text: str) -> str:
+    """Return text with no secret, control character or CI command in it."""
     return without_log_commands(printable(redact(text)))

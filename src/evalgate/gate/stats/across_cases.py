@@ -46,6 +46,7 @@ class Difference:
 
     @property
     def significant(self) -> bool:
+        """Whether the p-value is at most 5%."""
         return self.p_value <= ALPHA
 
 

@@ -35,22 +35,27 @@ class Confusion:
 
     @property
     def good(self) -> int:
+        """How many answers are labelled good."""
         return self.true_passes + self.false_fails
 
     @property
     def bad(self) -> int:
+        """How many answers are labelled bad."""
         return self.true_fails + self.false_passes
 
     @property
     def agreement(self) -> Interval | None:
+        """The share of all answers on which the judge matches the label."""
         return share(self.true_passes + self.true_fails, self.good + self.bad)
 
     @property
     def sensitivity(self) -> Interval | None:
+        """The share of the good answers that the judge passes."""
         return share(self.true_passes, self.good)
 
     @property
     def specificity(self) -> Interval | None:
+        """The share of the bad answers that the judge fails."""
         return share(self.true_fails, self.bad)
 
     @property

@@ -18,7 +18,6 @@ from evalgate.gate.stats.labels import (
 )
 from evalgate.gate.stats.plan import (
     CAP_CALLS_IF_TINY,
-    SNAPSHOT_REPEATS_IF_MIXED,
     even_batch,
     first_batch,
     showable_drop,
@@ -36,6 +35,7 @@ DETECT_DROP = 0.05
 
 SECONDARY_DOUBT = 0.4
 """What the secondary metrics share between them, as a part of the primary's doubt."""
+OUTRIGHT_FAILURES = 8
 REPEATS_TO_TRY = (1, 3, 8, 20)
 
 
@@ -117,7 +117,10 @@ def assess(
     if not unlisted and count.all():
         chosen = nobody
     least = 0.0 if unlisted else showable_drop(old[0])
-    least = least if least > detect_drop else 0.0
+    # A case that broke outright is the one small drop that a tiny noisy suite can show.
+    stopped = collapsed(old[0], new[0]) & (new[0].total == 0)
+    if least <= detect_drop or (count[stopped] >= OUTRIGHT_FAILURES).any():
+        least = 0.0
     question = Question(max_drop, detect_drop, chosen, unlisted, 1.0, least)
     same_as = [_first_copy(metric, old, new) for metric in range(len(old))]
     distinct = sorted(set(same_as))
@@ -151,9 +154,7 @@ def assess(
         spent = least and count.sum() >= CAP_CALLS_IF_TINY
         if decision != "fail" and not spent:
             batch = np.maximum(batch, _settling_batch(metrics, readings, count))
-            if least:  # a case that broke outright is the one small drop that such a suite can show
-                stopped = collapsed(old[0], new[0]) & (new[0].total == 0)
-                batch = np.maximum(batch, stopped & (count < SNAPSHOT_REPEATS_IF_MIXED))
+            batch = np.maximum(batch, stopped) if least else batch
     needed = 0
     remedy: Remedy = "repeats"
     if decision == "inconclusive":

@@ -18,10 +18,12 @@ class Posterior:
 
     @property
     def mean(self) -> float:
+        """The expected change."""
         return float(self.weights @ self.means)
 
     @property
     def deviation(self) -> float:
+        """The standard deviation of the change."""
         return math.sqrt(self.weights @ (self.variances + (self.means - self.mean) ** 2))
 
     def fell(self, drop: float) -> float:
@@ -32,6 +34,8 @@ class Posterior:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
+    """What a model makes of one metric's results."""
+
     posterior: Posterior
     """What decisions rest on."""
     low: float

@@ -6,6 +6,7 @@ from evalgate.gate.stats.samples import Floats
 
 
 def normalised(weights: Floats) -> Floats:
+    """Scale weights so that they sum to 1 along the last axis."""
     shares: Floats = weights / weights.sum(axis=-1, keepdims=True)
     return shares
 
