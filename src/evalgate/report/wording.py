@@ -38,7 +38,7 @@ def distinct_names(names: Sequence[str], width: int) -> list[str]:
         beside = long[max(index - 1, 0) : index] + long[index + 1 : index + 2]
         shared = max((len(commonprefix([name, other])) for other in beside), default=0)  # noqa: RUF071
         if shared < width - 1:
-            short[name] = f"{name[: width - 1]}…"
+            short[name] = shorten(name, width)
         else:
             start = min(shared - width // 4, len(name) - width + 1)
             short[name] = shorten(f"…{name[start:]}", width)

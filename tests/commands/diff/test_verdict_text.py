@@ -162,6 +162,30 @@ def test_the_changed_lines_of_a_prompt_are_shown(suite, provider):
     assert "Changed: prompts/helper.md:4 -Be right. +Be quick." in suite.diff().text
 
 
+def test_a_change_at_the_end_of_a_long_line_stays_in_view_and_a_secret_is_none(
+    suite, provider, monkeypatch
+):
+    monkeypatch.setenv("SHOP_API_KEY", "s3cr3t-value-0123456789")
+    suite.cases(2)
+    prompt = f"Use s3cr3t-value-0123456789.\n{'Be right. ' * 50}"
+    suite.use_model(f"{prompt}Always.")
+    provider.reply = lambda request: "right"
+    suite.snapshot("--trials", "2")
+    suite.use_model(f"{prompt}Never.")
+    assert re.search(r"Changed: prompts/helper.md:2 -….*Always. \+….*Never.", suite.diff().text)
+
+
+def test_thin_saved_traces_end_with_a_diff_that_can_settle_them(suite):
+    suite.cases(10, **tagged("protected", 4))
+    suite.answers(c0=["right", "wrong"])
+    suite.snapshot()
+    suite.answers(c4=["wrong", *["right"] * 30])
+    suite.cli("run", "demo")
+    report = suite.cli("test", "diff", "-d", "traces", "--json").json
+    assert (report["verdict"], report["next"]) == ("inconclusive", "evalgate test diff demo")
+    assert "1 protected case may have broken" in report["headline"]
+
+
 def test_a_slower_system_is_reported_and_passes():
     old, new = (
         Tally(make_trial(f"c{n}", seconds=seconds, repeat=r) for n in range(9) for r in range(4))

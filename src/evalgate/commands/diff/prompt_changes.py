@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 
 from evalgate.base.files.text import display_path
-from evalgate.base.values import shorten
+from evalgate.base.redaction import redact
 from evalgate.commands.diff.sections import MAX_ROWS
 from evalgate.report.model import PromptChange, Report, Section
+from evalgate.report.wording import distinct_names
 from evalgate.runner.plan import Plan
 from evalgate.runner.system import System
 
@@ -21,17 +22,13 @@ def add_prompt_changes(
     report.data["prompt_changes"] = changes
     if not changes:
         return
-    lines = [
-        line
-        for change in changes
-        for line in (
-            f"@@ {change.place}" if len(changes) > 1 else "",
-            *(f"-{text}" for text in change.removed),
-            *(f"+{text}" for text in change.added),
-        )
-        if line
-    ]
-    shown = [shorten(line, LINE_WIDTH) for line in lines[:MAX_ROWS]]
+    lines: list[tuple[str, str]] = []
+    for change in changes:
+        lines += [("@@ ", change.place)] * (len(changes) > 1)
+        lines += [("-", text) for text in change.removed] + [("+", text) for text in change.added]
+    # A long line is cut so that what differs stays in view.
+    texts = distinct_names([text for _, text in lines[:MAX_ROWS]], LINE_WIDTH)
+    shown = [mark + text for (mark, _), text in zip(lines, texts, strict=False)]
     shown += [f"… and {len(lines) - MAX_ROWS:,} more lines"] * (len(lines) > MAX_ROWS)
     title = f"Changed: {changes[0].place if len(changes) == 1 else f'{len(changes):,} places'}"
     report.sections.insert(1, Section(title, text="\n".join(shown), syntax="diff"))
@@ -60,7 +57,7 @@ def _changes(
 
 
 def _runs(old: str, new: str) -> Iterator[tuple[int, list[str], list[str]]]:
-    before, after = old.splitlines(), new.splitlines()
+    before, after = redact(old).splitlines(), redact(new).splitlines()  # as a snapshot keeps them
     for kind, start, end, first, last in SequenceMatcher(None, before, after).get_opcodes():
         if kind != "equal":
             yield first + 1, before[start:end], after[first:last]
