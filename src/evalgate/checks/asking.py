@@ -12,7 +12,7 @@ from evalgate.models import CallError
 from evalgate.trials import Message, Request
 
 T = TypeVar("T")
-_MAX_TOKENS_AFTER_CUT = 16_000
+_ANSWER_TOKENS, _ANSWER_TOKENS_AFTER_CUT = 1024, 4096
 
 
 def tagged(parts: Mapping[str, Any]) -> str:
@@ -37,12 +37,14 @@ async def ask_for_verdict(
 ) -> tuple[T, str]:
     """Return `read` of the verdict's `key`, and the reason. One retry, then CheckError.
 
-    Without `max_tokens`, the cap is the model's usual one, and higher after a reply that was cut.
+    Without `max_tokens`, the model has room to think, and more after a reply that was cut.
     """
-    prompt, cap = f"{material}\n\n{instruction}", max_tokens
+    prompt, cap = f"{material}\n\n{instruction}", _ANSWER_TOKENS
     for _ in range(2):
+        request = Request([Message("user", prompt)], system, [], max_tokens or cap, effort)
+        request.room_to_think = max_tokens is None
         try:
-            reply = await ask(model, Request([Message("user", prompt)], system, [], cap, effort))
+            reply = await ask(model, request)
         except CallError as error:
             if error.status == "error":
                 raise
@@ -56,7 +58,7 @@ async def ask_for_verdict(
             problem = str(error)
         prompt += f"\n\nYour last reply {problem}. Reply with the JSON object alone."
         was_cut = reply.stop_reason == "max_tokens"
-        cap = cap or (_MAX_TOKENS_AFTER_CUT if was_cut else None)
+        cap = _ANSWER_TOKENS_AFTER_CUT if was_cut else cap
     fix = ". Raise the check's max_tokens, or lower its effort." if was_cut else ""
     raise CheckError(f"asked twice, the judge's reply {problem}: {quoted(reply.text)}{fix}")
 

@@ -29,6 +29,7 @@ class CheckType(Spec):
     """The options of one type of check, and what it needs in order to run."""
 
     parses: ClassVar[bool] = False  # a text output that holds JSON reaches it as a value
+    compares_json: ClassVar[bool] = False  # to it, 1.10 is a number and not a text
     reads_output: ClassVar[bool] = True  # if not, `field` has no meaning
     accepts_nothing: ClassVar[bool] = False  # negated, it may pass an empty output
     output_only: ClassVar[bool] = True  # the output and the case are all that it needs
@@ -94,6 +95,8 @@ class Comparing(CheckType):
             return self.read(self.value)
         name = "expected" if self.column is None else self.column
         value = subject.expected if self.column is None else variable(subject, self.column)
+        if self.column and subject.spellings and not self.compares_json:
+            value = subject.spellings.get(self.column, value)
         if value is None or (isinstance(value, str) and not value.strip()):
             raise CheckError(f'the case\'s "{name}" is empty. Fill it in.')
         try:

@@ -21,6 +21,7 @@ class Finding(NamedTuple):
     metrics: Mapping[str, float] | None = None
     kind: str = ""  # as in `Score`
     labels: tuple[str, str] | None = None  # as in `Score`
+    copy_of: str = ""  # as in `Score`
 
 
 class OutputMismatch(Exception):

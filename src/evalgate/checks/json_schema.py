@@ -69,7 +69,7 @@ with warnings.catch_warnings():
     class JsonSchema(SyncCheck):
         """The output fits a JSON Schema, given in place or as a file of the project."""
 
-        parses = True
+        parses = compares_json = True
 
         schema: dict[str, Any] | str = Field()  # type: ignore[assignment]
         _validator: Any = PrivateAttr(None)

@@ -218,7 +218,9 @@ class Groundedness(Judge):
             *(f"[{number}] {hit.source}\n{hit.text}" for number, hit in hits if hit.text),
             *(f"Result of {call.name}:\n{call.result}" for call in results),
         ]
-        if not any(sources) and (subject.searched or subject.sources or subject.tool_calls):
+        if not any(sources) and subject.sources:
+            raise CheckError("the sources have addresses but no text, so they cannot be judged by.")
+        if not any(sources) and (subject.searched or subject.tool_calls):
             return {"sources": _NOTHING_FOUND}  # else the question would pass for a source
         if not any(sources) and not self.column:
             others = {k: v for k, v in subject.variables.items() if v != subject.input}

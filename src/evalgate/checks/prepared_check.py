@@ -10,6 +10,8 @@ from evalgate.checks.base import AsyncCheck, SyncCheck
 from evalgate.checks.judges import Judge
 from evalgate.checks.python import Python
 from evalgate.checks.registry import CHECK_TYPES
+from evalgate.checks.subject import Subject
+from evalgate.checks.templates import OptionTemplates
 from evalgate.project.code import ProjectCode
 from evalgate.spec import Check, parse
 from evalgate.spec.models import NamedModel
@@ -20,26 +22,41 @@ _REMEMBERED = 4096
 
 @dataclass(frozen=True, eq=False, slots=True)
 class PreparedCheck:
+    """A check that is ready to score. Take its options for a case from `options_for`."""
+
     check: Check
     options: SyncCheck | AsyncCheck
     name: str
     digest: str  # of all that decides its result
     needs_expected: bool
     models: tuple[str | None, ...]  # the judges that it asks; None is the default judge
+    templates: OptionTemplates[SyncCheck | AsyncCheck] | None = None
 
     @property
     def is_judge(self) -> bool:
+        """Whether it asks a model."""
         return bool(self.models)
 
     @property
     def output_only(self) -> bool:
         """Whether a stored output and its case are enough to score it again."""
-        return self.options.output_only
+        sees_calls = isinstance(self.options, Judge) and self.options.tool_calls
+        return self.options.output_only and not (sees_calls or self.check.all_messages)
 
     @property
     def column(self) -> str | None:
         """The variable that it needs from each case."""
         return getattr(self.options, "column", None)
+
+    @property
+    def knows_answer(self) -> bool:
+        """Whether its reasons may give away something that the case hides from the steps."""
+        named = self.templates.needed if self.templates else set()
+        return bool(self.needs_expected or self.column or named - {"input"})
+
+    def options_for(self, subject: Subject) -> SyncCheck | AsyncCheck:
+        """Return the options with their templates filled in. Raises CheckError."""
+        return self.templates.filled(subject) if self.templates else self.options
 
 
 class CheckBuilder:
@@ -65,13 +82,18 @@ class CheckBuilder:
     def _one(self, written: Check) -> PreparedCheck:
         if entry := self._built.get(id(written)):
             return entry[1]
-        check, options, fingerprint = _prepare(written, self._code)
+        kind = _type_of(written)
+        templates = OptionTemplates.of(kind, written.options, self._code.root)
+        check, options, fingerprint = _prepare(written, kind, self._code, bool(templates))
         models = options.models if isinstance(options, Judge) else ()
         if None in models:
             fingerprint = digest([fingerprint, self._judge_model])
         if behind := [self._named_models[m].model for m in models if m and m in self._named_models]:
             fingerprint = digest([fingerprint, behind])
-        built = PreparedCheck(check, options, "", fingerprint, options.needs_expected, models)
+        needs_expected = options.needs_expected or bool(
+            templates and "expected" in templates.needed
+        )
+        built = PreparedCheck(check, options, "", fingerprint, needs_expected, models, templates)
         if len(self._built) >= _REMEMBERED:
             self._built.clear()
         self._built[id(written)] = written, built
@@ -93,7 +115,8 @@ def named(
     return found
 
 
-def _prepare(check: Check, code: ProjectCode) -> tuple[Check, SyncCheck | AsyncCheck, str]:
+def _type_of(check: Check) -> type[SyncCheck | AsyncCheck]:
+    """Return the check's type, if it has all the keys that are written."""
     written = check.options
     if (kind := CHECK_TYPES.get(check.type)) is None:
         problem = f'unknown check type "{check.type}". {suggest(check.type, CHECK_TYPES)}'
@@ -103,19 +126,41 @@ def _prepare(check: Check, code: ProjectCode) -> tuple[Check, SyncCheck | AsyncC
         if key not in known:
             advice = suggest(key, {*known, *Check.model_fields} - {"place", "type"})
             raise UsageError(f'{check.type} has no option "{key}". {advice}', written.place(key))
-    if check.field is not None and not kind.reads_output:
-        problem = f'{check.type} does not look at the output, so "field" does nothing. Remove it.'
-        raise UsageError(problem, written.place("field"))
-    options = parse(kind, written, check.place)
+    for key in ("field", "all_messages"):
+        if getattr(check, key) and not kind.reads_output:
+            problem = f'{check.type} does not look at the output, so "{key}" does nothing.'
+            raise UsageError(f"{problem} Remove it.", written.place(key))
+    if check.field and check.all_messages:
+        raise UsageError('"field" and "all_messages" are both given. Keep one.', check.place)
+    return kind
+
+
+def _prepare(
+    check: Check, kind: type[SyncCheck | AsyncCheck], code: ProjectCode, is_templated: bool
+) -> tuple[Check, SyncCheck | AsyncCheck, str]:
     try:
+        options = parse(kind, check.options, check.place)
         loaded: Any = options.prepare(code.root)
-    except ValueError as error:
+    except (UsageError, ValueError) as error:
+        if is_templated and not issubclass(kind, Python):  # they are validated for each case
+            return (
+                check,
+                kind.model_construct(**check.options),
+                digest([_shared(check), check.options]),
+            )
+        if isinstance(error, UsageError):
+            raise
         raise UsageError(f"{check.type}: {error}", check.place) from None
     if isinstance(options, Python):
         function = options.load(code)
         unset = {k: v for k, v in function["defaults"].items() if k not in check.model_fields_set}
         check, loaded = check.model_copy(update=unset), function["fingerprint"]
     settings = options.model_dump(mode="json", exclude_defaults=True)
-    shared = [check.type, check.step, check.field, check.negate, check.required]
     mark = EVALUATOR_MARK if isinstance(options, Python) else ""
-    return check, options, mark + digest([shared, settings, loaded])
+    return check, options, mark + digest([_shared(check), settings, loaded])
+
+
+def _shared(check: Check) -> list[Any]:
+    """Return the keys of every check that decide its result. Old digests must stay as they are."""
+    keys = [check.type, check.step, check.field, check.negate, check.required]
+    return [*keys, "all_messages"] if check.all_messages else keys

@@ -24,6 +24,7 @@ class Python(AsyncCheck):
     """The user's function, called with the Subject, says so."""
 
     output_only = False
+    accepts_nothing = True
 
     function: str | SkipJsonSchema[Callable[..., Any]] = Field(exclude=True)
     threshold: Share = DEFAULT_THRESHOLD

@@ -1,19 +1,22 @@
 """Applies checkers to outputs, and turns what they find into scores."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evalgate.base.values import at_path
+from evalgate.base.values import as_text, at_path
 from evalgate.checks.asking import together
 from evalgate.checks.base import SyncCheck, same_field
 from evalgate.checks.finding import CheckError, Finding, MissingField, OutputMismatch, quoted
 from evalgate.checks.json_values import parsed
+from evalgate.checks.judges import Judge
 from evalgate.checks.prepared_check import PreparedCheck
 from evalgate.checks.python import OnlyMetrics
 from evalgate.checks.structure import is_blank
 from evalgate.checks.subject import Ask, Subject
 from evalgate.trials import Score
+
+Grade = Callable[[PreparedCheck, Judge, str], Awaitable[Finding]]
 
 
 async def run_checks(
@@ -22,8 +25,12 @@ async def run_checks(
     ask: Ask,
     *,
     judges: bool = True,
+    grade: Grade | None = None,
 ) -> list[Score]:
-    """Score with each checker. Judges are asked only if every required rule check passed."""
+    """Score with each checker. Judges are asked only if every required rule check passed.
+
+    `grade` stands in for `Judge.grade`, so that a run can share verdicts.
+    """
     scores: dict[PreparedCheck, Score] = {}
     measured: set[str] = set()
     waiting = []
@@ -36,7 +43,7 @@ async def run_checks(
     if not waiting:
         return list(scores.values())
     if judges:
-        judged = await together([_apply(c, subject_for(c), ask, measured) for c in waiting])
+        judged = await together([_apply(c, subject_for(c), ask, measured, grade) for c in waiting])
     else:
         judged = skipped_scores(waiting, "not judged, as something failed earlier")
     scores.update(zip(waiting, judged, strict=True))
@@ -48,18 +55,30 @@ def skipped_scores(checkers: Sequence[PreparedCheck], reason: str) -> list[Score
     return [_score(checker, 0.0, False, reason, skipped=True) for checker in checkers]
 
 
-async def _apply(checker: PreparedCheck, subject: Subject, ask: Ask, measured: set[str]) -> Score:
-    options, path = checker.options, checker.check.field
+async def _apply(
+    checker: PreparedCheck,
+    subject: Subject,
+    ask: Ask,
+    measured: set[str],
+    grade: Grade | None = None,
+) -> Score:
+    path = checker.check.field
     try:
+        options = checker.options_for(subject)
+        if checker.check.all_messages:
+            said = dict.fromkeys([*subject.said, as_text(subject.output)])
+            subject = replace(subject, output="\n\n".join(filter(None, said)))
         if path is None:
             output = parsed(subject.output) if options.parses else subject.output
         else:
             output = _field(subject.output, path)
-            if checker.needs_expected:
+            if options.needs_expected:
                 subject = replace(subject, expected=same_field(subject.expected, path))
         try:
             if isinstance(options, SyncCheck):
                 finding = options.examine(output, subject)
+            elif grade and isinstance(options, Judge):
+                finding = await grade(checker, options, options.material(output, subject))
             else:
                 finding = await options.examine(output, subject, ask)
         except OnlyMetrics as given:
@@ -81,8 +100,14 @@ async def _apply(checker: PreparedCheck, subject: Subject, ask: Ask, measured: s
         return _score(checker, None, False, str(error))
     except RecursionError:
         return _score(checker, None, False, "the output or the check is nested too deeply.")
+    return score_of(checker, finding)
+
+
+def score_of(checker: PreparedCheck, finding: Finding) -> Score:
+    """Return the score that a finding earns under the check's `negate` and `message`."""
     score = _verdict(checker, finding)
     score.labels = None if checker.check.negate else finding.labels
+    score.copy_of = finding.copy_of
     return score
 
 

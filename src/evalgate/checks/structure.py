@@ -46,7 +46,7 @@ def is_blank(value: Any) -> bool:
 class JsonMatch(Comparing, SyncCheck):
     """The output is the same JSON value, whatever the order of its keys."""
 
-    parses = True
+    parses = compares_json = True
 
     tolerance: Amount = 0.0
     ignore: Names = ()

@@ -64,6 +64,8 @@ def _is_called(written: str, called: str) -> bool:
 class ToolCalls(Comparing, Conduct):
     """These tools were called. Each expected call needs a call of its own."""
 
+    compares_json = True
+
     match: Literal["exact", "in_order", "any_order", "subset"] = "exact"
     tolerance: Amount = 0.0
     ignore: Names = ()

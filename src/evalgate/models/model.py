@@ -101,16 +101,20 @@ class Model:
 
     def request_key(self, request: Request) -> str:
         """Name a request. Back ends of one family share names, so each replays the others."""
-        return ordered_key(digest([self.family, self.id, _without_paths(request)]), request)
+        named = _without_paths(request)
+        if named.room_to_think:  # a reply that was recorded under the lower cap still serves
+            named = replace(named, room_to_think=False)
+        return ordered_key(digest([self.family, self.id, named]), request)
 
     def max_tokens(self, request: Request) -> int:
         """Every call has an output cap, as a budget needs one. Thinking counts towards it."""
-        if request.max_tokens:
-            return request.max_tokens
+        asked = request.max_tokens or 0
+        if asked and not request.room_to_think:
+            return asked
         if request.effort in ("xhigh", "max"):
-            return 32_000
+            return asked + 32_000
         thinking = request.thinking if isinstance(request.thinking, int) else 0
-        return thinking + (4096 if self.family == "openai" else 8192)
+        return asked + thinking + max(4096 if self.family == "openai" else 8192, 3 * asked)
 
 
 def _without_paths(request: Request) -> Request:

@@ -3,7 +3,7 @@
 import asyncio
 import errno
 import shlex
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
@@ -22,6 +22,7 @@ from evalgate.runner.origin import UNKNOWN, watch_origin
 from evalgate.runner.plan import Plan
 from evalgate.runner.preparation import (
     check_judges,
+    judges_of,
     open_services,
     refuse_changes,
     resume_trace,
@@ -31,6 +32,7 @@ from evalgate.runner.recording import Recorder
 from evalgate.runner.rescore import rescore_trial
 from evalgate.runner.resuming import Resumed
 from evalgate.runner.services import Services
+from evalgate.runner.shared_verdicts import SharedVerdicts
 from evalgate.runner.system import Job, System
 from evalgate.runner.trace_file import (
     claim_trace,
@@ -77,6 +79,11 @@ class ActiveRun:
     @property
     def stopped(self) -> str | None:
         return self._services.stopped.fault.message if self._services.stopped else None
+
+    @property
+    def verdicts(self) -> SharedVerdicts:
+        """What judges have said in this run."""
+        return self._services.verdicts
 
     @property
     def planned(self) -> int:
@@ -140,8 +147,17 @@ class ActiveRun:
             await self._cluster.execute(fresh, self._record, record)
         else:
             concurrency = self.plan.options.concurrency
-            await execute(fresh, self._services, self._record, record, concurrency)
+            for stage in filter(None, self._stages(fresh)):
+                await execute(stage, self._services, self._record, record, concurrency)
         self._refuse_if_misconfigured()
+
+    def _stages(self, jobs: Sequence[Job]) -> Iterable[Sequence[Job]]:
+        """Have judges' verdicts shared, unless a recording holds one for every trial."""
+        plan, verdicts = self.plan, self._services.verdicts
+        verdicts.enabled = not (plan.uses_recording or plan.options.replay)
+        verdicts.across_repeats = self._record.kind in ("run", "snapshot", "ab-test")
+        is_staged = verdicts.enabled and verdicts.across_repeats and judges_of(plan)
+        return verdicts.in_stages(jobs) if is_staged else [jobs]
 
     def _split(self, jobs: Sequence[Job]) -> tuple[Sequence[Job], Sequence[Job]]:
         if not self._resumed:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from time import perf_counter
 
 from evalgate.base.template import RenderError
-from evalgate.checks import PreparedCheck, run_checks, skipped_scores
+from evalgate.checks import PreparedCheck, skipped_scores
 from evalgate.models import CallError
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
@@ -104,8 +104,7 @@ async def score_step(
         return []
     attempt = record.attempts[-1]
     subject = state.subject(attempt.output, [record], record.id)
-    ask = state.asker(attempt.calls)
-    scores = await run_checks(checkers, lambda _: subject, ask, judges=attempt.fault is None)
+    scores = await state.check(checkers, lambda _: subject, attempt.calls, judges=not attempt.fault)
     for score in scores:
         score.step = record.id
     note_unscored(state, scores, checkers)
@@ -145,7 +144,7 @@ def _response(
         action = check.on_fail or step.on_fail
         allowed = step.max_retries if check.max_retries is None else check.max_retries
         # Even "try again" would tell the step something about `expected`.
-        knows_answer = checker.needs_expected or checker.column
+        knows_answer = checker.knows_answer
         if action == "retry" and (repairs_made >= allowed or knows_answer):
             action = "flag" if check.on_fail or knows_answer else "block"
         actions.add(action)

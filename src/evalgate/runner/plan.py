@@ -178,12 +178,18 @@ def check_cases(system: System, cases: list[Case]) -> None:
             problem = f'the workflow has no steps, and case "{case.id}" has no recorded output.'
             raise UsageError(f"{problem} Add `steps: [{{id: answer}}]`.", system.workflow.place)
         for checker in system.checkers(case):
-            if checker.column:
-                _require_column(checker, checker.column, case)
+            if checker.column or checker.templates:
+                _require_values(checker, case)
 
 
-def _require_column(checker: PreparedCheck, column: str, case: Case) -> None:
+def _require_values(checker: PreparedCheck, case: Case) -> None:
+    # In a conversation, what `expected` is depends on the turn.
+    given = case.turns[-1] if case.turns else case
+    subject = Subject(None, given.input, given.expected, case.variables, spellings=case.spellings)
     try:
-        variable(Subject(None, case.input, case.expected, case.variables), column)
+        if checker.column:
+            variable(subject, checker.column)
+        if not (case.turns and checker.needs_expected):
+            checker.options_for(subject)
     except CheckError as error:
         raise UsageError(f'case "{case.id}": {error}', checker.check.place) from None

@@ -4,11 +4,12 @@ import shlex
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import UsageError
-from evalgate.base.template import Template
+from evalgate.base.template import Template, compile_texts, templates_in
 from evalgate.checks import CheckBuilder, PreparedCheck
 from evalgate.models import Model, resolve_model
 from evalgate.project.code import Function
@@ -28,7 +29,7 @@ class PreparedStep:
 
     @property
     def templates(self) -> list[Template]:
-        return [*([self.template] if self.template else []), *_leaves(self.body)]
+        return [*([self.template] if self.template else []), *templates_in(self.body)]
 
     @property
     def reads(self) -> set[str]:
@@ -83,7 +84,7 @@ def prepare_step(
     if step.command:
         argv = _argv(step.command, root, step.place)
         return PreparedStep(step, checkers, template, argv=argv)
-    body = _templated(step.http.body, step.place) if step.http else None
+    body = compile_texts(step.http.body, partial(Template, place=step.place)) if step.http else None
     return PreparedStep(step, checkers, template, body=body)
 
 
@@ -108,18 +109,3 @@ def _names_file(word: str, root: Path) -> bool:
         and ("." in word or "/" in word)
         and (root / word).is_file()
     )
-
-
-def _templated(body: Any, place: str) -> Any:
-    if isinstance(body, dict):
-        return {key: _templated(value, place) for key, value in body.items()}
-    if isinstance(body, list):
-        return [_templated(value, place) for value in body]
-    return Template(body, place) if isinstance(body, str) else body
-
-
-def _leaves(body: Any) -> list[Template]:
-    if isinstance(body, dict | list):
-        values = body.values() if isinstance(body, dict) else body
-        return [leaf for value in values for leaf in _leaves(value)]
-    return [body] if isinstance(body, Template) else []

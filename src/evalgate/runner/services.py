@@ -13,6 +13,7 @@ from evalgate.project.code import CodeFailure, StepCall
 from evalgate.project.folder import Project
 from evalgate.runner.observer import Observer
 from evalgate.runner.prepared_step import PreparedStep
+from evalgate.runner.shared_verdicts import SharedVerdicts
 from evalgate.runner.system import System
 from evalgate.spec import Step
 from evalgate.trials import Request, ToolSpec
@@ -42,6 +43,7 @@ class Services:
         self._toolbox: Toolbox | None = None
         self._prepared: set[PreparedStep] = set()
         self.stopped: RunStopped | None = None  # once set, no more trials start
+        self.verdicts = SharedVerdicts()
         self.tools: dict[PreparedStep, list[ToolSpec]] = {}
         self.functions: dict[PreparedStep, Callable[[StepCall], Awaitable[dict[str, Any]]]] = {}
         self.settings_read: dict[str, set[str]] = {}  # by variant, once a Python step has answered

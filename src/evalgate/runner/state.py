@@ -1,20 +1,31 @@
 """What one trial knows while it runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from evalgate.base.values import as_text, as_value
-from evalgate.checks import Ask, Subject
+from evalgate.checks import Ask, PreparedCheck, Subject, run_checks
 from evalgate.models import Caller, CallError, RunStopped
 from evalgate.project.code import TrialScratchpad
 from evalgate.runner.inputs import history_for_code, seen_files, with_files
 from evalgate.runner.observer import Observer
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.system import Job
-from evalgate.trials import Call, Fault, Message, Reply, Request, Status, StepRecord, no_usage
+from evalgate.trials import (
+    Call,
+    Fault,
+    Message,
+    Reply,
+    Request,
+    Score,
+    Status,
+    StepRecord,
+    no_usage,
+)
 
 if TYPE_CHECKING:
     from evalgate.runner.services import Services
@@ -70,7 +81,7 @@ class TrialState:
     def prompt(self, prepared: PreparedStep) -> str:
         """Return the step's prompt: by default the input, then the outputs that it depends on."""
         if prepared.template:
-            return prepared.template.render(self.template_values())
+            return prepared.template.render(self.template_values(), self.job.case.spellings)
         given = as_text(self.job.case.shown_variables if self.input is None else self.input)
         earlier = (
             f"## Output of {s}\n\n{as_text(self.outputs[s])}" for s in prepared.step.depends_on
@@ -97,6 +108,20 @@ class TrialState:
             )
 
         return ask
+
+    async def check(
+        self,
+        checkers: Sequence[PreparedCheck],
+        subject_for: Callable[[PreparedCheck], Subject],
+        calls: list[Call],
+        *,
+        judges: bool,
+    ) -> list[Score]:
+        """As `run_checks`, with the run's shared verdicts. Judges' calls join `calls`."""
+        grade = partial(self.services.verdicts.grade, self.job, calls, self.asker)
+        return await run_checks(
+            checkers, subject_for, self.asker(calls), judges=judges, grade=grade
+        )
 
     def note_error(self, error: "StepFault | CallError") -> None:
         if error.status == "error":
@@ -136,7 +161,26 @@ class TrialState:
             scratchpad=self.scratchpad,
             attachments=seen_files(self),
             objects=case.objects,
+            searched=any(
+                r.kind == "retrieve" or r.attempts[-1].searched for r in self.records if r.attempts
+            ),
+            said=_said(records, self.history),
+            spellings=case.spellings,
         )
+
+
+def _said(records: Sequence[StepRecord], history: list[Message]) -> list[str]:
+    """Return the texts of the steps' last attempts, less earlier turns that they handed back."""
+    said: list[str] = []
+    for record in records:
+        for attempt in record.attempts[-1:]:
+            own = (
+                m.content for m in attempt.messages if m.role == "assistant" and m not in history
+            )
+            replies = (c.reply.text for c in attempt.calls if c.reply and c.purpose == "step")
+            said += own if attempt.messages else replies
+            said.append(attempt.output if isinstance(attempt.output, str) else "")
+    return [text for text in dict.fromkeys(said) if text]
 
 
 def _span(records: Sequence[StepRecord]) -> float | None:

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from evalgate.base.values import as_text
-from evalgate.checks import PreparedCheck, Subject, run_checks
+from evalgate.checks import PreparedCheck, Subject
 from evalgate.models import CallError
+from evalgate.models.protocols.content import split_reasoning
 from evalgate.runner.checklist import TurnChecks
 from evalgate.runner.graph import not_reached, note_unscored, run_steps
 from evalgate.runner.inputs import located, said_in_turn
 from evalgate.runner.services import Services
 from evalgate.runner.state import TrialState
-from evalgate.runner.steps.result import tool_calls
+from evalgate.runner.steps.returned import tool_calls
 from evalgate.runner.system import Job
 from evalgate.spec import Case, Recorded, Turn
 from evalgate.trials import (
@@ -51,7 +52,10 @@ def given_step(output: object, step_id: str, turn: int = 0) -> StepRecord:
 
 
 def recorded_step(recorded: Recorded, turn: int) -> StepRecord:
-    record = given_step(recorded.output, "", turn)
+    output = recorded.output
+    record = given_step(
+        split_reasoning(output, "")[0] if isinstance(output, str) else output, "", turn
+    )
     record.attempts[0].tool_calls = tool_calls(recorded.tool_calls)
     record.attempts[0].bare = "tool_calls" not in recorded.model_fields_set
     return record
@@ -135,7 +139,7 @@ async def _final_scores(
     reached = [c for c in checkers if (c.check.step or last) in state.outputs and not state.error]
     sound = not state.halted and all(s.passed or not s.required for s in earlier)
     try:
-        scores = await run_checks(reached, subject_for, state.asker(calls), judges=sound)
+        scores = await state.check(reached, subject_for, calls, judges=sound)
         note_unscored(state, scores, reached)
     except CallError as error:
         state.note_error(error)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ConfigDict, field_validator
 from pydantic.dataclasses import dataclass
+from pydantic.json_schema import SkipJsonSchema
 
 from evalgate.base.files.located import place_of
 from evalgate.base.values import digest
@@ -59,6 +60,7 @@ class Case:
     split: str | None = None
     checks: tuple[Check, ...] = ()
     variables: dict[str, Any] = field(default_factory=dict)
+    spellings: SkipJsonSchema[dict[str, str] | None] = None  # of variables typed like 1.10 or 1e3
     turns: tuple[Turn, ...] = ()  # a conversation, in place of input and expected
     history: tuple[dict[str, Any], ...] = ()  # earlier messages, as given
     files: dict[str, str] | None = None  # laid out in a fresh folder for each trial

@@ -20,6 +20,8 @@ class Check(Spec):
     name: str | None = None  # its name in scores and rules; by default the type
     step: str | None = None  # at the end of a workflow: whose output to look at
     field: str | None = None  # a path into a JSON output
+    # Look at all that was said. Left out of dumps when off, as cases' ids are made from those.
+    all_messages: bool = Field(False, exclude_if=lambda on: not on)
     required: bool = True  # false makes it a tracked metric only
     negate: bool = False
     message: str | None = None  # said when it fails

@@ -98,6 +98,16 @@ class Request(Record):
     stop: list[str] = []
     schema: dict[str, Any] | None = None
     params: dict[str, Any] = {}
+    room_to_think: bool = False  # `max_tokens` is for the answer alone, and thinking comes on top
+
+
+class Source(Record):
+    """A retrieved passage."""
+
+    source: str
+    text: str = ""
+    score: float = 0.0
+    id: str = ""
 
 
 class Reply(Record):
@@ -108,6 +118,8 @@ class Reply(Record):
     tool_calls: list[ToolCall] = []
     stop_reason: str = "end_turn"  # in Anthropic's words: tool_use, max_tokens, refusal...
     blocks: Any = None
+    provider_calls: list[ToolCall] = []  # of tools that the provider ran itself, such as a search
+    sources: list[Source] = []  # the passages that it cites
 
 
 class Wire(Record):

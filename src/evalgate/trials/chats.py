@@ -11,13 +11,17 @@ Role = Literal["system", "user", "assistant", "tool"]
 # Given the path, URL or data URL in a part, it returns the file, or None to leave it out.
 Attach = Callable[[str], Attachment | None]
 ROLES: dict[str, Role] = {
+    "aimessagechunk": "assistant",
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "model", "ai", "gpt", "bot"), "assistant"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
 _CONTENT = ("content", "parts", "value", "text")
-_ITEMS = ("function_call", "function_call_output", "reasoning")  # of OpenAI's Responses API
+# Of OpenAI's Responses API
+_ITEMS: tuple[str, ...] = ("function_call", "custom_tool_call", "reasoning")
+_ITEMS += ("function_call_output", "custom_tool_call_output")
+_CALLS = ("tool_use", "tool_call", "tool-call", "toolUse", "functionCall", *_ITEMS[:2])
 
 
 class Exchange(NamedTuple):
@@ -146,8 +150,10 @@ def _messages(item: Any, attach: Attach | None) -> list[Message]:
     fields = _fields(item)
     is_item = fields.get("type") in _ITEMS
     own = Message(_role(fields) or "assistant", tool_call_id=as_text(fields.get("tool_call_id")))
+    own.is_error = own.role == "tool" and fields.get("status") == "error"
     listed = fields.get("tool_calls") or [fields.get("function_call")]
-    own.tool_calls = [_call(call) for call in listed if isinstance(call, Mapping)]
+    listed = [*listed, *(fields.get("invalid_tool_calls") or ())]
+    own.tool_calls = [read_call(call) for call in listed if isinstance(call, Mapping)]
     results, texts = [], []
     for part in [fields] if is_item else parts_of(item):
         kind = _kind(part)
@@ -155,11 +161,13 @@ def _messages(item: Any, attach: Attach | None) -> list[Message]:
             texts.append(text)
         elif (file := file_of(part)) is not None:
             own.attachments += filter(None, [attach(file) if attach else None])
-        elif kind in ("tool_use", "tool_call", "function_call", "functionCall"):
-            own.tool_calls += [] if fields.get("tool_calls") else [_call(part.get(kind) or part)]
+        elif kind in _CALLS:
+            own.tool_calls += (
+                [] if fields.get("tool_calls") else [read_call(part.get(kind) or part)]
+            )
         elif kind.endswith(("_result", "_response", "Response", "_output")):
             results.append(_result(part.get(kind) or part))
-        elif "thinking" not in kind and kind not in ("reasoning", "thought"):
+        elif "thinking" not in kind and not kind.endswith(("reasoning", "thought", "_tool_use")):
             texts += [] if is_other_media(part) else [as_text(part)]  # data, such as a tool's
     own.content = "\n".join(texts)
     is_empty = not (own.content or own.tool_calls or own.attachments)
@@ -170,15 +178,16 @@ def _kind(part: Any) -> str:
     if not isinstance(part, Mapping):
         return ""
     untyped = ("function_call", "functionCall", "function_response", "functionResponse", "thought")
-    return as_text(part.get("type") or next(filter(part.get, untyped), ""))
+    return as_text(part.get("type") or next(filter(part.get, (*untyped, "toolUse")), ""))
 
 
 def _first(fields: Mapping[str, Any], *keys: str) -> Any:
     return next((fields[key] for key in keys if fields.get(key) is not None), None)
 
 
-def _call(call: Mapping[str, Any]) -> ToolCall:
-    named = call.get("function")
+def read_call(call: Mapping[str, Any]) -> ToolCall:
+    """Read a tool call in any SDK's form. Its name is empty if it has none."""
+    named = call.get("function") or call.get("custom") or call.get("toolName")
     fields = {**call, **named} if isinstance(named, Mapping) else {"name": named or "", **call}
     arguments = as_value(_first(fields, "arguments", "args", "input"))
     return ToolCall(as_text(fields.get("name")), arguments, as_text(_first(call, "call_id", "id")))

@@ -5,7 +5,16 @@ from typing import Any, Literal
 
 from evalgate.base.redaction import MASK
 from evalgate.base.values import digest, to_json
-from evalgate.trials.calls import Attachment, Call, Message, Record, ToolCall, Usage, no_usage
+from evalgate.trials.calls import (
+    Attachment,
+    Call,
+    Message,
+    Record,
+    Source,
+    ToolCall,
+    Usage,
+    no_usage,
+)
 
 FORMAT = 1
 OWN_CODE_KINDS = ("python", "command", "http")  # of steps that run the user's code
@@ -42,6 +51,7 @@ class Score(Record):
     digest: str = ""  # of the check, to tell when it was edited
     message: str = ""  # the check's own message: the workflow's words, never a user's data
     skipped: bool = False  # not reached, as something failed earlier; it counts as 0
+    copy_of: str = ""  # of a judge's verdict that another trial paid for: digest of what it saw
     labels: tuple[str, str] | None = None  # of a choice: expected, and chosen (empty if unclear)
     kind: str = ""  # how it failed, if its type does not tell: missing_field, wrong_arguments
 
@@ -49,15 +59,6 @@ class Score(Record):
     def is_judge(self) -> bool:
         """Whether a model gave this score."""
         return self.type in JUDGE_TYPES
-
-
-class Source(Record):
-    """A retrieved passage."""
-
-    source: str
-    text: str = ""
-    score: float = 0.0
-    id: str = ""
 
 
 class Attempt(Record):
@@ -72,6 +73,7 @@ class Attempt(Record):
     seconds: float = 0.0  # of work: waits for a rate limit and judges' time are left out
     turns: int | None = None  # how often the model spoke
     bare: bool = False  # users' own code gave only an answer, so its tool calls are unknown
+    searched: bool = False  # it reported `sources`, even if there were none
     messages: list[Message] = []  # as users' own code reported them, or else as they were seen
     # Of a Python or command step. `not_seen`: no model call was seen, which does not show that
     # none was made. `partly_seen`: it also made connections that were not read, named in `unseen`.

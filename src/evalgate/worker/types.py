@@ -41,7 +41,7 @@ class StepResult:
     output: Any = None
     messages: Sequence[Message | Mapping[str, Any]] = ()
     tool_calls: Sequence[ToolCall | Mapping[str, Any]] = ()  # by default, those in `messages`
-    sources: Sequence[Source | Mapping[str, Any]] = ()
+    sources: Sequence[Source | Mapping[str, Any]] | None = None  # empty: a search found nothing
     usage: Usage | Mapping[str, Any] | None = None
     model: str = ""  # the id that prices `usage`
     turns: int | None = None  # by default, the assistant's messages
@@ -81,6 +81,8 @@ class Subject:
     scratchpad: dict[str, Any] = field(default_factory=dict)  # shared with the Python step
     attachments: Sequence[Attachment] = ()  # the pictures and PDFs that the system was given
     searched: bool = False  # `sources` is what a search found, even if that is nothing
+    said: Sequence[str] = ()  # the steps' words before the output, such as those beside a tool call
+    spellings: Mapping[str, str] | None = None  # variables that are numbers, as they were typed
     objects: str | None = field(default=None, repr=False)  # for evalgate's own use
 
 

@@ -152,7 +152,7 @@ def judged_by(pick):
         if request.system in ("old", "new"):
             return Answer(f"{request.system} answer", usage=(10, 10))
         new_first = request.prompt.index("new answer") < request.prompt.index("old answer")
-        return Answer(json.dumps({"reason": "", "winner": pick(new_first)}), usage=(400, 400))
+        return Answer(json.dumps({"reason": "", "winner": pick(new_first)}), usage=(400, 4000))
 
     return reply
 

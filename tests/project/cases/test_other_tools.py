@@ -33,7 +33,6 @@ def test_a_promptfoo_cell_becomes_a_check(load, cell, kind, options, negate):
         ("javascript: output.length > 3", '"javascript" cannot be run'),
         ("not-similar(0.8): Hello", '"not-similar" cannot be run'),
         ("is-sql", '"is-sql" cannot be run'),
-        ("contains: {{topic}}", "holds a template"),
         ("contains:", "needs a value"),
     ],
 )

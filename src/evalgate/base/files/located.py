@@ -32,6 +32,16 @@ class SpelledList(list[Any]):
     as_typed: dict[int, str]  # by index
 
 
+def own_spellings(values: Any) -> dict[str, str]:
+    """Return the source text of a mapping's numbers and booleans that would print otherwise."""
+    typed = values.as_typed if isinstance(values, Located) else {}
+    return {
+        key: text
+        for key, text in typed.items()
+        if key in values and (isinstance(values[key], float) or text.istitle() or text.isupper())
+    }
+
+
 def items_as_typed(items: Iterable[Any]) -> list[Any]:
     """Return the items, with those that have a spelling of their own as that text."""
     spelled = items.as_typed if isinstance(items, SpelledList) else {}

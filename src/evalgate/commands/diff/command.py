@@ -9,6 +9,7 @@ from evalgate.commands.diff.criteria import DiffOptions, GateCriteria, open_crit
 from evalgate.commands.diff.next_steps import Invocation, add_next_steps
 from evalgate.commands.diff.prompt_changes import add_prompt_changes
 from evalgate.commands.diff.recheck import recheck
+from evalgate.commands.diff.rejudging import rejudge
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.rescoring import rescore_in_run
 from evalgate.commands.diff.rounds import Rounds, declared, refuse_shards, with_run
@@ -177,6 +178,8 @@ class VariantDiff:
             if not await rounds.run_batch((self.cases[row], n) for row, n in sorted(more.items())):
                 break
             comparison = compare(self.baseline.tally, tally, settings)
+        if comparison.verdict != "pass" and await rejudge(self.baseline, tally, self.system, run):
+            return await self.run(run)
         comparison.blind_spots += unmeasured(self.criteria, self.baseline, tally, settings)
         comparison.blind_spots += self.criteria.lost_cases(self.baseline.tally, tally)
         return comparison

@@ -25,13 +25,18 @@ AT_ONCE = 64
 
 async def rescore_in_run(baseline: Baseline, new: Tally, system: System, run: ActiveRun) -> None:
     """Rescore if any check was edited. Judges' calls count in the run's totals and budget."""
+    if pair(baseline.tally, new).check_names("edited"):
+        cases = {case.id: case for case in run.plan.all_cases}
+        await rescore_baseline(baseline, system, cases, judge_asker(system, run))
+
+
+def judge_asker(system: System, run: ActiveRun) -> Ask:
+    """Return the way to ask judges outside any trial."""
 
     async def ask(model: str | None, request: Request) -> Reply:
         return await run.ask(model or system.judge, request, "judge")
 
-    if pair(baseline.tally, new).check_names("edited"):
-        cases = {case.id: case for case in run.plan.all_cases}
-        await rescore_baseline(baseline, system, cases, ask)
+    return ask
 
 
 async def rescore_baseline(
@@ -90,20 +95,11 @@ class _Rescorer:
         self, trial: Trial, case: Case, checker: PreparedCheck, old: Score
     ) -> Score | None:
         on_same_step = (checker.check.step or old.step) == old.step
-        output = _stored_output(trial, old.step)
-        usable = output is not None and MASK not in as_text(output) and not case.turns
-        usable &= not (case.attachments and checker.is_judge)  # it would judge without the files
-        askable = self._ask or not checker.is_judge
-        if not (checker.output_only and on_same_step and usable and askable):
+        subject = stored_subject(trial, case, old.step)
+        # With attachments, a judge would be asked without the files.
+        askable = (self._ask and not case.attachments) or not checker.is_judge
+        if not (checker.output_only and on_same_step and subject and askable):
             return None
-        subject = Subject(
-            output,
-            input=case.input,
-            expected=case.expected,
-            variables=dict(case.variables),
-            case_id=case.id,
-            tags=case.tags,
-        )
         try:
             (score,) = await run_checks([checker], lambda _: subject, self._ask or _never)
         except CallError:
@@ -111,6 +107,22 @@ class _Rescorer:
         # What the snapshot required stays required, so that giving it up is seen.
         known = score.score is not None or score.passed
         return replace(score, step=old.step, required=old.required) if known else None
+
+
+def stored_subject(trial: Trial, case: Case, step_id: str) -> Subject | None:
+    """Describe a step's output in a snapshot for checks. None if it was not stored whole."""
+    output = _stored_output(trial, step_id)
+    if output is None or MASK in as_text(output) or case.turns:
+        return None
+    return Subject(
+        output,
+        input=case.input,
+        expected=case.expected,
+        variables=dict(case.variables),
+        case_id=case.id,
+        tags=case.tags,
+        spellings=case.spellings,
+    )
 
 
 def _stored_output(trial: Trial, step_id: str) -> Any:

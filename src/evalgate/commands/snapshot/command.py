@@ -35,6 +35,7 @@ async def snapshot_workflow(
     """Run each chosen variant, and save it as the baseline. `accept` allows a worse one."""
     # Snapshots from traces call nothing, and need none of this.
     from evalgate.commands.diff.recheck import prompts_of
+    from evalgate.commands.diff.rejudging import rejudge
     from evalgate.commands.diff.rescoring import rescore_in_run
     from evalgate.commands.diff.rounds import Rounds, refuse_shards, with_run
     from evalgate.commands.run.dry_run import dry_run_report
@@ -61,6 +62,7 @@ async def snapshot_workflow(
                 await rounds.measure(plan.cases, options.trials)
                 if baseline and not run.stopped:
                     await rescore_in_run(baseline, builder.tally, system, run)
+                    await rejudge(baseline, builder.tally, system, run)
                 if run.stopped:
                     stopped = f"{title_of(name, system.variant)}: no snapshot was written"
                     reports.append(unsettled("snapshot", stopped, ["The run is incomplete."], name))

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from evalgate.base.values import to_json
+from evalgate.models.protocols.provider_tools import provider_work
 from evalgate.models.protocols.streams import is_stream, read_events
 from evalgate.trials.calls import Reply, Request, ToolCall, Usage
 
@@ -124,6 +125,9 @@ class WireProtocol(ABC):
         if parsed.error or not parsed.whole:
             parsed.whole, parsed.reply.stop_reason = False, ""
         name_tool_calls(parsed.reply.tool_calls, turn)
+        calls, parsed.reply.sources = provider_work(body)
+        # Some servers show a search only in the usage.
+        parsed.reply.provider_calls = calls or [ToolCall("web_search")] * bool(parsed.searches)
         return parsed
 
     def swap_model(self, url: str, body: bytes, model: str) -> tuple[str, bytes]:

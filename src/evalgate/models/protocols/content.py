@@ -11,7 +11,7 @@ from evalgate.trials.calls import Attachment
 
 _OPENED = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
 # Some chat templates put the opening tag in the prompt, so the reply holds only the closing one.
-_CLOSED = re.compile(r"^</think>$\s*", re.MULTILINE)
+_CLOSED = re.compile(r"(?<![`'\"])</think>\s*|</think>(?![`'\"])\s*")
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*,")
 
 
@@ -21,7 +21,8 @@ def split_reasoning(text: str, reasoning: str) -> tuple[str, str]:
         return text, reasoning
     if opened := _OPENED.match(text):
         return text[opened.end() :], reasoning + opened[1]
-    if "<think>" not in text and (closed := _CLOSED.search(text)):
+    is_json = as_value(text) is not text
+    if "<think>" not in text and not is_json and (closed := _CLOSED.search(text)):
         return text[closed.end() :], reasoning + text[: closed.start()]
     return text, reasoning
 

@@ -68,8 +68,6 @@ def check_of_assertion(assertion: Any, place: str) -> Located:
         raise UsageError(f'{name} cannot be run here with "{min(others)}". {instead}', place)
     if str(value).startswith(("file://", "package:")):
         raise UsageError(f"{name} takes its value from code or a file. Write it out.", place)
-    if re.search(r"\{\{.*\}\}", str(value)):
-        raise UsageError(f"{name} holds a template. Write its value out.", place)
     if value is None and kind not in _NO_VALUE:
         raise UsageError(f"{name} needs a value. Add one after a colon.", place)
     try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evalgate.base.errors import UsageError
-from evalgate.base.files.located import Located
+from evalgate.base.files.located import Located, own_spellings
 from evalgate.base.files.yaml import parse_yaml
 from evalgate.base.values import as_value, shorten
 from evalgate.project.cases.columns import Layout, lay_out, refuse_stray_checks, require_named
@@ -141,6 +141,11 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
         fields["turns"] = chat
     elif "input" not in fields and is_chat(structured(fields.get("expected"))):
         fields |= read_conversation(structured(fields.pop("expected")), "expected", place)
+    if isinstance(item, Located):
+        own, keys = own_spellings(item), list(item)
+        typed = {name: own[keys[at]] for name, at in layout.variables if keys[at] in own}
+        if typed := typed | own_spellings(given):
+            fields["spellings"] = typed
     if given is None and not layout.assertions and _PLAIN.issuperset(fields):
         fields["recorded"] = fields.pop("output", None)
         return Case(**fields)

@@ -1,6 +1,5 @@
 """A step that is an HTTP endpoint: JSON in, a path to the answer out."""
 
-import re
 from typing import Any
 
 import httpx2
@@ -8,7 +7,7 @@ import httpx2
 from evalgate.base.errors import UsageError, describe_error
 from evalgate.base.files.text import MEGABYTE
 from evalgate.base.processes import OUTPUT_LIMIT_MB
-from evalgate.base.template import Template
+from evalgate.base.template import fill_in
 from evalgate.base.values import as_text, as_value, at_path, shorten, to_json
 from evalgate.base.variables import fill, fill_environment
 from evalgate.runner.inputs import described_files, for_code
@@ -16,10 +15,10 @@ from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
 from evalgate.runner.steps.result import as_result, record_result, time_limit
+from evalgate.runner.steps.streamed import is_streamed, joined_answer
 from evalgate.spec.step import Http
 from evalgate.trials import Attempt
 
-_LONE_VALUE = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
 # These say nothing about the answer's quality.
 _NO_VERDICT = {
     **dict.fromkeys((401, 403, 407), "auth"),
@@ -45,7 +44,7 @@ async def perform(
     body = _body(state, prepared, repairs)
     async with time_limit(prepared.step, attempt):
         try:
-            status, text = await _send(state.services.http, http, body)
+            status, content_type, text = await _send(state.services.http, http, body)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             problem = f"no reply from the endpoint: {describe_error(error)}"
             raise StepFault("provider", problem, "error") from None
@@ -53,19 +52,24 @@ async def perform(
         problem = f"the endpoint answered {status}: {shorten(text, 2000)}"
         kind = _NO_VERDICT.get(status)
         raise StepFault(kind or "crash", problem, "error" if kind else "failed")
+    record_result(as_result(_answer(http, content_type.lower(), text)), state, prepared, attempt)
+
+
+def _answer(http: Http, content_type: str, text: str) -> Any:
+    if is_streamed(content_type, text):
+        return joined_answer(content_type, text, http.output)
     try:
-        answer = at_path(as_value(text), http.output) if http.output else as_value(text)
+        return at_path(as_value(text), http.output) if http.output else as_value(text)
     except LookupError:
-        raise StepFault(
-            "crash", f'the reply has no "{http.output}": {shorten(text, 200)}'
-        ) from None
-    record_result(as_result(answer), state, prepared, attempt)
+        problem = f'the reply has no "{http.output}": {shorten(text, 200)}'
+        raise StepFault("crash", problem) from None
 
 
 def _body(state: TrialState, prepared: PreparedStep, repairs: Repairs) -> Any:
     case = state.job.case
     if prepared.body is not None:
-        return _filled(prepared.body, for_code(state.template_values(), case, remote=True))
+        values = for_code(state.template_values(), case, remote=True)
+        return fill_in(prepared.body, values, case.spellings)
     plain = state.input is not None and not prepared.template and not prepared.step.depends_on
     body = {"input": for_code(state.input, case, remote=True) if plain else state.prompt(prepared)}
     if case.attachments:
@@ -75,19 +79,7 @@ def _body(state: TrialState, prepared: PreparedStep, repairs: Repairs) -> Any:
     return body | ({"feedback": repairs[-1][1]} if repairs else {})
 
 
-def _filled(body: Any, values: dict[str, Any]) -> Any:
-    if isinstance(body, dict):
-        return {key: _filled(value, values) for key, value in body.items()}
-    if isinstance(body, list):
-        return [_filled(value, values) for value in body]
-    if not isinstance(body, Template):
-        return body
-    text = body.render(values)
-    lone = _LONE_VALUE.fullmatch(body.source)  # keeps its type: a list stays a list
-    return at_path(values, lone[1]) if lone and lone[1].partition(".")[0] in values else text
-
-
-async def _send(client: httpx2.AsyncClient, http: Http, body: Any) -> tuple[int, str]:
+async def _send(client: httpx2.AsyncClient, http: Http, body: Any) -> tuple[int, str, str]:
     url, headers = target(http)
     if http.method == "GET":
         fields = body if isinstance(body, dict) else {"input": body}
@@ -103,4 +95,4 @@ async def _send(client: httpx2.AsyncClient, http: Http, body: Any) -> tuple[int,
             parts.append(part)
             if (size := size + len(part)) > OUTPUT_LIMIT_MB * MEGABYTE:
                 raise StepFault("crash", f"the reply is over the limit of {OUTPUT_LIMIT_MB} MB.")
-        return response.status_code, "".join(parts)
+        return response.status_code, response.headers.get("content-type", ""), "".join(parts)

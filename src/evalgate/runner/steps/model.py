@@ -1,5 +1,7 @@
 """A step that calls a model, with its tools."""
 
+from itertools import islice
+
 from evalgate.base.values import as_text, as_value
 from evalgate.runner.inputs import model_messages
 from evalgate.runner.prepared_step import PreparedStep
@@ -31,10 +33,12 @@ async def perform(
             Message("user", f"That answer was rejected:\n{reason}\n\nAnswer again, in full."),
         ]
 
+    asked: list[ToolCall] = []
+
     async def run_tool(call: ToolCall) -> None:
         from evalgate.runner.tools.tool import ToolboxError, ToolHung
 
-        attempt.tool_calls.append(call)
+        asked.append(call)
         try:
             await services.toolbox.run(step, call, state.workspace)
         except ToolboxError as error:
@@ -53,7 +57,10 @@ async def perform(
             replay=state.job.replay,
         )
     finally:
-        attempt.turns = len(attempt.calls)
+        attempt.turns, ran = len(attempt.calls), iter(asked)
+        for said in filter(None, (call.reply for call in attempt.calls)):
+            attempt.sources += said.sources
+            attempt.tool_calls += [*said.provider_calls, *islice(ran, len(said.tool_calls))]
         in_tools = sum(call.seconds for call in attempt.tool_calls)
         attempt.seconds = in_tools + sum(call.seconds for call in attempt.calls)
     attempt.output = reply.text if step.output_schema is None else as_value(reply.text)

@@ -3,26 +3,33 @@
 import asyncio
 import math
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from pydantic_core import to_jsonable_python
 
 from evalgate.base.errors import describe_error
-from evalgate.base.values import as_text
 from evalgate.models import price_usage
+from evalgate.models.protocols.content import split_reasoning
+from evalgate.models.protocols.provider_tools import provider_work
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
+from evalgate.runner.steps.returned import (
+    calls_in,
+    conversation_in,
+    read_messages,
+    read_reply,
+    records,
+    tool_calls,
+)
 from evalgate.spec import Step
-from evalgate.trials import Attempt, Call, Message, Source, ToolCall, Usage
+from evalgate.trials import Attempt, Call, Message, Source, Usage
 from evalgate.trials.record import OWN_CODE_KINDS, Status
 from evalgate.worker.calls import is_result
 from evalgate.worker.types import StepResult
-
-T = TypeVar("T")
 
 
 @asynccontextmanager
@@ -52,38 +59,60 @@ def as_result(value: Any) -> Any:
 def record_result(
     returned: Any, state: TrialState, prepared: PreparedStep, attempt: Attempt
 ) -> None:
-    """Record a bare output or a `StepResult`."""
-    attempt.bare = not isinstance(returned, StepResult)
-    if isinstance(returned, str):
-        attempt.output = returned
-        return
+    """Record a bare output, an SDK's reply or messages, or a `StepResult`."""
     try:
+        if not isinstance(returned, str | StepResult):
+            returned = _recognised(_plain(returned), attempt)
+        else:
+            attempt.bare = isinstance(returned, str)
         if isinstance(returned, StepResult):
             _record_details(returned, state, prepared, attempt)
             said = [m.content for m in attempt.messages if m.role == "assistant"]
-            returned = said[-1] if returned.output is None and said else returned.output
-        attempt.output = _plain(returned)
+            returned = said[-1] if returned.output is None and said else _plain(returned.output)
+    except StepFault:
+        raise
     except Exception as error:  # serialising runs users' code too
-        problem = f"the step's result cannot be saved as JSON: {describe_error(error)}"
+        problem = f"the step's result cannot be read: {describe_error(error)}"
         raise StepFault("crash", problem) from None
+    attempt.output = split_reasoning(returned, "")[0] if isinstance(returned, str) else returned
+    if isinstance(returned, str) and attempt.output != returned and not attempt.messages:
+        attempt.messages = [Message("assistant", returned)]  # it did say that, and may be asked
+
+
+def _recognised(value: Any, attempt: Attempt) -> Any:
+    """Turn an SDK's reply or messages into a `StepResult`. Anything else is the output itself."""
+    if parsed := read_reply(value):
+        reply = parsed.reply
+        calls = [*reply.provider_calls, *reply.tool_calls]
+        attempt.bare = not calls  # one reply does not tell what was called before it
+        return StepResult(reply.text, tool_calls=calls, sources=reply.sources or None)
+    if (items := conversation_in(value)) is None:
+        attempt.bare = True
+        return value
+    attempt.bare = len(items) == 1 and not calls_in(read_messages(items))
+    return StepResult(messages=items)
 
 
 def _plain(value: Any) -> Any:
     def unwrap(other: Any) -> Any:
         return other.tolist() if hasattr(other, "tolist") else msgspec.to_builtins(other)
 
-    return to_jsonable_python(value, fallback=unwrap, inf_nan_mode="null")
+    return to_jsonable_python(value, fallback=unwrap, inf_nan_mode="constants")
 
 
 def _record_details(
     result: StepResult, state: TrialState, prepared: PreparedStep, attempt: Attempt
 ) -> None:
-    attempt.messages = _records(result.messages, Message, text="content")
+    items = _plain(list(result.messages or ()))
+    attempt.messages = read_messages(items)
     state.transcript += attempt.messages
-    in_messages = [call for message in attempt.messages for call in message.tool_calls]
-    attempt.tool_calls = tool_calls(result.tool_calls) or in_messages
-    attempt.sources = _records(result.sources, Source, text="text")
+    provider_calls, cited = provider_work(items)
+    listed = tool_calls(_plain(list(result.tool_calls or ())))
+    attempt.tool_calls = listed or [*provider_calls, *calls_in(attempt.messages)]
+    attempt.sources = records(_plain(list(result.sources or ())), Source, text="text") or cited
+    attempt.searched = result.sources is not None
     spoken = sum(message.role == "assistant" for message in attempt.messages)
+    spoken *= not attempt.bare
     attempt.turns = (spoken or None) if result.turns is None else int(result.turns)
     numbers = {
         str(name): float(value) for name, value in result.metrics.items() if value is not None
@@ -101,20 +130,3 @@ def _record_details(
             uuid.uuid4().hex[:16], prepared.step.kind, model, priced, seconds=attempt.seconds
         )
         attempt.calls.append(call)
-
-
-def tool_calls(given: Sequence[Any]) -> list[ToolCall]:
-    named = [{"name": call} if isinstance(call, str) else call for call in given]
-    return _records(named, ToolCall, text="result")
-
-
-def _records(items: Sequence[Any], kind: type[T], text: str) -> list[T]:
-    """Convert mappings to records. A misspelt key is refused, as a check could pass without it."""
-    found = []
-    for item in _plain(list(items)):
-        if unknown := item.keys() - set(kind.__struct_fields__):  # type: ignore[attr-defined]
-            known = ", ".join(kind.__struct_fields__)  # type: ignore[attr-defined]
-            raise ValueError(f"a {kind.__name__} has no {min(unknown)!r}; it has {known}")
-        item = {key: as_text(v) if key == text else v for key, v in item.items() if v is not None}
-        found.append(msgspec.convert(item, kind))
-    return found

@@ -7,7 +7,7 @@ from operator import attrgetter
 from msgspec.json import Decoder
 
 from evalgate.base.values import as_text
-from evalgate.trials.calls import Call, ToolCall, Usage
+from evalgate.trials.calls import Call, Source, ToolCall, Usage
 from evalgate.trials.importers import imported_run
 from evalgate.trials.importers.eddgate_events import Data, Event, TraceId
 from evalgate.trials.lines import UNREADABLE, Lines, readable
@@ -17,7 +17,6 @@ from evalgate.trials.record import (
     CaseRecord,
     Fault,
     Score,
-    Source,
     Status,
     StepRecord,
     SystemRecord,

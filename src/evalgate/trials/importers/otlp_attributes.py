@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from evalgate.base.values import as_text, as_value
-from evalgate.trials.calls import Call, Message, Reply, Request, ToolCall, Usage
+from evalgate.trials.calls import Call, Message, Reply, Request, Source, ToolCall, Usage
 from evalgate.trials.chats import ROLES, is_message, read_chat
 from evalgate.trials.importers.otlp_spans import Span
 from evalgate.trials.importers.payloads import asked_in, replied_in
-from evalgate.trials.record import Source
 
 Kind = Literal["model", "tool", "retrieval", "agent", "other"]
 Side = Literal["input", "output"]
