@@ -82,7 +82,8 @@ def test_the_makefile_and_the_action_gate_a_branch(suite, tmp_path):
     suite("'wrong'")
     assert b"on main only" in subprocess.run(make, capture_output=True).stderr
     Path("typer.py").write_text("raise SystemExit(0)")
-    script = read_yaml(REPOSITORY / "action.yml")["runs"]["steps"][1]["run"]
+    steps = read_yaml(REPOSITORY / "action.yml")["runs"]["steps"]
+    (script,) = [step["run"] for step in steps if step.get("id") == "gate"]
     given = {"WORKFLOW": "triage", "AGAINST": "main", "OPTIONS": "-j 2\n--quiet"}
     runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": "outputs"}
     done = subprocess.run(["bash", "-e", "-c", script], env=os.environ | given | runner)

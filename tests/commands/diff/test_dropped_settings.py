@@ -46,7 +46,7 @@ def test_no_older_report_outlives_a_command_that_never_started(suite):
 
 
 def run_action(**given):
-    script = read_yaml(ACTION)["runs"]["steps"][1]["run"]
+    (script,) = [s["run"] for s in read_yaml(ACTION)["runs"]["steps"] if s.get("id") == "gate"]
     runner = {"WORKFLOW": "demo", "RUNNER_TEMP": os.environ["HOME"], "GITHUB_OUTPUT": "outputs"}
     code = subprocess.run(["bash", "-e", "-c", script], env=os.environ | runner | given).returncode
     return code, dict(line.split("=") for line in Path("outputs").read_text().split())["verdict"]

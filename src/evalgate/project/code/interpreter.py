@@ -18,7 +18,10 @@ class Interpreter(NamedTuple):
 
 
 def find_interpreter(root: Path, configured: str | None, place: str = "") -> Interpreter:
-    """Take `python:` of evalgate.yaml, else the active environment, else `.venv`, else ours."""
+    """Take `python:` of evalgate.yaml, else the active environment, else `.venv`, else ours.
+
+    A CI job names its own Python in EVALGATE_DEFAULT_PYTHON, which then stands in for ours.
+    """
     if configured:
         named = root / Path(configured).expanduser()
         path = shutil.which(named / "bin/python" if named.is_dir() else named)
@@ -37,4 +40,6 @@ def find_interpreter(root: Path, configured: str | None, place: str = "") -> Int
         if (folder / "bin/python").is_file():
             ours = folder.resolve() == Path(sys.prefix).resolve()
             return Interpreter(sys.executable if ours else str(folder / "bin/python"), source)
+    if default := os.environ.get("EVALGATE_DEFAULT_PYTHON"):
+        return Interpreter(default, "EVALGATE_DEFAULT_PYTHON")
     return Interpreter(sys.executable, "evalgate's own")

@@ -1,0 +1,1 @@
+"""What a CI job does around the commands: the recipe, the comment and the saved snapshot."""

@@ -1,0 +1,30 @@
+"""The one comment that tells a pull request the gate's latest verdict."""
+
+import re
+from pathlib import Path
+
+from evalgate.base.values import digest
+from evalgate.ci.hosts import Host
+
+_NO_VERDICT = "### ⚠️ No verdict\n\nevalgate ended without one. The job's log has the cause.\n"
+_PASS = re.compile(r"#+ \S+ PASS\b")
+_QUICK_ACTION = re.compile(r"^(?=/)", re.MULTILINE)  # GitLab obeys a line such as /merge
+
+
+def post_comment(
+    host: Host, pull: int, gate: str, markdown: Path, *, passed: bool, commit: str = ""
+) -> None:
+    """Post a Markdown report, in place of the one that the gate of this name posted before.
+
+    A report that is missing, or says pass where the job did not, is posted as no verdict: an
+    earlier pass must not stay up.
+    """
+    marker = f"<!-- evalgate {digest(gate)} -->\n"
+    report = markdown.read_text(encoding="utf-8") if markdown.is_file() else ""
+    if not report or (_PASS.match(report) and not passed):
+        report = _NO_VERDICT
+    report = _QUICK_ACTION.sub("\u2060", report)
+    judged = f"For {commit[:12]}. " if commit else ""
+    body = f"{marker}\n{report}\n{judged}[The run]({host.run_url}) has the full report.\n"
+    earlier = (one["id"] for one in host.own_comments(pull) if one["body"].startswith(marker))
+    host.write_comment(pull, body, next(earlier, None))
