@@ -65,7 +65,7 @@ def test_all_that_promptfoo_alone_can_do_is_listed_and_no_key_is_copied(cli, wri
             threshold: 0.5
             assert:
               - {type: javascript, value: output.length}
-              - {type: contains, value: a, transform: output.text}
+              - {type: contains, value: a, transform: output.trim()}
               - {type: regex, value: "("}
               - {type: is-json}
           - https://example.com/sheet

@@ -17,6 +17,8 @@ def said(case):
         {"messages": [HI, HELLO, BYE, FINE]},
         {"turns": [HI, HELLO, BYE, FINE | {"retrieval_context": None}]},
         [HI, HELLO, BYE, FINE],
+        {"turns": json.dumps([HI, HELLO, BYE, FINE])},
+        {"turns": "user: Hi [retrieval_context: a]|assistant: Hello|user: Bye\nAssistant: Fine"},
         {
             "conversations": [
                 {"from": "human" if m["role"] == "user" else "gpt", "value": m["content"]}

@@ -253,3 +253,10 @@ def test_langsmiths_examples_are_unwrapped(load, wrap):
         ({"a": 1, "b": 2}, 3, {"a": 1, "b": 2}),
     ]
     assert cases[1].variables["expected_steps"] == ["add"]
+
+
+def test_a_transform_that_picks_a_field_is_kept_and_any_other_refused(load, refusal):
+    text = "- vars: {a: b}\n  assert: [{type: contains, value: x, transform: %s}]"
+    (case,) = load("a.yaml", text % "JSON.parse(output).reply.text")
+    assert case.checks[0].field == "reply.text"
+    assert 'with "transform"' in refusal("a.yaml", text % "output.items.length")

@@ -94,6 +94,7 @@ OBSERVED = {"id": "t", "htmlPath": "/t", "timestamp": "2026-01-05T10:00:00Z"}
         lines({"request": {"messages": [SYSTEM, *chat("Q")]}, "response": COMPLETION}),
         lines({"request": {"input": "Q"}, "response": {"output": [{"type": "reasoning"}, ITEM]}}),
         lines({"messages": chat("Q"), "response": "A"}),
+        lines({"custom_id": "1", "body": {"model": "m", "input": "Q"}, "response": "A"}),
         lines({"event": "started"}, {"userMessage": "Q", "reply": "A", "user": "u7"}),
         lines(*(message | {"session_id": 1} for message in chat("Q", "A"))),
         json.dumps([{"question": "Q", "answer": "A"}], indent=2),

@@ -1,10 +1,12 @@
 """A logged chat as a case's history and turns. Its answers never become part of what is asked."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import shorten
+from evalgate.trials.attached import structured
 from evalgate.trials.calls import Message
 from evalgate.trials.chats import (
     Exchange,
@@ -18,10 +20,25 @@ from evalgate.trials.chats import (
 from evalgate.trials.content_parts import is_other_media
 
 Answers = Literal["recorded", "expected"]
+_SPEAKER = re.compile(r"(?:\A|[|\n])[ \t]*(user|human|assistant|ai|system): ", re.IGNORECASE)
+_SOURCES = re.compile(r"\[retrieval_context: [^][]*\]\s*$")
+
+
+def as_chat(value: Any) -> Any:
+    """Return the messages of a chat that is written as one text, or else the value itself.
+
+    The text is JSON, or has `user:` and `assistant:` after a line break or, as in DeepEval, a bar.
+    """
+    if not isinstance(value, str) or not _SPEAKER.match(value):
+        return structured(value)
+    _, *pieces = _SPEAKER.split(value)
+    said = zip(pieces[::2], pieces[1::2], strict=True)
+    return [{"role": role, "content": _SOURCES.sub("", text).strip()} for role, text in said]
 
 
 def read_turns(turns: Any, fields: dict[str, Any], place: str) -> dict[str, Any]:
     """Read turns, or a chat in their place. The case's `expected` is the last turn's."""
+    turns = as_chat(turns)
     if is_chat(turns):
         found = read_conversation(turns, "recorded", place)
         found["history"] = [*(fields.get("history") or ()), *found.get("history", ())]

@@ -30,6 +30,10 @@ _UNSUPPORTED = re.compile(
 )
 _CELL = re.compile(r"(not-)?([a-z0-9-]+)(?:\(([0-9.]+)\))?(?::(.*))?", re.DOTALL)
 _NO_VALUE = ("is-json", "latency", "cost", "answer-relevance", "context-faithfulness")
+# A transform that only picks a part of a JSON output. `length` is JavaScript's own.
+_PART = re.compile(
+    r"(JSON\.stringify\()?(output|JSON\.parse\(output\))\.(?!.*\blength\b)(?P<path>[\w.\[\]]+)(?(1)\))"
+)
 _LISTED = re.compile(r'\s*"((?:[^"\\]|\\.|"")*)"\s*(?:,|$)|([^,]+)')
 # Types that only a check has: "cost" or "python" could be the type of a user's own item.
 _SURELY_CHECKS = re.compile(
@@ -64,7 +68,9 @@ def check_of_assertion(assertion: Any, place: str) -> Located:
     instead = "Write it as a check under `checks`, or remove it."
     if kind not in _SUPPORTED:
         raise UsageError(f"{name} cannot be run here. {instead}", place)
-    if others := assertion.keys() - {"type", "value", "threshold", "metric", "weight"}:
+    part = _PART.fullmatch(str(assertion.get("transform")).strip())
+    known = {"type", "value", "threshold", "metric", "weight", *["transform"] * bool(part)}
+    if others := assertion.keys() - known:
         raise UsageError(f'{name} cannot be run here with "{min(others)}". {instead}', place)
     if str(value).startswith(("file://", "package:")):
         raise UsageError(f"{name} takes its value from code or a file. Write it out.", place)
@@ -76,6 +82,7 @@ def check_of_assertion(assertion: Any, place: str) -> Located:
     except (TypeError, ValueError):
         raise UsageError(f"{name} needs a number as its threshold.", place) from None
     check |= {"name": assertion.get("metric"), "negate": kind != assertion["type"]}
+    check |= {"field": part["path"]} if part else {}
     check |= {"required": False} if assertion.get("weight") == 0 else {}
     return Located({key: option for key, option in check.items() if option is not None}, file=place)
 

@@ -12,7 +12,12 @@ from evalgate.base.files.located import Located, own_spellings
 from evalgate.base.files.yaml import parse_yaml
 from evalgate.base.values import as_value, shorten
 from evalgate.project.cases.columns import Layout, lay_out, refuse_stray_checks, require_named
-from evalgate.project.cases.conversations import read_conversation, read_history, read_turns
+from evalgate.project.cases.conversations import (
+    as_chat,
+    read_conversation,
+    read_history,
+    read_turns,
+)
 from evalgate.project.cases.file_edits import file_edit_as_ours, is_file_edit
 from evalgate.project.cases.langsmith import example_as_ours, is_example
 from evalgate.project.cases.promptfoo import assertion_of_cell, check_of_assertion
@@ -132,6 +137,8 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
             fields[part] = _label(value, part, place)
         elif part == "tags":
             fields[part] = _split_tags(value) if isinstance(value, str) else _tags(value, place)
+        elif part == "turns" and is_chat(as_chat(value)):
+            fields[part] = value
         else:
             fields[part] = _nested(value, part, place) if item is None else value
     given = fields.get("variables")

@@ -21,7 +21,7 @@ from evalgate.trials.record import (
 )
 
 _QUESTIONS = "input prompt question query user_input user_message user_query user_prompt message"
-_QUESTIONS += " utterance instruction request text user"
+_QUESTIONS += " utterance instruction request body text user"
 _ANSWERS = "output response completion answer reply assistant assistant_message bot_response"
 _ANSWERS += " assistant_response ai_response model_response llm_response response_text result"
 _SESSIONS = ("conversation_id", "session_id", "thread_id", "chat_id")
