@@ -47,10 +47,15 @@ def to_cases(
     sample: Annotated[
         int | None, Option(min=1, metavar="N", help="Take only N, on topics as varied as can be.")
     ] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--column", metavar="FIELD=KEY", help="Where a log has its input or output."),
+    ] = None,
     *,
     where: ProjectOptions,
 ) -> None:
     """Turn logs or failed trials into new cases, as JSON Lines on stdout or in a file."""
+    from evalgate.base.errors import UsageError
     from evalgate.base.values import pluralize
     from evalgate.project.cases.appending import append_cases, as_json_lines, cases_in
     from evalgate.project.cases.from_trials import UNVERIFIED, TrialChoice, new_cases, sampled
@@ -65,7 +70,11 @@ def to_cases(
     project = open_project(where)
     existing = cases_in(file, project.root) if file else []
     choice = TrialChoice(status, case_ids or (), workflow)
-    trials = map(masked_trial, choice.among(read_logs(traces or [project.traces_dir], note), note))
+    keys = dict(column.partition("=")[::2] for column in columns or ())
+    if not all(keys.values()) or keys.keys() - {"input", "output"}:
+        raise UsageError("--column should read input=KEY or output=KEY.")
+    logged = read_logs(traces or [project.traces_dir], note, keys)
+    trials = map(masked_trial, choice.among(logged, note))
     found = new_cases(trials, existing, project.root, tags=tags or (), expect_output=expect_output)
     rows = sampled(found.rows, sample) if sample else found.rows
     if rows and file:

@@ -156,6 +156,7 @@ def _without_secrets(variables: dict[str, Any]) -> dict[str, Any]:
 
 
 def translate_config(data: Any) -> dict[str, Any]:
+    """Rewrite `eddgate.config.yaml` with the keys of `evalgate.yaml`."""
     try:
         return _config(data)
     except (AttributeError, KeyError, TypeError) as error:

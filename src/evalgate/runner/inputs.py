@@ -22,7 +22,7 @@ from evalgate.trials.attached import (
     swap_files,
 )
 from evalgate.trials.calls import Attachment, Message, Request
-from evalgate.trials.chats import as_mapping, is_chat, parts_of
+from evalgate.trials.chats import as_mapping, is_chat, parts_of, stray_message
 from evalgate.trials.content_parts import is_content, is_other_media
 
 if TYPE_CHECKING:
@@ -147,6 +147,8 @@ def require_sendable(case: Case, steps: Iterable[PreparedStep]) -> None:
         given = structured(turn.input)
         if not isinstance(given, list) or not (models := [one for one in steps if one.model]):
             continue
+        if not all(one.template for one in models) and (problem := stray_message(given)):
+            raise UsageError(problem, case.place)
         parts = (
             [part for message in given for part in parts_of(message)] if is_chat(given) else given
         )

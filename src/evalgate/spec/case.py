@@ -1,5 +1,6 @@
 """Cases, and the files that hold them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import field
 from pathlib import PureWindowsPath
@@ -20,6 +21,7 @@ else:
     Attachment = Any
 
 PROTECTED = "protected"
+_FOR_CHECKS = re.compile(r"(?i:expected)([_ A-Z]|$)")
 _STRICT_KEYS = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
 
 
@@ -94,8 +96,7 @@ class Case:
     @property
     def shown_variables(self) -> dict[str, Any]:
         """The variables that steps may see: a column such as `expected_route` is for checks."""
-        hidden = ("expected_", "expected ")
-        return {k: v for k, v in self.variables.items() if not k.lower().startswith(hidden)}
+        return {k: v for k, v in self.variables.items() if not _FOR_CHECKS.match(k)}
 
     @property
     def other_variables(self) -> dict[str, Any]:

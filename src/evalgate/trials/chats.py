@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from evalgate.base.values import as_text, as_value
+from evalgate.base.values import as_text, as_value, shorten
 from evalgate.trials.calls import Attachment, Message, ToolCall
 from evalgate.trials.content_parts import file_of, is_other_media, text_of
 
@@ -58,6 +58,21 @@ def is_message(item: Any) -> bool:
     if fields.get("type") in _ITEMS:
         return True
     return _role(fields) is not None and any(key in fields for key in (*_CONTENT, "tool_calls"))
+
+
+def stray_message(value: Any) -> str | None:
+    """Say which item keeps a list of messages from being a chat, if there is one."""
+    if not isinstance(value, list) or not any(
+        isinstance(m, Mapping) and is_message(m) for m in value
+    ):
+        return None
+    for number, item in enumerate(value, 1):
+        if not is_message(item):
+            return (
+                f'message {number} of the chat is "{shorten(item)}". Give it a `content`, and the '
+                "role system, user, assistant or tool."
+            )
+    return None
 
 
 def parts_of(item: Any) -> list[Any]:
@@ -142,7 +157,7 @@ def _fields(item: Any) -> Mapping[str, Any]:
 
 def _role(fields: Mapping[str, Any]) -> Role | None:
     named = fields.get("role") or fields.get("from") or fields.get("type")
-    return ROLES.get(named.lower()) if isinstance(named, str) else None
+    return ROLES.get(named.strip().lower()) if isinstance(named, str) else None
 
 
 def _messages(item: Any, attach: Attach | None) -> list[Message]:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -41,10 +41,12 @@ def read_trials(sources: Iterable[str | Path], *, note: Note = no_note) -> Itera
     return (trial for _, trial in read_traces(find_traces(sources), note))
 
 
-def read_logs(sources: Iterable[str | Path], note: Note) -> Iterator[Trial]:
+def read_logs(
+    sources: Iterable[str | Path], note: Note, columns: Mapping[str, str]
+) -> Iterator[Trial]:
     """Stream trials as a source of cases: chat logs are read too, and copies are no fault."""
     for trace in find_traces(sources):
-        yield from (trial for _, trial in _read_trace(trace, note, chat_logs=True))
+        yield from (trial for _, trial in _read_trace(trace, note, columns))
 
 
 def trace_files(source: Path) -> list[Path]:
@@ -110,7 +112,7 @@ def _doubled(trial: Trial, place: str) -> UsageError:
 
 
 def _read_trace(
-    trace: Trace, note: Note, *, chat_logs: bool = False
+    trace: Trace, note: Note, log_columns: Mapping[str, str] | None = None
 ) -> Iterator[tuple[int, Trial]]:
     """Yield trials with their line numbers; 0 for those that were put together from many lines."""
     if trace.path is None and sys.stdin.isatty():
@@ -127,16 +129,16 @@ def _read_trace(
             from evalgate.trials.importers.otlp_spans import traces_of
 
             yield from ((0, trial) for trial in span_trials(traces_of(lines), lines))
-        elif marks.format or (exported := _exported(lines, chat_logs)) is None:
+        elif marks.format or (exported := _exported(lines, log_columns)) is None:
             yield from lines.values(_decode_known_format, "a trial")
         else:
             yield from ((0, trial) for trial in exported)
 
 
-def _exported(lines: Lines, chat_logs: bool) -> Iterator[Trial] | None:
+def _exported(lines: Lines, log_columns: Mapping[str, str] | None) -> Iterator[Trial] | None:
     from evalgate.trials.importers.exports import exported_trials
 
-    return exported_trials(lines, chat_logs=chat_logs)
+    return exported_trials(lines, log_columns)
 
 
 def _marks(line: bytes) -> _Marks:

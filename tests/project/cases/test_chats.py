@@ -64,6 +64,7 @@ def test_a_list_of_references_gives_one_to_each_turn(load):
     ("row", "message"),
     [
         ({"messages": [SYSTEM, HELLO]}, "the chat has no message from a user"),
+        ({"messages": [HI, {"role": "asistant", "content": "a"}]}, "message 2 of the chat is"),
         (HI, "one message of a chat"),
         ({"input": "a", "history": ["b"]}, '"history" lists messages'),
         ({"messages": [HI | {"content": [{"type": "input_audio"}]}]}, "holds sound"),

@@ -126,3 +126,10 @@ def test_ids_and_digests_are_those_that_released_snapshots_hold(load):
         ("bf4662ab88cb-5881a3", "4a337088f1032ee9"),
         ("35bb1c380fa4", "c0dd94141af2ffb8"),
     ]
+
+
+def test_steps_never_see_what_is_expected_in_any_spelling(load):
+    row = {
+        "vars": {"q": 1, "expected": 2, "expectedSource": 3, "Expected_tool": 4, "expectedly": 5}
+    }
+    assert list(load("a.json", json.dumps(row))[0].shown_variables) == ["q", "expectedly"]

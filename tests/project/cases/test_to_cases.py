@@ -90,6 +90,8 @@ OBSERVED = {"id": "t", "htmlPath": "/t", "timestamp": "2026-01-05T10:00:00Z"}
     [
         lines({"messages": [SYSTEM, *chat("Q", "A")]}),
         lines(chat("Q", "A")),
+        lines({"user_text": "Q", "botReply": "A"}),
+        lines({"user": "Q", "assistant": "A"}),
         lines({"conversations": [{"from": "human", "value": "Q"}, {"from": "gpt", "value": "A"}]}),
         lines({"request": {"messages": [SYSTEM, *chat("Q")]}, "response": COMPLETION}),
         lines({"request": {"input": "Q"}, "response": {"output": [{"type": "reasoning"}, ITEM]}}),
@@ -147,6 +149,9 @@ def test_a_sample_reaches_the_rare_topics(cli):
     assert [asked.count(word) for word in ("parcel", "password", "subscription")] == [1, 1, 1]
 
 
-def test_a_file_that_is_no_log_is_refused(cli):
-    result = cli("advanced", "to-cases", "-", stdin=lines({"level": "info"}))
-    assert (result.code, "no record holds a chat or a question" in result.text) == (2, True)
+def test_a_log_with_keys_of_its_own_is_refused_until_they_are_named(cli):
+    log = lines({"user": "u7", "said": {"first": "Q"}, "shown": "A"})
+    result = cli("advanced", "to-cases", "-", stdin=log)
+    assert (result.code, "input=KEY. Choose from: said, shown, user." in result.text) == (2, True)
+    (case,) = cases_of(cli, log, "--column", "input=said.first", "--column", "output=shown")
+    assert (case["input"], case["recorded"]) == ("Q", {"output": "A"})

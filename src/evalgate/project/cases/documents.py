@@ -39,7 +39,7 @@ def read_items(path: Path) -> tuple[Iterator[Placed], bool]:
         return _json_lines(path, file), True
     if path.suffix.lower() == ".json":
         data = listing = read_text(path, LIMIT_MB).encode()
-        if _ONE_ON_EACH_LINE.match(data):
+        if _ONE_ON_EACH_LINE.match(data) or not data.strip():
             return _json_lines(path, file), True
         key = None
         if data.lstrip().startswith(b"{"):

@@ -26,7 +26,7 @@ from evalgate.project.cases.table import Table
 from evalgate.spec import Case, CasesFile, Recorded
 from evalgate.spec.case import parse_case
 from evalgate.trials.attached import structured
-from evalgate.trials.chats import is_chat, is_message
+from evalgate.trials.chats import is_chat, is_message, stray_message
 
 _PLAIN = frozenset(("id", "input", "expected", "tags", "split", "output", "variables", "place"))
 _OTHER_TOOLS = frozenset(("vars", "assert", "outputs", "initial_content", "evaluators", "role"))
@@ -146,6 +146,8 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
     if layout.chat is not None and is_chat(chat := structured(cells[layout.chat])):
         fields["variables"] = {n: cells[at] for n, at in layout.variables if at != layout.chat}
         fields["turns"] = chat
+    elif layout.chat is not None and (problem := stray_message(chat)):
+        raise UsageError(problem, place)
     elif "input" not in fields and is_chat(structured(fields.get("expected"))):
         fields |= read_conversation(structured(fields.pop("expected")), "expected", place)
     if isinstance(item, Located):

@@ -1,10 +1,12 @@
 """An application's own log of chats, as trials. Nothing in it was checked."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
-from evalgate.base.errors import UsageError
-from evalgate.base.values import as_text, as_value, digest, pluralize
+from evalgate.base.errors import UsageError, suggest
+from evalgate.base.values import as_text, as_value, at_path, digest, pluralize
 from evalgate.spec.base import snake_case
 from evalgate.trials.calls import Message
 from evalgate.trials.chats import exchanges, is_message
@@ -20,40 +22,53 @@ from evalgate.trials.record import (
     Trial,
 )
 
-_QUESTIONS = "input prompt question query user_input user_message user_query user_prompt message"
-_QUESTIONS += " utterance instruction request body text user"
-_ANSWERS = "output response completion answer reply assistant assistant_message bot_response"
-_ANSWERS += " assistant_response ai_response model_response llm_response response_text result"
+_SAID = "text|message|msg|content|input|query|question|prompt|response|reply|answer|output"
+# The keys that may hold each side, the likeliest first.
+_KEYS = {
+    "input": (
+        *("input", "prompt", "question", "query", f"(user|human|customer|input)_({_SAID})"),
+        *("message", "utterance", "instruction", "request", "body", "text"),
+    ),
+    "output": (
+        *("output", "response", "completion", "answer", "reply"),
+        f"(assistant|bot|ai|model|llm|agent|final|response|output)_({_SAID})",
+        *("assistant", "bot", "ai", "result"),
+    ),
+}
 _SESSIONS = ("conversation_id", "session_id", "thread_id", "chat_id")
 _SYSTEM = SystemRecord("log", opaque=True)
 
 
-def logged_trials(records: Iterable[Any], lines: Lines) -> Iterator[Trial]:
-    """Yield a trial for each chat. Records that share a session's id are one chat, in order."""
+def logged_trials(
+    records: Iterable[Any], lines: Lines, columns: Mapping[str, str]
+) -> Iterator[Trial]:
+    """Yield a trial for each chat. Records that share a session's id are one chat, in order.
+
+    `columns` may give the path of each record's "input" and "output".
+    """
     sessions: dict[str, list[Message]] = {}
     found = others = 0
+    keys: set[str] = set()
     for record in records:
-        fields = {snake_case(k): v for k, v in record.items()} if isinstance(record, dict) else {}
-        session = session_of(record)
-        if isinstance(record, dict) and is_message(record):
+        fields = record if isinstance(record, dict) else {}
+        session, question = session_of(record), _side(fields, "input", columns)
+        if is_message(fields) and "input" not in columns:
             messages, session = asked_in(record, files=True), session or ""
-        elif messages := asked_in(record, files=True):
-            messages, session = messages + _answer(fields, messages), None  # it has its history
-        elif question := _first(fields, _QUESTIONS):
-            messages = [Message("user", as_text(_lone_text(question, _QUESTIONS)))]
-            messages += _answer(fields, messages)
+        elif messages := asked_in(question if "input" in columns else record, files=True):
+            messages, session = messages + _answer(fields, messages, columns), None  # it is whole
+        elif question:
+            messages = [Message("user", as_text(_lone_text(question, "input")))]
+            messages += _answer(fields, messages, columns)
         found += bool(messages)
         others += not messages
+        keys |= set() if found else fields.keys()
         if session is not None:
             sessions.setdefault(session, []).extend(messages)
         elif messages:
             yield _trial(messages, lines.name)
     if not found:
-        raise UsageError(
-            "no record holds a chat or a question. Give each one `messages`, or `input` and "
-            "`output`.",
-            lines.name,
-        )
+        problem = "no record holds a chat, or a question under a key that is known."
+        raise UsageError(f"{problem} Pass --column input=KEY. {suggest('', keys)}", lines.name)
     yield from (_trial(messages, lines.name) for messages in sessions.values() if messages)
     if others:
         lines.note(f"{lines.name}: left out {pluralize(others, 'record')} with no question.")
@@ -67,24 +82,44 @@ def session_of(record: Any) -> str | None:
     )
 
 
-def _first(fields: Mapping[str, Any], names: str) -> Any:
-    return next((fields[name] for name in names.split() if fields.get(name)), None)
+def _side(fields: Mapping[str, Any], side: str, columns: Mapping[str, str]) -> Any:
+    """Return a record's question or answer, or None."""
+    if side in columns:
+        try:
+            return at_path(fields, columns[side])
+        except LookupError:
+            return None
+    return next(filter(None, map(fields.get, _keys_for(side, tuple(fields)))), None)
 
 
-def _lone_text(value: Any, names: str) -> Any:
+@lru_cache(256)
+def _keys_for(side: str, keys: tuple[str, ...]) -> list[str]:
+    patterns = _KEYS[side]
+    # "user" is a user's name, unless it stands beside the assistant's words.
+    patterns += (
+        ("user", "human") if side == "input" and {"assistant", "bot", "ai"} & {*keys} else ()
+    )
+    return [key for pattern in patterns for key in keys if re.fullmatch(pattern, snake_case(key))]
+
+
+def _lone_text(value: Any, side: str) -> Any:
     """A request's or a reply's body holds its text beside the model's name and settings."""
-    inner = _first(value, names) if isinstance(value, dict) else None
-    return inner if isinstance(inner, str) else value
+    if not isinstance(value, dict):
+        return value
+    texts = (_side(value, side, {}), value.get("text"), value.get("content"))
+    return next((text for text in texts if isinstance(text, str)), value)
 
 
-def _answer(fields: Mapping[str, Any], asked: list[Message]) -> list[Message]:
+def _answer(
+    fields: Mapping[str, Any], asked: list[Message], columns: Mapping[str, str]
+) -> list[Message]:
     if asked[-1].role == "assistant":
         return []
-    answer = _first(fields, _ANSWERS)
+    answer = _side(fields, "output", columns)
     replies = replied_in(fields if answer is None else as_value(answer))
     if replies or answer is None:
         return replies
-    return [Message("assistant", as_text(_lone_text(answer, _ANSWERS + " text content")))]
+    return [Message("assistant", as_text(_lone_text(answer, "output")))]
 
 
 def _trial(messages: list[Message], name: str) -> Trial:

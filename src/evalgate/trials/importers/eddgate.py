@@ -35,6 +35,8 @@ _trace_id, _timestamp = attrgetter("trace_id"), attrgetter("timestamp")
 
 
 def eddgate_trials(lines: Lines) -> Iterator[Trial]:
+    """Yield a trial for each run in the file. A run that did not end is an `error`."""
+
     def decode(block: bytes, first: int) -> list[Event]:
         try:
             return _events.decode_lines(block)

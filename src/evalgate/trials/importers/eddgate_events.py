@@ -11,21 +11,29 @@ class _Part(Struct, rename="camel", gc=False):
 
 
 class Rule(_Part):
+    """A validation rule, as an event repeats it."""
+
     type: str = "validation"
     message: str = ""
 
 
 class RuleFailure(_Part):
+    """A rule that did not hold."""
+
     rule: Rule
     actual: Any = None
 
 
 class Validation(_Part):
+    """The outcome of a step's rules."""
+
     passed: bool
     failures: tuple[RuleFailure, ...] = ()
 
 
 class Evaluation(_Part):
+    """A judge's score."""
+
     score: Annotated[float, Meta(ge=0, le=1)]
     passed: bool
     action: str = ""
@@ -33,6 +41,8 @@ class Evaluation(_Part):
 
 
 class Passage(_Part):
+    """A retrieved passage."""
+
     source: str = ""
     text: str = ""
     score: float = 0.0
@@ -40,6 +50,8 @@ class Passage(_Part):
 
 
 class Data(_Part):
+    """An event's payload. Which keys it has depends on the event's type."""
+
     output: Any = None
     model: str = ""
     input_tokens: int | None = None
@@ -57,18 +69,26 @@ class Data(_Part):
 
 
 class Identity(_Part):
+    """Who a step spoke as."""
+
     role: str = ""
 
 
 class Context(_Part):
+    """What a `step_start` says of its step."""
+
     identity: Identity | None = None
 
 
 class TraceId(_Part):
+    """Only the id of an event, for a quick first pass."""
+
     trace_id: str
 
 
 class Event(TraceId):
+    """One line of a trace."""
+
     timestamp: Annotated[datetime, Meta(tz=True)]
     step_id: str
     type: Literal[

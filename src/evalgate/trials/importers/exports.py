@@ -1,7 +1,7 @@
 """Tells which tool exported a file, and reads it or says that it cannot."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -41,9 +41,10 @@ _OVER_LINES = re.compile(rb"\s*[\[{]([^\n]*[\[{,])?\s*\n(\s|(?<=[\[,]\n)|(?<=[\[
 _decoder = msgspec.json.Decoder()
 
 
-def exported_trials(lines: Lines, *, chat_logs: bool) -> Iterator[Trial] | None:
+def exported_trials(lines: Lines, log_columns: Mapping[str, str] | None) -> Iterator[Trial] | None:
     """Read Jaeger's or Langfuse's export, or a chat log; refuse by name a form that is not read.
 
+    Chat logs are read only with `log_columns`, which may be empty.
     Return None, having read no more than the head, for what may be a damaged trace of ours.
     """
     for pattern, problem in _NOT_JSON.items():
@@ -54,7 +55,7 @@ def exported_trials(lines: Lines, *, chat_logs: bool) -> Iterator[Trial] | None:
     if is_document:
         _refuse_by_keys(set(re.findall(r'\n {1,4}"(\w+)":', lines.head.decode("latin-1"))), lines)
         values = [lines.whole(_decoder.decode, "a trace")]
-    elif not values and not (chat_logs and lines.first_line):
+    elif not values and not (log_columns is not None and lines.first_line):
         return None
     first = next(_records(values), None)
     keys = set(first) if isinstance(first, dict) else set()
@@ -65,8 +66,8 @@ def exported_trials(lines: Lines, *, chat_logs: bool) -> Iterator[Trial] | None:
         return _trials(jaeger_spans(_records(values)), "Jaeger's JSON", lines)
     if keys and is_langfuse(first or {}):
         return _trials(langfuse_spans(_records(values)), "Langfuse's export", lines)
-    if chat_logs:
-        return logged_trials(_records(values), lines)
+    if log_columns is not None:
+        return logged_trials(_records(values), lines, log_columns)
     if asked_in(first):
         problem = "this is a log of chats, not a trace."
         raise UsageError(f"{problem} Make cases of it: evalgate advanced to-cases.", lines.name)

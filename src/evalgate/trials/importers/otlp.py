@@ -187,7 +187,8 @@ def _input(tree: _Tree) -> tuple[Any, list[Message]]:
 def _output(tree: _Tree, calls: list[Call]) -> Any:
     """What the outermost agent returned, or else the last reply."""
     reply = calls[-1].reply.text if calls and calls[-1].reply else None
-    span = tree.tops[-1] if tree.tops else tree.outermost[0]
+    agents = [span for span in tree.tops if tree.kinds[span.id] == "agent"]
+    span = (agents or tree.tops or tree.outermost[:1])[-1]
     if tree.kinds[span.id] != "agent" and reply is not None:
         return reply
     value = as_value(span.get("final_result", "output.value"))
