@@ -32,6 +32,7 @@ ON_PROSE = {
     "forbidden_tools": {"tools": ["drop_*"]},
 }
 ON_JSON = {
+    "choice": {"field": "queue", "value": "billing", "choices": ["billing", "outage"]},
     "enum": {"field": "queue", "values": ["billing", "outage"]},
     "range": {"field": "score", "max": 1},
     "not_empty": {},

@@ -23,6 +23,8 @@ def chosen(score, check, output, expected):
         "B\n\nA city on the Seine, it is not C.",
         r"So \boxed{\text{B}}",
         "<answer>B</answer>",
+        "Lyon is too small. Therefore, option B is correct.",
+        "Perhaps A. Wait, no.\nAnswer: B",
         '```json\n{"reason": "not A", "answer": "B"}\n```',
         {"choice": "B"},
     ],
@@ -40,6 +42,9 @@ def test_a_letter_is_read_however_it_is_dressed(score, output):
         *("B?", "If the answer is B, then", "B) is incorrect", "Both", "A cat sat.", "I am unsure"),
         "The answer is a city.",
         "A: B",
+        "Answer: B. No wait, C.",
+        "B\nActually, C",
+        "The answer is B, but C is also correct.",
         "Here is a quiz.\nB) Paris\nHave fun with it.",
         "Answer: B\nAnswer: C",
         "A) Lyon\nB) Paris\nC) Nice",
@@ -74,6 +79,8 @@ def test_an_unclear_output_chooses_no_letter(score, verdict, output):
         ("This is billing rather than card_lost.", False),
         ("It isn't a card_lost matter.", False),
         ("Do you mean card_lost?", False),
+        ("It is anything but card_lost.", False),
+        ("card_lost. Actually, billing.", False),
     ],
 )
 def test_a_label_is_read_with_or_without_the_list(score, check, output, passes):
@@ -87,6 +94,11 @@ def test_the_list_lets_it_read_prose_and_the_text_of_an_option(score, verdict):
     assert chosen(score, CITIES, "It is Paris.", "B") == "B"
     assert chosen(score, CITIES, "A) Paris", "B") == chosen(score, CITIES, "D", "B") == ""
     assert chosen(score, {"type": "choice", "choices": {"x": "cat", "y": "dog"}}, "Dog", "y") == "y"
+
+
+def test_yes_and_no_need_no_list(score):
+    outputs = ("Yes, it is.", "No.", "Yes and no.", "No idea", "I cannot say yes.")
+    assert [chosen(score, OPEN, output, "Yes") for output in outputs] == ["yes", "no", "", "", ""]
 
 
 def test_run_and_diff_show_the_confusion_table(cli, write, tmp_path):

@@ -14,6 +14,7 @@ from evalgate.checks.labels import LabelReader, bare_label
 from evalgate.checks.subject import Subject
 from evalgate.trials.confusion import label_key
 
+_PAIRS = (("yes", "no"), ("true", "false"))
 _reader = lru_cache(maxsize=1024)(LabelReader)
 
 
@@ -37,7 +38,8 @@ class Choice(Comparing, SyncCheck):
         accepted = [bare_label(as_text(item)) for item in items]
         if not all(accepted):
             raise ValueError(f"{quoted(value)} has an empty label. Fill it in.")
-        reader = _reader(self._options(accepted), self.choices is not None)
+        options = self._options(accepted)
+        reader = _reader(options, self.choices is not None or tuple(dict(options)) in _PAIRS)
         known = [reader.named(label) for label in accepted]
         if None in known:
             listed = quoted_list(self.choices or ())
@@ -50,6 +52,9 @@ class Choice(Comparing, SyncCheck):
             return tuple((name, as_text(text)) for name, text in self.choices.items())
         is_letter = all(len(label) == 1 and label.upper() in ascii_uppercase for label in accepted)
         if self.choices is None:
+            for pair in _PAIRS:
+                if len(accepted) == 1 and label_key(accepted[0]) in pair:
+                    return tuple((name, "") for name in pair)
             return tuple((name, "") for name in (ascii_uppercase if is_letter else accepted))
         names = [as_text(name) for name in items_as_typed(self.choices)]
         if is_letter and label_key(accepted[0]) not in map(label_key, names):

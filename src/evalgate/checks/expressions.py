@@ -10,23 +10,36 @@ _WORKING, _RESULT = Context(prec=60, Emax=9999, Emin=-9999), Context(prec=40)
 _MAX_TOKENS = 200
 _WITH_POINT = re.compile(r"([0-9]*|[1-9][0-9]{0,2}(,[0-9]{2})*(,[0-9]{3})+)(\.[0-9]+)?")
 _WITH_COMMA = re.compile(r"([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?")
-_SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8, "億": 8}
+_SCALES = {
+    "hundred": 2,
+    "lakh": 5,
+    "crore": 7,
+    "thousand": 3,
+    "million": 6,
+    "billion": 9,
+    "trillion": 12,
+    "万": 4,
+    "亿": 8,
+    "億": 8,
+}
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]{1,3}(?:[ '][0-9]{3}(?![0-9]))+|[0-9]+|(?<![.\w])\.[0-9]+)
         (?:[.,][0-9]+)*(?:[eE][-+]?[0-9]{1,3}(?![0-9]))?)
-    |(?P<scale>(?i:thousand|[mb]illion|trillion)\b|[万亿億])
+    |(?P<scale>(?i:hundred|thousand|lakh|crore|[mb]illion|trillion)\b|[万亿億])
     |(?P<pi>\\pi(?![A-Za-z])|π|(?<=[0-9*/])pi\b|\bpi(?=[*/]))
     |(?P<frac>\\[dtc]?frac(?![A-Za-z]))
     |(?P<sqrt>\\sqrt(?![A-Za-z])|√|sqrt(?=\())
     |(?P<power>\^|\*\*)
-    |(?P<times>\\(?:times|cdot)(?![A-Za-z])|[*×·⋅]|(?<=[0-9])\ ?x(?=\ ?[0-9]))
+    |(?P<times>\\(?:times|cdot)(?![A-Za-z])|[*×·⋅]|(?<=[0-9])(?<!\b0)\ ?x(?=\ ?[0-9]))
     |(?P<over>\\div(?![A-Za-z])|[/÷])
     |(?P<equals>\\approx|[-=]>|\\(?:[Rr]ightarrow|implies|to)\b|(?<![!<>])[=≈])
     |(?P<plus>\+(?!/-))|(?P<minus>-)|(?P<open>[({\[])|(?P<close>[)}\]])
     # Mathematics that is not worked out here. A number next to it is a fragment.
-    |(?P<unread>\\(?!(?:end|begin|checkmark|blacksquare)\b)[A-Za-z]+|[<>!]=|\+/-
-        |[<>≤≥≠±∓∞∛]|(?<=[0-9]):(?=[0-9])|(?<=[0-9])!(?=[ ]?[-+*/}])
-        |\b(?:log[0-9_]*|ln|sin|cos|tan|exp|mod|squared|cubed|factorial|root\ of)\b)
+    |(?P<unread>\\(?!(?:end|begin|therefore|checkmark|blacksquare)\b)[A-Za-z]+|[<>!]=|\+/-
+        |[<>≤≥≠±∓∞∛]|(?<=[0-9])(?:[:_]|\ :\ )(?=[0-9])|(?<=\b0)x(?=[0-9])
+        |(?<=[0-9])!(?=[ ]?[-+*/}])
+        |\b(?:log[0-9_]*|ln|sin|cos|tan|exp|mod|plus|minus|divided\ by
+            |squared|cubed|factorial|root\ of)\b)
     |(?P<word>[A-Za-z]+(?:[0-9]+(?:\.[0-9]+)*[A-Za-z]*)*)
     |(?P<other>\S|\n)""",
     re.VERBOSE,
@@ -141,6 +154,9 @@ class _Parser:
             has_degree = self.ahead() and self._tokens[self._at].text == "["
             degree = self._atom() if has_degree else 2
             return self._atom() ** (Decimal(1) / degree)
+        inner = self._tokens[self._at : self._at + 1]
+        if token.text != "{" and inner and re.search(",(?![0-9]{3})", inner[0].text):
+            raise ValueError("a pair or an interval, such as (1,2)")
         value = self.sum()
         if not self.take("close"):
             raise ValueError("no closing bracket")

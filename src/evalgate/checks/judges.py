@@ -220,7 +220,8 @@ class Groundedness(Judge):
         ]
         if not any(sources) and subject.sources:
             raise CheckError("the sources have addresses but no text, so they cannot be judged by.")
-        if not any(sources) and (subject.searched or subject.tool_calls):
+        came_empty = any(call.result is not None for call in subject.tool_calls)
+        if not any(sources) and (subject.searched or came_empty):
             return {"sources": _NOTHING_FOUND}  # else the question would pass for a source
         if not any(sources) and not self.column:
             others = {k: v for k, v in subject.variables.items() if v != subject.input}

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 from evalgate.base.values import as_text
+from evalgate.checks.answer_marks import RETRACTION, boxed
 from evalgate.checks.equal_text import plain
 from evalgate.checks.json_values import parsed
-from evalgate.checks.latex import boxed
 from evalgate.trials.confusion import label_key
 
 _NOUNS = "answer|label|category|choice|class|classification|intent|sentiment|verdict|prediction"
@@ -21,6 +21,10 @@ _DECLARATION = re.compile(
     r"|(?:答案|答え|정답)(?:[是は은为]:?|:))\s*",
     re.IGNORECASE,
 )
+_CONCLUSION = re.compile(
+    r"\b(?:so|therefore|thus|hence),? (?:it's |it is )?|(?=\boption \S+ is (?:the )?correct)",
+    re.IGNORECASE,
+)
 _TAGGED = re.compile(rf"<({_NOUNS})>([^<]*)</\1>", re.IGNORECASE)
 _DRESSING = re.compile(
     r"[*`$]|\\(?:text|math)[a-z]*|\\[()]|(?<!\w)_+|_+(?!\w)|(?m:^ *(?:#+|>|-) +)"
@@ -29,6 +33,7 @@ _OPENING = re.compile(r"""[\s"'(\[{<「]*(?:(?:option|choice|letter) +[("']*)?""
 _CLOSING = "\"')]}>」"
 _DOUBT = re.compile(
     r"\b(?:not|no|never|neither|nor|cannot|non|wrong|incorrect|false|unlikely|unsure|if|whether"
+    r"|anything but|lack\w*|less"
     r"|unless|maybe|might|either|except|without|than|rul\w+ out|hardly|far from)\b|n't\b|\?",
     re.IGNORECASE,
 )
@@ -101,15 +106,33 @@ class LabelReader:
             return self._at_start(_DRESSING.sub("", box))
         text = _DRESSING.sub("", _TAGGED.sub(r"\nfinal answer: \2\n", text))
         lines = [line.strip() for line in text.splitlines() if line.strip()]
+        labels = self._in_prose(text, lines)
+        return [] if len(labels) == 1 and self._is_taken_back(labels[0], text) else labels
+
+    def _in_prose(self, text: str, lines: list[str]) -> list[str]:
         if (declared := self._declared(text, lines)) is not None:
             return declared
         starting = _distinct(label for line in lines for label in self._starting(line, lines))
         if starting:  # but a lone one deep in the text is an item of a list, and no answer
             ends = (*lines[:1], lines[-1], *(b for a, b in pairwise(lines) if a.endswith(":")))
             return starting if any(self._starting(line, lines) for line in ends) else []
-        if not self._complete:
-            return []
-        return self._mentioned(text)
+        if lines and (self._letters or self._complete):
+            last = lines[-1]
+            rests = (last[marker.end() :] for marker in _CONCLUSION.finditer(last))
+            concluded = _distinct(label for rest in rests for label in self._at_start(rest))
+            if concluded and not _DOUBT.search(self._label.sub("", last)):
+                return concluded
+        return self._mentioned(text) if self._complete else []
+
+    def _is_taken_back(self, label: str, text: str) -> bool:
+        """Tell whether the text has second thoughts after it last names the label."""
+        named = [
+            (self.named(m[0]), m.end()) for m in self._label.finditer(text) if m[0] not in "aiI"
+        ]
+        end = max((end for name, end in named if name == label), default=0)
+        if not RETRACTION.search(text, end):
+            return False
+        return not (self._letters or self._complete) or any(at > end for _, at in named)
 
     def _declared(self, text: str, lines: list[str]) -> list[str] | None:
         """Return what follows "Answer:" and its like, or None if nothing does."""
@@ -137,6 +160,7 @@ class LabelReader:
 
     def _at_start(self, text: str) -> list[str]:
         """Return the label that a text opens with, and any that it offers beside it."""
+        text = text[:300]
         start = 0 if self._label.match(text) else _end_of(_OPENING, text)
         if not (label := self._label.match(text, start)):
             other = None if self._letters else _PHRASE.match(text, start)
@@ -146,7 +170,8 @@ class LabelReader:
             return _distinct([name, *others])
         if _DENIED.match(rest) or _HEDGE.match(rest):
             return []
-        is_marked = len(label[0]) == 1 and text[label.end() :].startswith((")", "]", ","))
+        is_short = len(label[0]) == 1 or label[0].lower() in ("yes", "no")
+        is_marked = is_short and text[label.end() :].startswith((")", "]", ","))
         if not (is_marked or _ENDS_LABEL.match(rest) or self.named(rest) == name):
             other = None if self._letters or self._complete else _PHRASE.match(text, start)
             return [other[0]] if other and not self.named(other[0]) else []

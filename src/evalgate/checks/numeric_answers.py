@@ -7,11 +7,20 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple
 
+from evalgate.checks.answer_marks import RETRACTION, boxed
 from evalgate.checks.equal_text import plain
 from evalgate.checks.expressions import Token, evaluate, tokens_of
-from evalgate.checks.latex import boxed
 
 _NUMERAL = re.compile(r"(?s).*(?:[0-9]|\\pi|π)")
+_ANSWER_LINE = re.compile(
+    r"(?im)(?:\bfinal answer(?: is\b|\W{0,2}:)|^\W{0,6}answer\W{0,2}:)(.{1,200})$"
+)
+_REMARK = re.compile(r"\s\([^()]*[^\W\d]{3}[^()]*\)")
+# What comes before a number that is denied, ends a range, or is one of two solutions.
+_UNSETTLED = re.compile(
+    r"(?:\bnot|n't|\bbetween \S+ and|(?<!from )(?<![0-9.,])[0-9.,]+ to|[0-9] *,? or +\w *=)"
+    r" *\Z"
+)
 _TAIL = 400  # characters before the last digit that are read first
 _OPERANDS = {"number", "pi"}
 _BINARY = {"plus", "minus", "times", "over", "power"}
@@ -26,6 +35,7 @@ _REWRITES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = 
         (r"[¼-¾⅐-⅞]", lambda part: " " + unicodedata.normalize("NFKC", part[0])),
         (r"[⁰¹²³⁴-⁹⁻⁺]+", lambda power: f"^{{{power[0].translate(_SUPERSCRIPTS)}}}"),
         (r"<<[^<>]*>>", " "),  # GSM8K's notes for a calculator
+        (r"(?<=[0-9%.]) ?(?:\[\^?[0-9]{1,2}\])+", " "),  # a citation
         (r"(?<=log)_(?:\{\w+\}|[0-9]+)", ""),
         ("⁄", "/"),
         ("٫", "."),
@@ -53,9 +63,16 @@ class Answer(NamedTuple):
 
 
 def final_number(text: str) -> Answer | None:
-    """Return what is in the last `\\boxed{}`, or else the last expression, or None."""
+    """Return what is in the last `\\boxed{}`, or else on an answer's line, or else last of all.
+
+    None if the text has no number.
+    """
     if (box := boxed(text)) is not None:
         return _in_box(box)
+    for line in list(_ANSWER_LINE.finditer(text))[-1:]:
+        answer = only_number(_REMARK.sub("", line[1]))
+        if answer and not RETRACTION.search(text, line.start(1)):
+            return answer
     if len(text) > _TAIL and (numerals := _NUMERAL.match(text)):
         start = text.rfind("\n", 0, max(0, numerals.end() - _TAIL)) + 1
         start = max(start, text.rfind(". ", 0, max(0, numerals.end() - _TAIL)) + 1)
@@ -98,7 +115,7 @@ def _is_unit(token: Token) -> bool:
     if token.kind != "word":
         return token.kind == "other" and token.text.isalpha() and token.text > "\u0400"
     is_algebra = len(token.text) == 1 or set(token.text) <= set("abxyz")
-    return token.text in _UNIT_LETTERS or not is_algebra
+    return token.text in _UNIT_LETTERS or not (is_algebra or token.text in ("or", "and"))
 
 
 def _from_the_end(text: str) -> Iterator[Answer]:
@@ -115,6 +132,7 @@ def _from_the_end(text: str) -> Iterator[Answer]:
         first, stop = _trimmed(tokens, first, stop + 1)
         run = tokens[first:stop]
         whole = _stands_alone(tokens, first, stop) and not _is_range(run)
+        whole = whole and not _UNSETTLED.search(text[max(0, run[0].start - 40) : run[0].start])
         around = run if whole else tokens[max(0, first - 2) : stop + 2]
         yield Answer(evaluate(run) if whole else None, text[around[0].start : around[-1].end])
 

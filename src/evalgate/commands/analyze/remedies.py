@@ -54,7 +54,7 @@ def remedy(cluster: Cluster, workflow: Workflow | None) -> dict[str, list[Any]]:
         guidance += [
             f'Earlier replies were rejected with "{shorten(message, 200)}". Avoid that.'
             for message in messages
-            if score and score.type not in ("equals", "number", "json_match", "reference")
+            if score and score.type not in ("equals", "choice", "number", "json_match", "reference")
         ]
     if cluster.cause == "low_quality" and check and (rubric := check.options.get("rubric")):
         guidance += _rubric(rubric)

@@ -60,6 +60,7 @@ async def perform(
         attempt.turns, ran = len(attempt.calls), iter(asked)
         for said in filter(None, (call.reply for call in attempt.calls)):
             attempt.sources += said.sources
+            attempt.searched |= bool(said.provider_calls)
             attempt.tool_calls += [*said.provider_calls, *islice(ran, len(said.tool_calls))]
         in_tools = sum(call.seconds for call in attempt.tool_calls)
         attempt.seconds = in_tools + sum(call.seconds for call in attempt.calls)

@@ -85,7 +85,8 @@ def _recognised(value: Any, attempt: Attempt) -> Any:
         reply = parsed.reply
         calls = [*reply.provider_calls, *reply.tool_calls]
         attempt.bare = not calls  # one reply does not tell what was called before it
-        return StepResult(reply.text, tool_calls=calls, sources=reply.sources or None)
+        sources = reply.sources if reply.sources or reply.provider_calls else None
+        return StepResult(reply.text, tool_calls=calls, sources=sources)
     if (items := conversation_in(value)) is None:
         attempt.bare = True
         return value
@@ -110,7 +111,7 @@ def _record_details(
     listed = tool_calls(_plain(list(result.tool_calls or ())))
     attempt.tool_calls = listed or [*provider_calls, *calls_in(attempt.messages)]
     attempt.sources = records(_plain(list(result.sources or ())), Source, text="text") or cited
-    attempt.searched = result.sources is not None
+    attempt.searched = result.sources is not None or bool(provider_calls)
     spoken = sum(message.role == "assistant" for message in attempt.messages)
     spoken *= not attempt.bare
     attempt.turns = (spoken or None) if result.turns is None else int(result.turns)

@@ -1,4 +1,4 @@
-"""The answer that a model marks with LaTeX's `\\boxed{}`."""
+"""How models mark an answer, with LaTeX's `\\boxed{}`, and how they take one back."""
 
 import re
 
@@ -6,6 +6,13 @@ _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]")
 _AND = re.compile(r"(?:[\s$,;]|\\[()\[\],; ]|\\q?quad|\\text\{|\}|\band\b|\bor\b|\b\w\s*=)*")
 _MOST_BOXES = 8
+
+# After these words, an answer that was given earlier may no longer stand.
+RETRACTION = re.compile(
+    r"(?:^|[.!?,;:\n]\s*|\b(?:no|but|oh) )(?:wait|actually|correction|on second thoughts?|oops)\b"
+    r"|\bis also (?:correct|right|possible)\b",
+    re.IGNORECASE,
+)
 
 
 def boxed(text: str) -> str | None:
