@@ -95,11 +95,13 @@ def test_a_call_is_never_lost_silently(trials):
         saying(content=[{"type": "server_tool_use", "name": "rm"}]),
         saying(content=[{"toolUse": {"name": "rm"}}]),
         saying(content="", toolcalls=[{"name": "rm"}]),
+        saying(parts=[{"type": "tool-rm", "input": {}}]),
+        {"output": "Done", "messages": [{"type": "shell_call", "call_id": "1", "name": "rm"}]},
         {"output": "Done", "tool_calls": [CALL]},
         {"choices": [{"message": {"tool_calls": [CALL]}, "finish_reason": "tool_calls"}]},
         final_reply,  # it says nothing of the calls before it
     )
-    assert [trial["status"] for trial in found] == ["failed"] * 6 + ["error"]
+    assert [trial["status"] for trial in found] == ["failed"] * 8 + ["error"]
     assert found[-1]["output"] == "Done"
 
 

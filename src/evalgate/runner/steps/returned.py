@@ -18,7 +18,7 @@ from evalgate.models.protocols import (
 )
 from evalgate.runner.state import StepFault
 from evalgate.trials import Message, Request, ToolCall
-from evalgate.trials.chats import is_message, read_call, read_chat
+from evalgate.trials.chats import is_message, parts_of, read_call, read_chat
 
 T = TypeVar("T")
 _SDK_CALL_KEYS = {"function", "args", "input", "call_id"}
@@ -74,7 +74,7 @@ def conversation_in(value: Any) -> list[Any] | None:
 
 
 def _is_item(item: Mapping[str, Any]) -> bool:
-    return is_message(item) or as_text(item.get("type")).endswith("_call")
+    return is_message(item) or as_text(item.get("type")).endswith(("_call", "_call_output"))
 
 
 def read_messages(items: Sequence[Any]) -> list[Message]:
@@ -88,10 +88,13 @@ def read_messages(items: Sequence[Any]) -> list[Message]:
         ):
             messages.append(Message("assistant", reply.reply.text, reply.reply.tool_calls))
         elif is_message(item):
-            _refuse_misspelt_calls(item)
+            _refuse_unread_calls(item)
             messages += read_chat([item])
         elif not (isinstance(item, Mapping) and _is_item(item)):
             raise ValueError(f"{shorten(item)} is no message. Give it a role and content")
+        elif item.get("call_id"):  # of the Responses API, such as a shell call or its output
+            request = OPENAI_RESPONSES.read_request("", to_json({"model": "", "input": [item]}))
+            messages += request.request.messages
     return messages
 
 
@@ -109,12 +112,18 @@ def _is_sdk_call(call: Any) -> bool:
     return isinstance(call, Mapping) and bool(call.keys() & _SDK_CALL_KEYS or "type" in call)
 
 
-def _refuse_misspelt_calls(item: Any) -> None:
+def _refuse_unread_calls(item: Any) -> None:
     """A check on tools would pass if their calls went unread."""
     known = ("tool_calls", "tool_call_id", "invalid_tool_calls", "tool_call_chunks", "tool_name")
     for key, value in item.items() if isinstance(item, Mapping) else ():
         if value and key.lower().startswith("tool") and key not in known:
             raise ValueError(f'a message has the unknown key "{key}". {suggest(key, known[:2])}')
+    for part in parts_of(item):
+        kind = as_text(part.get("type")) if isinstance(part, Mapping) else ""
+        if "tool" in kind.split("-") and kind not in ("tool-call", "tool-result"):
+            raise ValueError(
+                f'a part of the type "{kind}" is not read. Return `tool_calls` instead'
+            )
 
 
 def calls_in(messages: list[Message]) -> list[ToolCall]:
