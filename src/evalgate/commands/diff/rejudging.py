@@ -20,11 +20,10 @@ from evalgate.gate.readings import samples_of
 from evalgate.gate.tally import Tally
 from evalgate.models import CallError
 from evalgate.runner.active import ActiveRun
-from evalgate.runner.inputs import with_files
 from evalgate.runner.rescore import is_sound
 from evalgate.runner.system import System
 from evalgate.spec import Case
-from evalgate.trials import Reply, Request, Score, Trial
+from evalgate.trials import Score, Trial
 from evalgate.trials.record import JUDGE_TYPES
 
 
@@ -107,10 +106,7 @@ async def _fresh(
     trial: Trial, case: Case, checker: PreparedCheck, old: Score, system: System, run: ActiveRun
 ) -> Score | None:
     """Ask about just what the judge saw then, if this run met it or the snapshot holds it."""
-    plain, files = judge_asker(system, run), [*(case.attachments or {}).values()]
-
-    async def ask(model: str | None, request: Request) -> Reply:
-        return await plain(model, with_files(request, files))
+    ask = judge_asker(system, run)
 
     async def grade(_: PreparedCheck, judge: Judge, material: str) -> Finding:
         if digest(material) != old.copy_of:
