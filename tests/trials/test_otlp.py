@@ -181,3 +181,26 @@ def test_a_trace_with_no_text_is_noted(save):
     notes = []
     list(read_trials([save("t.jsonl", envelope(*AGENT[:2]))], note=notes.append))
     assert notes[0].startswith("t.jsonl: no input or output text in 1 trace.")
+
+
+def test_messages_in_a_spans_events_are_read(save):
+    def events(*pairs):
+        keys = {"gen_ai.choice": "message"}
+        return [
+            {"name": name, "attributes": [{"key": keys.get(name, "content"), "value": typed(said)}]}
+            for name, said in pairs
+        ]
+
+    user, assistant = "gen_ai.user.message", "gen_ai.assistant.message"
+    asked = user, [{"text": "Weather?"}]
+    use = {"toolUse": {"toolUseId": "t", "name": "weather", "input": {"city": "Oslo"}}}
+    earlier = (user, "Hi"), (assistant, "Hello")
+    trial = only_trial(
+        save,
+        AGENT[0] | {"events": events(asked, ("gen_ai.choice", "18 degrees"))},
+        AGENT[1] | {"events": events(*earlier, asked, ("gen_ai.choice", [use]))},
+    )
+    (tool,) = trial.steps[0].attempts[0].tool_calls
+    assert (trial.case.input, trial.output) == ("Weather?", "18 degrees")
+    assert [message.content for message in trial.case.history] == ["Hi", "Hello"]
+    assert (tool.id, tool.arguments) == ("t", {"city": "Oslo"})

@@ -156,7 +156,8 @@ def _fields(item: Any) -> Mapping[str, Any]:
 
 
 def _role(fields: Mapping[str, Any]) -> Role | None:
-    named = fields.get("role") or fields.get("from") or fields.get("type")
+    # LangChain's `type`. A user's own records have types too, but seldom a `content` beside it.
+    named = fields.get("role") or fields.get("from") or ("content" in fields and fields.get("type"))
     return ROLES.get(named.strip().lower()) if isinstance(named, str) else None
 
 
@@ -166,8 +167,10 @@ def _messages(item: Any, attach: Attach | None) -> list[Message]:
     is_item = fields.get("type") in _ITEMS
     own = Message(_role(fields) or "assistant", tool_call_id=as_text(fields.get("tool_call_id")))
     own.is_error = own.role == "tool" and fields.get("status") == "error"
-    listed = fields.get("tool_calls") or [fields.get("function_call")]
-    listed = [*listed, *(fields.get("invalid_tool_calls") or ())]
+    made = fields.get("tool_calls") or fields.get("function_call"), fields.get("invalid_tool_calls")
+    listed = (
+        call for some in made for call in (some if isinstance(some, list | tuple) else [some])
+    )
     own.tool_calls = [read_call(call) for call in listed if isinstance(call, Mapping)]
     results, texts = [], []
     for part in [fields] if is_item else parts_of(item):
@@ -180,7 +183,7 @@ def _messages(item: Any, attach: Attach | None) -> list[Message]:
             own.tool_calls += (
                 [] if fields.get("tool_calls") else [read_call(part.get(kind) or part)]
             )
-        elif kind.endswith(("_result", "_response", "Response", "_output")):
+        elif kind.endswith(("_result", "_response", "Response", "Result", "_output")):
             results.append(_result(part.get(kind) or part))
         elif "thinking" not in kind and not kind.endswith(("reasoning", "thought", "_tool_use")):
             texts += [] if is_other_media(part) else [as_text(part)]  # data, such as a tool's
@@ -193,7 +196,9 @@ def _kind(part: Any) -> str:
     if not isinstance(part, Mapping):
         return ""
     untyped = ("function_call", "functionCall", "function_response", "functionResponse", "thought")
-    return as_text(part.get("type") or next(filter(part.get, (*untyped, "toolUse")), ""))
+    return as_text(
+        part.get("type") or next(filter(part.get, (*untyped, "toolUse", "toolResult")), "")
+    )
 
 
 def _first(fields: Mapping[str, Any], *keys: str) -> Any:
@@ -205,12 +210,14 @@ def read_call(call: Mapping[str, Any]) -> ToolCall:
     named = call.get("function") or call.get("custom") or call.get("toolName")
     fields = {**call, **named} if isinstance(named, Mapping) else {"name": named or "", **call}
     arguments = as_value(_first(fields, "arguments", "args", "input"))
-    return ToolCall(as_text(fields.get("name")), arguments, as_text(_first(call, "call_id", "id")))
+    return ToolCall(
+        as_text(fields.get("name")), arguments, as_text(_first(call, "call_id", "toolUseId", "id"))
+    )
 
 
 def _result(part: Mapping[str, Any]) -> Message:
     result = _first(part, "content", "response", "result", "output")
     texts = list(map(text_of, result)) if isinstance(result, list) else [None]
     text = as_text(result) if None in texts else "\n".join(filter(None, texts))
-    call_id = as_text(_first(part, "tool_use_id", "call_id", "id"))
+    call_id = as_text(_first(part, "tool_use_id", "toolUseId", "call_id", "id"))
     return Message("tool", text, tool_call_id=call_id, is_error=bool(part.get("is_error")))

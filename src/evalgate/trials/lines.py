@@ -21,6 +21,8 @@ T = TypeVar("T")
 LINE_LIMIT_MB = 256
 BLOCK_BYTES = 64 * 1024  # small enough to stay in the processor's cache
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+LFS_POINTER = "version https://git-lfs"
+NOT_FETCHED = "this is a Git LFS pointer. Fetch the file: git lfs pull."
 _CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 
 

@@ -133,3 +133,9 @@ def test_steps_never_see_what_is_expected_in_any_spelling(load):
         "vars": {"q": 1, "expected": 2, "expectedSource": 3, "Expected_tool": 4, "expectedly": 5}
     }
     assert list(load("a.json", json.dumps(row))[0].shown_variables) == ["q", "expectedly"]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.csv"])
+def test_a_file_that_git_lfs_has_not_fetched_is_named_as_such(refusal, name):
+    pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:2e\nsize 1503\n"
+    assert refusal(name, pointer).endswith("Fetch the file: git lfs pull.")

@@ -76,9 +76,10 @@ def _add_variants(
     if not profiles:
         raise UsageError("the matrix has no profile. Name one.", display_path(new.source))
     steps, settings = {}, {}
-    has_prompts = any("system_prompt" in (one.get("data") or ()) for one in profiles.values())
+    given_data = {name: take_mapping(profile, "data") for name, profile in profiles.items()}
+    has_prompts = any("system_prompt" in data for data in given_data.values())
     for number, (name, profile) in enumerate(profiles.items()):
-        data = take_mapping(profile, "data")
+        data = given_data[name]
         steps[name] = _step(new, root, name, profile, data, has_model=bool(models))
         prompt = f"prompts/{new.name}{f'.{slug(name)}' if number else ''}.md"
         if has_prompts:

@@ -20,6 +20,7 @@ from evalgate.trials.attached import structured
 from evalgate.trials.calls import Attachment
 from evalgate.trials.chats import is_chat, parts_of
 from evalgate.trials.content_parts import file_of
+from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED
 
 LIMIT_MB = 20  # for the files of one case together
 PDF = "application/pdf"
@@ -142,8 +143,8 @@ def _media_type(data: bytes, name: str, place: str) -> str:
     for signature, media_type in _SIGNATURES.items():
         if re.match(signature, data, re.DOTALL):
             return media_type
-    if data.startswith(b"version https://git-lfs"):
-        raise UsageError(f"{name} is a Git LFS pointer. Fetch the file: git lfs pull.", place)
+    if data.startswith(LFS_POINTER.encode()):
+        raise UsageError(f"{name}: {NOT_FETCHED}", place)
     raise UsageError(f"{name} is not a PNG, JPEG, GIF, WebP or PDF. Convert it to one.", place)
 
 

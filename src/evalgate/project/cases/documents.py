@@ -15,7 +15,7 @@ from evalgate.base.files.yaml import MAX_DEPTH, read_yaml
 from evalgate.project.cases.columns import USUAL_NAMES
 from evalgate.project.cases.table import LIMIT_MB
 from evalgate.spec.base import snake_case
-from evalgate.trials.lines import conflict, conflict_line
+from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED, conflict, conflict_line
 
 JSON_LINES = (".jsonl", ".ndjson")
 DOCUMENTS = (".json", ".yaml", ".yml", *JSON_LINES)
@@ -62,7 +62,7 @@ def read_value(path: Path) -> Any:
     try:
         return read_yaml(path)
     except UsageError:
-        _refuse_conflict(read_text(path, LIMIT_MB).encode(), display_path(path), 1)
+        _refuse_what_git_left(read_text(path, LIMIT_MB).encode(), display_path(path), 1)
         raise
 
 
@@ -130,7 +130,9 @@ def _is_case(value: Any, *, surely: bool = False) -> bool:
     return "role" not in keys and bool(asks - {"text", "message"} or (asks and expects))
 
 
-def _refuse_conflict(data: bytes, file: str, first: int) -> None:
+def _refuse_what_git_left(data: bytes, file: str, first: int) -> None:
+    if data.startswith(LFS_POINTER.encode()):
+        raise UsageError(NOT_FETCHED, file)
     if line := conflict_line(data):
         raise conflict(f"{file}:{first + line - 1}")
 
@@ -163,7 +165,7 @@ def _decoded(data: bytes, file: str, line: int = 1, kind: Any = Any) -> Any:
         if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
             _require_shallow(value)
     except msgspec.DecodeError as error:
-        _refuse_conflict(data, file, line)
+        _refuse_what_git_left(data, file, line)
         offset = re.search(r" \(byte (\d+)\)", str(error))
         line += data.rstrip().count(b"\n", 0, int(offset[1]) if offset else None)
         problem = re.sub(r"^JSON is malformed: | \(byte \d+\)", "", str(error)).lower()

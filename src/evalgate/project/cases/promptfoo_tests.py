@@ -103,8 +103,9 @@ def _without_settings(row: Located, lose: Lose) -> Mapping[str, Any]:
 def _assertions(listed: list[Any], place: str, folders: tuple[Path, ...]) -> Iterator[Any]:
     for one in listed:
         value = one.get("value") if isinstance(one, Mapping) else None
-        if isinstance(one, Mapping) and one.get("type") == "assert-set" and "threshold" not in one:
-            yield from _assertions(one.get("assert") or [], place, folders)  # all must pass
+        is_set = isinstance(one, Mapping) and one.get("type") == "assert-set"
+        if is_set and isinstance(one.get("assert"), list) and "threshold" not in one:
+            yield from _assertions(one["assert"], place, folders)  # all must pass
         elif isinstance(value, str) and value.startswith(FILE) and not names_code(value):
             filled = {**one, "value": file_value(value, place, folders)}
             yield one.holding(filled) if isinstance(one, Located) else filled

@@ -10,7 +10,7 @@ from pathlib import Path
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import MEGABYTE, display_path, read_text, require_file
 from evalgate.spec.base import snake_case
-from evalgate.trials.lines import conflict
+from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED, conflict
 
 LIMIT_MB = 256
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -125,6 +125,8 @@ def _table(file: str, rows: Iterator[Row], known: set[str], separator: str = "")
     head = list(islice(rows, _ROWS_SEARCHED))
     if not head:
         raise UsageError("the file is empty. Add a header and rows.", file)
+    if head[0][1][0].startswith(LFS_POINTER):
+        raise UsageError(NOT_FETCHED, file)
     index = _find_header(head, known)[0]
     line, header = head[index]
     names = [column_name(cell) for cell in header]

@@ -14,7 +14,7 @@ from evalgate.trials.importers.langfuse import is_langfuse, langfuse_spans
 from evalgate.trials.importers.otlp import span_trials
 from evalgate.trials.importers.otlp_spans import Span, by_trace
 from evalgate.trials.importers.payloads import asked_in
-from evalgate.trials.lines import Lines, readable, unreadable
+from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED, Lines, readable, unreadable
 from evalgate.trials.record import Trial
 
 _AS_OTLP = "Export the traces as OTLP JSON."
@@ -22,7 +22,7 @@ _NOT_JSON = {
     rb"\xff\xfe|\xfe\xff": "the file is UTF-16. Save it as UTF-8.",
     rb"\x1f\x8b|PK\x03\x04|\x28\xb5\x2f\xfd": "the file is compressed. Unpack it.",
     rb"PAR1": "the file is Parquet, which is not read. Export it as JSON Lines.",
-    rb"version https://git-lfs": "this is a Git LFS pointer. Fetch the file: git lfs pull.",
+    LFS_POINTER.encode(): NOT_FETCHED,
     rb"\n.{1,4}\n.{0,400}service\.name": f"this is OTLP as protobuf, which is not read. {_AS_OTLP}",
     rb'("?[\w .-]+"?[,;\t]){1,200}"?[\w .-]+"?\r?\n': "this is a table, and traces are read from "
     "JSON or JSON Lines. Export it as one of these.",

@@ -178,7 +178,9 @@ def _input(tree: _Tree) -> tuple[Any, list[Message]]:
         # A chain's own list of messages may hold only the first of those in its value.
         asked, history = question_in(asked_in(value, files=True) or messages_of(span, "input"))
         if asked is not None:
-            return asked, history
+            # An agent that remembers is given only the new question. Its model gets the rest.
+            sent = question_in(messages_of(tree.calls[0], "input")) if tree.calls else (None, [])
+            return asked, history or (sent[1] if sent[0] == asked else [])
         if value not in (None, "", {}, []) and not asked_in(value):
             return value, []
     return as_value(tree.outermost[0].get("input.value")), []

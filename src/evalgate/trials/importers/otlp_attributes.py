@@ -103,7 +103,10 @@ def messages_of(span: Span, side: Side) -> list[Message]:
     if any(message.content or message.tool_calls for message in found):
         return found
     if side == "input":
-        return asked_in(as_value(span.get("input.value", f"{_ADK}llm_request", older)))
+        sent = span.get("input.value", f"{_ADK}llm_request", "ai.prompt.messages", older)
+        return asked_in(as_value(sent))
+    if text := span.get("ai.response.text"):  # Vercel's AI SDK
+        return [Message("assistant", as_text(text))]
     return replied_in(as_value(span.get("output.value", f"{_ADK}llm_response", older)))
 
 

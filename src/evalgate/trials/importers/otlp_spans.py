@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
@@ -10,8 +11,10 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.json import Decoder
 
+from evalgate.base.values import as_value
 from evalgate.trials.lines import Lines, readable
 
+_MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _Nanoseconds = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
@@ -74,6 +77,11 @@ class _Status(_Part):
     message: str = ""
 
 
+class _Event(_Part):
+    name: str = ""
+    attributes: list[_Pair] = []
+
+
 class _Span(_Part):
     trace_id: str
     span_id: str
@@ -82,6 +90,7 @@ class _Span(_Part):
     start_time_unix_nano: _Nanoseconds = 0
     end_time_unix_nano: _Nanoseconds = 0
     attributes: list[_Pair] = []
+    events: list[_Event] = []
     status: _Status | None = None
 
 
@@ -165,11 +174,29 @@ def _span(span: _Span, service: str, library: str) -> Span:
         span.name,
         span.start_time_unix_nano / 1e9,
         max(0, span.end_time_unix_nano - span.start_time_unix_nano) / 1e9,
-        _plain(span.attributes),
+        _of_events(span.events) | _plain(span.attributes),
         service,
         (status.message or f"{span.name} ended in an error") if failed else None,
         library,
     )
+
+
+def _of_events(events: list[_Event]) -> dict[str, Any]:
+    """Some libraries put the messages in events. Return them as the attributes that others use."""
+    found: dict[str, Any] = {}
+    for event in events:
+        fields = _plain(event.attributes) if event.name.startswith("gen_ai.") else {}
+        if asked := _MESSAGE_EVENT.fullmatch(event.name):
+            message = {"role": asked[1], "content": as_value(fields.get("content"))}
+            found.setdefault("gen_ai.input.messages", []).append(message)
+        elif event.name == "gen_ai.choice":
+            said = as_value(fields.get("message"))
+            message = said if isinstance(said, dict) and "content" in said else {"content": said}
+            found["gen_ai.output.messages"] = [{**message, "role": "assistant"}]
+            found["gen_ai.response.finish_reasons"] = fields.get("finish_reason")
+        else:
+            found |= fields
+    return found
 
 
 def _plain(pairs: list[_Pair]) -> dict[str, Any]:
