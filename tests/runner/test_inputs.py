@@ -231,3 +231,16 @@ def test_a_single_input_may_be_a_picture(suite, provider, cli):
     suite([{"input": "a"}])
     assert cli("run", "w", "-i", "data/cat.png").code == 0
     assert files_in(provider.requests[-1]) == [PNG]
+
+
+def test_one_question_about_two_pictures_is_two_inputs_to_improve(suite, provider, cli, write):
+    write("prompts/looker.md", "Look.")
+    splits = ("train", "validation", *["test"] * 6)
+    for number in range(len(splits)):
+        Path(f"data/{number}.png").write_bytes(PNG + bytes([number]))
+    cases = [
+        {"input": "Which?", "image": f"data/{n}.png", "split": s} for n, s in enumerate(splits)
+    ]
+    suite(cases, "--dry-run", step={"role": "looker"})
+    result = cli("advanced", "improve", "w", "--dry-run")
+    assert result.code == 0, result.text

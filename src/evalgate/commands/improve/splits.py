@@ -79,7 +79,8 @@ def _asked(case: Case, shown: set[str]) -> str:
         for name, value in sorted(case.other_variables.items())
         if name in shown or case.input is None
     }
-    rest = (variables, [turn.input for turn in case.turns], case.history, case.files)
+    attached = [file.digest or file.url for file in (case.attachments or {}).values()]
+    rest = (variables, [turn.input for turn in case.turns], case.history, case.files, attached)
     return plain(" ".join(map(as_text, (case.input, *filter(None, rest)))))
 
 
