@@ -47,6 +47,7 @@ COMMANDS: dict[str, str | Group] = {
             "ab-test": "ab_test:ab_test",
             "diff-eval": "revisions:diff_eval",
             "version-diff": "revisions:version_diff",
+            "blame": "blame:blame",
             "improve": "improve:improve",
             "calibrate": "calibrate:calibrate",
             "viz": "graph:viz",

@@ -81,6 +81,25 @@ def edited_after(project: Project, time: float, *, since: str | None = None) -> 
         return []
 
 
+def changed_files(project: Project, commit: str) -> list[str] | None:
+    """Return what differs from a commit, from the repository's top; None if it cannot be listed.
+
+    These are the fingerprinted files that differ, and all workflow and rule files, whether or not
+    they do.
+    """
+    try:
+        (top, then), (here, now) = _files(project, commit, commit), _files(project, None, commit)
+        others = _listed(top, "ls-files", "--cached", "--others", "--exclude-standard")
+        own = (project.rules_dir, *project.workflow_files(builtin=False).values())
+        names = {*_tree(top, commit), *others}
+    except (_UnknownError, OSError):
+        return None
+    starts = tuple(f"{p.relative_to(top).as_posix()}/" for p in own if p.is_relative_to(top))
+    named = {name for name in names if f"{name}/".startswith(starts)}
+    differing = {name for name in then | now if then.get(name) != now.get(name)}
+    return sorted(differing | named) if here == top else None
+
+
 def head_commit(folder: Path) -> str | None:
     """Return the commit that is checked out, if there is one."""
     with suppress(_UnknownError):

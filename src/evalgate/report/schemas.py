@@ -15,6 +15,7 @@ from evalgate.gate.slices import CheckChange, CheckResult, TagChange, TagResult
 from evalgate.gate.stats import Change, Difference, Growth
 from evalgate.gate.stats.pattern import Pattern
 from evalgate.gate.tally import RunLabel
+from evalgate.report.edits import BlameResults
 from evalgate.report.model import FORMAT, NOT_IN_JSON, NextStep, PromptChange, Report
 from evalgate.trials import Trial
 from evalgate.trials.verdict import Verdict
@@ -130,6 +131,7 @@ RESULTS: dict[str, list[type]] = {
     "gate": [GateResults],
     "analyze": [AnalyzeResults],
     "ab-test": [AbTestResults],
+    "blame": [BlameResults],
 }
 
 

@@ -222,7 +222,7 @@ async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterat
         plan.selection,
     )
     async with AsyncExitStack() as exits:
-        if kind not in ("recheck", "step"):
+        if kind not in ("recheck", "step", "blame"):
             record.origin = exits.enter_context(watch_origin(plan))
             _require_known_index(record.origin, kind, plan)
         resumed = None
@@ -235,7 +235,7 @@ async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterat
             if resumed.run:  # only a plain run plans all at once, and so may not plan less now
                 record = resumed.run if kind == "run" else replace(resumed.run, planned=0)
         services, cluster = await _prepare(plan, observer, resumed, exits)
-        path = resumed.path if resumed else _new_trace(plan, observer)
+        path = resumed.path if resumed else new_trace(plan, observer)
         if not resumed:
             file = exits.enter_context(locked(path)) if path else observer.stdout()
         recorder = Recorder(file, path, kind, has_errors=bool(resumed and resumed.errors))
@@ -302,7 +302,8 @@ def _ending(run: ActiveRun, recorder: Recorder, observer: Observer) -> Iterator[
         raise
 
 
-def _new_trace(plan: Plan, observer: Observer) -> Path | None:
+def new_trace(plan: Plan, observer: Observer) -> Path | None:
+    """Create the empty trace that the plan's options ask for. None stands for stdout."""
     if plan.options.trace == "-":
         return None
     if plan.options.trace:

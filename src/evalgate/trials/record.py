@@ -24,7 +24,18 @@ JUDGE_TYPES = frozenset({"judge", "groundedness", "relevance", "reference"})
 EVALUATOR_MARK = "py-"
 Status = Literal["passed", "failed", "error"]
 # Gates pick among `run`, `diff` and `imported`; the others are not evidence about today's system.
-RunKind = Literal["run", "snapshot", "diff", "ab-test", "improve", "recheck", "step", "imported"]
+RunKind = Literal[
+    "run",
+    "snapshot",
+    "diff",
+    "ab-test",
+    "improve",
+    "recheck",
+    "step",
+    "imported",
+    "blame",
+    "coverage",
+]
 
 
 class Fault(Record):

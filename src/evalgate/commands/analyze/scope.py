@@ -21,6 +21,8 @@ from evalgate.trials.runs import PartKey, part_key, require_whole, survey
 _AGO = re.compile(r"([0-9]{1,6})\s*([mhdw])", re.IGNORECASE)
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 604800}
 
+_SEARCHES = ("blame", "coverage", "improve")  # the kinds of run that try altered systems
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -49,7 +51,8 @@ class ScopeReader:
         self.current: str | None = None  # the file of the trial just yielded
         self._scope = scope
         self._period = _moment(scope.since, "--since"), _moment(scope.until, "--until")
-        self._candidates = candidates or not any(Path(each).is_dir() for each in self.sources)
+        named = not any(Path(each).is_dir() for each in self.sources)
+        self._searches = _SEARCHES if named else ("improve",) * candidates
         self._traces = find_traces(self.sources)
         self._holding: set[str] = set()
 
@@ -73,7 +76,7 @@ class ScopeReader:
         workflows: set[str] = set()
         found: Counter[str] = Counter()
         planned: dict[str, int] = {}
-        candidates = 0
+        searches: Counter[str] = Counter()  # trials of other systems than the project's
         shards: dict[PartKey, tuple[Trace, Trial]] = {}
         newest_unsharded = ""
         for trace, trial in read_traces(self._traces, self.notes.append):
@@ -87,8 +90,8 @@ class ScopeReader:
                 or (until is not None and trial.started >= until)
             ):
                 continue
-            if run.kind == "improve" and not self._candidates:
-                candidates += 1
+            if run.kind in _SEARCHES and run.kind not in self._searches:
+                searches[run.kind] += 1
                 continue
             if run.planned > planned.get(run.id, 1):
                 planned[run.id] = run.planned
@@ -105,12 +108,12 @@ class ScopeReader:
             self.current = trace.name if trace.path else None
             yield trial
         if not self.count:
-            raise UsageError(self._why_none(workflows, candidates), ", ".join(self.sources))
+            raise UsageError(self._why_none(workflows, list(searches)), ", ".join(self.sources))
         if len(self._traces) > 1 or Path(self.sources[0]).is_dir():  # one shard may be named
             require_whole(survey(shards.values()), newest_unsharded)
         self._note_gaps([n - found[run] for run, n in planned.items() if found[run] < n])
-        if candidates:
-            self.notes.append(f"Left out {pluralize(candidates, 'trial')} of `advanced improve`.")
+        for kind, count in searches.items():
+            self.notes.append(f"Left out {pluralize(count, 'trial')} of `advanced {kind}`.")
 
     def again(self) -> Iterator[Trial]:
         """Yield the same trials once more, for a report that shows them."""
@@ -120,13 +123,14 @@ class ScopeReader:
         second.notes = []
         return iter(second)
 
-    def _why_none(self, workflows: set[str], candidates: int) -> str:
+    def _why_none(self, workflows: set[str], searches: list[str]) -> str:
         if not workflows:
             return "there are no trials here. Run a workflow first, or name other traces."
         if (wanted := self._scope.workflow) is not None and wanted not in workflows:
             return f'no trial is of the workflow "{wanted}". {suggest(wanted, workflows)}'
-        if candidates:
-            return "all trials here are of `advanced improve`. Name its trace file to read them."
+        if searches:
+            verbs = " and ".join(f"`advanced {kind}`" for kind in searches)
+            return f"all trials here are of {verbs}. Name its trace file to read them."
         return "no trial lies in this period. Widen --since or --until."
 
     def _note_gaps(self, shortfalls: list[int]) -> None:

@@ -108,6 +108,8 @@ def _steps(
     if report.verdict == "pass":
         yield NextStep(asked.line("test snapshot"), _ONCE_MERGED)
     elif report.verdict == "fail":
+        if (against := asked.diff.against) and kind in ("tag", "protected", "pass_rate"):
+            yield NextStep(asked.line("advanced blame", "--against", against))
         if traces:
             context = ["--context"] * (kind in ("tokens", "cost"))
             yield NextStep(command(asked.project, "analyze", *traces, *context))

@@ -1,0 +1,1 @@
+"""`advanced blame`: which part of a change broke the cases."""
