@@ -1,6 +1,7 @@
 """The committed JSON Schemas are current, and real output fits them."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,9 @@ def test_real_output_fits(cli, write, provider):
         "test diff missing",
     ]
     reports = [cli(*command.split(), "--json").json for command in commands]
+    for words in ("init -q", "add -A", "commit -q -m Save"):
+        subprocess.run(["git", *words.split()], check=True)
+    reports.append(cli("advanced", "blame", "w", "--against", "HEAD", "--json").json)
     provider.reply = lambda _: "wrong"
     for command in ("test diff w", "analyze", "advanced monitor status"):
         reports.append(cli(*command.split(), "--json").json)
