@@ -52,10 +52,10 @@ def test_real_output_fits(cli, write, provider):
     reports = [cli(*command.split(), "--json").json for command in commands]
     for words in ("init -q", "add -A", "commit -q -m Save"):
         subprocess.run(["git", *words.split()], check=True)
-    reports.append(cli("advanced", "blame", "w", "--against", "HEAD", "--json").json)
     provider.reply = lambda _: "wrong"
     for command in ("test diff w", "analyze", "advanced monitor status"):
         reports.append(cli(*command.split(), "--json").json)
+    reports.append(cli("advanced", "blame", "w", "--against", "HEAD", "--json").json)
     provider.reply = lambda request: "ok" if request.prompt == "a" else "wrong"
     reports.append(cli("test", "snapshot", "w", "--json").json)
     finished = (report for report in reports if report.get("error") != report["headline"])
