@@ -16,6 +16,12 @@ class Budget(Protocol):
     async def settle(self, reserved: float, spent: float) -> None:
         """Give back a reservation, less what the call cost."""
 
+    def charge(self, usd: float, *, if_room: bool = False) -> None:
+        """Count a cost that could not wait for a reservation, or with `usd` below 0 correct one.
+
+        With `if_room`, raises `RunStopped` and counts nothing if it would pass the cap.
+        """
+
 
 class LocalBudget:
     """The budget of one event loop. Reservations are granted in the order asked."""
@@ -51,6 +57,13 @@ class LocalBudget:
         self.spent_usd += spent
         if spent > reserved:  # this server bills past the output cap, and may again
             self._dearest_surprise = max(self._dearest_surprise, spent)
+        self._settled.set()
+
+    def charge(self, usd: float, *, if_room: bool = False) -> None:
+        """As `Budget.charge`."""
+        if if_room and self.spent_usd + usd > self.cap_usd:
+            raise RunStopped(Fault("budget", self._why(usd)))
+        self.spent_usd += usd
         self._settled.set()
 
     def _why(self, wanted: float) -> str:

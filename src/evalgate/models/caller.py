@@ -53,7 +53,7 @@ class Caller:
     ) -> None:
         if budget is None and max_budget_usd is not None:
             budget = LocalBudget(max_budget_usd)
-        self._replies, self._budget, self._note = replies, budget, note
+        self.replies, self.budget, self._note = replies, budget, note
         self._concurrency, self._batch_dir = concurrency, batch_dir
         self._prompt_cache = PromptCache(batched=batch_dir is not None)
         self.before_call: Callable[[], None] = lambda: None  # may refuse it with a CallError
@@ -77,11 +77,11 @@ class Caller:
         """How many trials the executor should keep in flight."""
         if self._batch_dir:
             return _CEILING_WITH_BATCHES
-        return self._concurrency or (_CEILING_WITH_BUDGET if self._budget else _CEILING)
+        return self._concurrency or (_CEILING_WITH_BUDGET if self.budget else _CEILING)
 
     def check(self, model: Model, request: Request | None = None) -> None:
         """Raise `UsageError` for whatever would stop this call, without making it."""
-        if self._replies and self._replies.replay:
+        if self.replies and self.replies.replay:
             return
         require_access(model)
         if request:
@@ -89,18 +89,22 @@ class Caller:
         if self._batch_dir and model.backend != "anthropic":
             message = f'--batch needs the Anthropic API, but "{model.name}" uses {model.backend}.'
             raise UsageError(f"{message} Leave out --batch, or change the model.", model.place)
-        if self._budget and estimate_cost(model, 1, 1) is None:
+        self.require_price(model)
+
+    def require_price(self, model: Model) -> None:
+        """Raise `UsageError` if there is a budget, and the model has no known price."""
+        if self.budget and estimate_cost(model, 1, 1) is None:
             message = f'"{model.name}" has no known price, so a budget cannot hold.'
             raise UsageError(f'{message} Add one under "prices" in evalgate.yaml.', model.place)
 
     def warm_up(self, model: Model) -> None:
         """Load the back end before a step's clock runs, unless saved replies may spare it."""
-        if not self._replies:
+        if not self.replies:
             self._backend(model)
 
     def pace(self, model: Model, calls_per_minute: float) -> None:
         """Space this model's calls evenly. Of several paces, the slowest holds."""
-        self._endpoint(model).pace(model, 60 / calls_per_minute)
+        self.endpoint(model).pace(model, 60 / calls_per_minute)
 
     async def converse(
         self,
@@ -153,11 +157,11 @@ class Caller:
                 return found
             if not replay.live:
                 raise CallError(Fault("replay_miss", "no recorded reply fits this request."))
-        if self._replies:
-            if recorded := self._replies.take(key, repeat, model.endpoint):
+        if self.replies:
+            if recorded := self.replies.take(key, repeat, model.endpoint):
                 recorded.request, recorded.purpose = request, purpose
                 return recorded
-            if self._replies.replay:
+            if self.replies.replay:
                 raise CallError(Fault("replay_miss", _replay_miss(model, repeat)))
         if problem := attachment_problem(model, request):
             raise CallError(Fault("provider", f'model "{model.name}" {problem}'))
@@ -187,7 +191,7 @@ class Caller:
     async def _send(
         self, model: Model, request: Request, name: str, purpose: Purpose, cache_prefix: bool
     ) -> CallResult:
-        backend, endpoint = self._backend(model), self._endpoint(model)
+        backend, endpoint = self._backend(model), self.endpoint(model)
         if self._batch_dir:
             batches = self._batches_of(model, self._batch_dir)
             send = partial(batches.send, model, request, name, cache_prefix)
@@ -219,10 +223,10 @@ class Caller:
         """Price one try. Under a budget, a try of unknown cost counts as its worst case."""
         batch = self._batch_dir is not None
         spent = reserved = 0.0
-        if self._budget:
+        if self.budget:
             self.check(model)
             worst = worst_cost(model, request, batch=batch) or 0.0
-            spent = reserved = await self._budget.reserve(worst)
+            spent = reserved = await self.budget.reserve(worst)
         try:
             outcome = await send()
             usage = outcome.usage
@@ -236,8 +240,8 @@ class Caller:
             )
             raise
         finally:
-            if self._budget:
-                await self._budget.settle(reserved, spent)
+            if self.budget:
+                await self.budget.settle(reserved, spent)
 
     def _backend(self, model: Model) -> Backend:
         name = (model.endpoint, model.key_env)
@@ -247,9 +251,10 @@ class Caller:
             estimate_cost(model, 1, 1)  # loading prices later would stall the calls in flight
         return self._backends[name]
 
-    def _endpoint(self, model: Model) -> Endpoint:
+    def endpoint(self, model: Model, start: int = _START) -> Endpoint:
+        """Return a model's server. One that is not a maker's own takes `start` calls at first."""
         if model.endpoint not in self._endpoints:
-            start, ceiling = _START_FIRST_PARTY if model.is_first_party else _START, _CEILING
+            start, ceiling = _START_FIRST_PARTY if model.is_first_party else start, _CEILING
             if model.backend == "claude-cli":
                 start = ceiling = _CLI_PROCESSES
             if self._concurrency:
@@ -262,7 +267,7 @@ class Caller:
 
         name = (model.endpoint, model.key_env)
         if name not in self._batches:
-            self._batches[name] = Batches(model, self._endpoint(model), folder, self._note)
+            self._batches[name] = Batches(model, self.endpoint(model), folder, self._note)
         return self._batches[name]
 
 

@@ -125,8 +125,7 @@ class Endpoint:
             self._limiter.refused()
             if self._limiter.in_flight == 1:
                 return self._pause(model, failure)
-        jittered = FIRST_WAIT * 2.0 ** min(tries - 1, 5) * random.uniform(0.75, 1)
-        return jittered if asked is None else asked
+        return retry_wait(tries) if asked is None else asked
 
     def _pause(self, model: Model, failure: RetryableError) -> float:
         seconds = max(failure.retry_after or 0, FIRST_WAIT * 2.0 ** len(self._pauses))
@@ -165,6 +164,11 @@ class Endpoint:
         if crowd == 1:  # slow with nothing ahead of it: the server itself has slowed
             self._best_speed[model.id] = speed
         return crowd > 1
+
+
+def retry_wait(tries: int) -> float:
+    """Return the seconds to wait after so many tries, where the server asked for no wait."""
+    return FIRST_WAIT * 2.0 ** min(tries - 1, 5) * random.uniform(0.75, 1)
 
 
 def _near_timeout(model: Model, outcome: CallResult) -> bool:

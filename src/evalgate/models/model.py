@@ -177,7 +177,7 @@ def resolve_model(name: str, config: Config, place: str = "") -> Model:
         timeout=named.timeout,
         max_tokens_field=named.max_tokens_field or usual_field,
         prompt_caching=named.prompt_caching,
-        price=config.prices.get(name) or _price_by_id(model_id, config),
+        price=config.prices.get(name) or price_by_id(model_id, config),
         place=place,
         headers=tuple(named.headers.items()),
         inherits_headers=backend in _CLAUDES and meant_for_it,
@@ -234,7 +234,8 @@ def _needs_key(named: NamedModel, backend: Backend, url: str) -> bool:
     return is_makers_url(url) or (backend in ("anthropic", "azure") and not named.base_url)
 
 
-def _price_by_id(model_id: str, config: Config) -> Price | None:
+def price_by_id(model_id: str, config: Config) -> Price | None:
+    """Return the price that evalgate.yaml gives a model's full id, if any."""
     prices = config.prices.items()
     return next((price for name, price in prices if ALIASES.get(name, name) == model_id), None)
 

@@ -71,16 +71,19 @@ class Replay:
         return None
 
     def _nearest(self, asked: Fields) -> Miss:
-        """Name the first difference from the waiting request that has the fewest."""
-        differences = [
-            [name for name in {**asked, **call.fields} if asked.get(name) != call.fields.get(name)]
-            for call in self.waiting
-            if call.purpose == "step"
-        ]
-        if not differences:
+        if not (recorded := [call.fields for call in self.waiting if call.purpose == "step"]):
             return Miss("extra")
-        fewest = min(differences, key=len)
-        return Miss("differs", fewest[0] if fewest else "the server's address")
+        return Miss("differs", first_difference(asked, recorded) or "the server's address")
+
+
+def first_difference(asked: Fields, recorded: Iterable[Fields]) -> str:
+    """Name the first difference from the recorded request that has the fewest, if it has any."""
+    differences = (
+        [name for name in {**asked, **other} if asked.get(name) != other.get(name)]
+        for other in recorded
+    )
+    fewest: list[str] = min(differences, key=len, default=[])
+    return fewest[0] if fewest else ""
 
 
 def is_public(model_id: str) -> bool:

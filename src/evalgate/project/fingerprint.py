@@ -100,6 +100,15 @@ def changed_files(project: Project, commit: str) -> list[str] | None:
     return sorted(differing | named) if here == top else None
 
 
+def project_files(project: Project) -> list[Path]:
+    """Return the files that the fingerprint covers, or none if they cannot all be listed."""
+    try:
+        top, files = _files(project, None, None)
+    except (_UnknownError, OSError):
+        return []
+    return [top / name for name in files]
+
+
 def head_commit(folder: Path) -> str | None:
     """Return the commit that is checked out, if there is one."""
     with suppress(_UnknownError):

@@ -49,6 +49,7 @@ async def execute(
                 left[job.system] -= 1
                 if left[job.system] <= 0:
                     _require_settings_read(job.system, services)
+            services.stopped = services.stopped or services.unmendable.find(trial)
             on_trial(trial)
             if number % _TRIALS_BETWEEN_YIELDS == 0:  # reused replies never wait for anything
                 await asyncio.sleep(0)
@@ -62,7 +63,7 @@ async def execute(
 
 
 def _require_settings_read(system: System, services: Services) -> None:
-    """Refuse `-m` or `-e` for Python steps that answer, but never look at the setting."""
+    """Refuse `-m` or `-e` for users' steps that answer, but neither read it nor can be given it."""
     read = services.settings_read.get(system.variant)
     for name in system.unproven - read if read is not None else ():
         raise UsageError(ignored_setting(name), system.workflow.place)

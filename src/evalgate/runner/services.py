@@ -15,12 +15,14 @@ from evalgate.runner.observer import Observer
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.shared_verdicts import SharedVerdicts
 from evalgate.runner.system import System
+from evalgate.runner.unmendable import Unmendable
 from evalgate.spec import Step
 from evalgate.trials import Request, ToolSpec
 
 if TYPE_CHECKING:
     import httpx2
 
+    from evalgate.runner.capture.shared import Capture
     from evalgate.runner.rag import Retriever
     from evalgate.runner.tools import Toolbox
 
@@ -41,6 +43,7 @@ class Services:
         self._project, self._answers = project, answers
         self._exits = AsyncExitStack()
         self._toolbox: Toolbox | None = None
+        self.unmendable = Unmendable()
         self._prepared: set[PreparedStep] = set()
         self.stopped: RunStopped | None = None  # once set, no more trials start
         self.verdicts = SharedVerdicts()
@@ -59,6 +62,13 @@ class Services:
     def toolbox(self) -> "Toolbox":
         assert self._toolbox is not None
         return self._toolbox
+
+    @cached_property
+    def capture(self) -> "Capture":
+        """What the steps that run users' code share."""
+        from evalgate.runner.capture.shared import Capture
+
+        return Capture(self.caller, self.observer, self._exits)
 
     @cached_property
     def retriever(self) -> "Retriever":

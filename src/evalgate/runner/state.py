@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from evalgate.base.values import as_text, as_value
 from evalgate.checks import Ask, PreparedCheck, Subject, run_checks
@@ -52,6 +52,10 @@ class TrialState:
     scratchpad: TrialScratchpad = field(default_factory=TrialScratchpad)
     history: list[Message] = field(default_factory=list)  # earlier turns
     transcript: list[Message] = field(default_factory=list)  # as Python steps reported it
+    has_replayed: bool = False  # a seen call got a recorded reply
+    is_live: bool = False  # no seen call may get one
+    # Set if the trial got no fair try. `live`: it must run again with no recorded replies.
+    run_again: Literal["", "same", "live"] = ""
     # The turn under way
     turn: int = 0
     input: Any = None

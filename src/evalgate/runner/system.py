@@ -34,8 +34,9 @@ class System:
     data: Mapping[str, Any]
     memory: str = ""
     given: Mapping[str, Any] = field(default_factory=dict)  # outputs of steps that do not run
-    # Settings that a variant or an option gave, and that only users' Python could apply
+    # Settings that a variant or an option gave, and that only users' own code could apply
     unproven: frozenset[str] = frozenset()
+    swapped: frozenset[str] = frozenset()  # the steps whose seen calls get the step's model
 
     @property
     def root(self) -> Path:
@@ -144,32 +145,54 @@ def build_system(
         _check_step_references(prepared, workflow)
     data = workflow.data | variant.data
     unproven = _unproven_settings(variant, prepared_steps, workflow)
-    return System(
-        workflow, name, project, prepared_steps, checklist, judges, prompts, data, unproven=unproven
+    swapped = frozenset(
+        step.id for step in workflow.steps if _is_given_a_model(step, workflow, variant)
     )
+    return System(
+        workflow,
+        name,
+        project,
+        prepared_steps,
+        checklist,
+        judges,
+        prompts,
+        data,
+        unproven=unproven,
+        swapped=swapped,
+    )
+
+
+def _is_given_a_model(step: Step, workflow: Workflow, variant: Variant) -> bool:
+    """Only a variant or `-m` replaces the model that an agent's own code names."""
+    override = variant.steps.get(step.id)
+    for_all = variant.model and not keeps_own_model(step, workflow)
+    return bool(for_all or (override and override.model))
 
 
 def _unproven_settings(
     variant: Variant, prepared_steps: Sequence[PreparedStep], workflow: Workflow
 ) -> frozenset[str]:
-    """Refuse a setting that no step could take. A Python step shows it by reading its context."""
+    """Refuse a setting that no step could take. Users' own code shows it only as it runs."""
     asked = {name for name in _OPTIONS if getattr(variant, name) is not None}
+    if any(prepared.model for prepared in prepared_steps):
+        return frozenset()
+    takers = set()
     for prepared in prepared_steps:
-        if prepared.model:
-            asked -= {*_OPTIONS}
-        elif prepared.argv:  # it is given EVALGATE_MODEL
-            asked -= {"model"}
-    readers = [p for p in prepared_steps if p.function and p.function.description["takes_context"]]
-    for name in sorted(asked):
-        if not readers or name == "thinking":
-            raise UsageError(ignored_setting(name), workflow.place)
+        if prepared.function and prepared.function.description["takes_context"]:
+            takers |= {"model", "effort"}
+        elif prepared.argv or (prepared.function and prepared.step.capture):
+            takers.add("model")
+    for name in sorted(asked - takers):
+        raise UsageError(ignored_setting(name), workflow.place)
     return frozenset(asked)
 
 
 def ignored_setting(name: str) -> str:
     """Say that a setting would change nothing, and how to make it count."""
     fix = f"have a Python step read `context.{name}`, or " * (name != "thinking")
-    return f"no step takes the {name} that was asked for, so nothing would change: {fix}drop it."
+    unseen = " No model call was seen, in which it could be swapped." * (name == "model")
+    problem = f"no step takes the {name} that was asked for, so nothing would change"
+    return f"{problem}: {fix}drop it.{unseen}"
 
 
 def keeps_own_model(step: Step, workflow: Workflow) -> bool:

@@ -1,14 +1,17 @@
 """Runs one job, turn by turn, to its trial."""
 
+import asyncio
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from itertools import count
 from pathlib import Path
 
 from evalgate.base.values import as_text
 from evalgate.checks import PreparedCheck, Subject
 from evalgate.models import CallError
+from evalgate.models.endpoint import retry_wait
 from evalgate.models.protocols.content import split_reasoning
 from evalgate.runner.checklist import TurnChecks
 from evalgate.runner.graph import not_reached, note_unscored, run_steps
@@ -35,14 +38,27 @@ from evalgate.trials.attached import stored_name, structured, swap_files
 from evalgate.trials.chats import read_chat
 
 AD_HOC = "-i"  # the place of a case that came from no file
+_MOST_TRIES = 4
 Produce = Callable[[TrialState, Case | Turn, TurnChecks], Awaitable[None]]
 
 
 async def run_trial(job: Job, services: Services, run: Run) -> Trial:
-    if job.case.files is None:
-        return await build_trial(TrialState(job, services), run, _run_turn)
-    with _workspace(job.case.files) as workspace:
-        return await build_trial(TrialState(job, services, workspace), run, _run_turn)
+    """Run a job. If a provider's fault reached users' own code, start it again from nothing."""
+    discarded: list[Call] = []
+    is_live = False
+    for tries in count(1):
+        with nullcontext() if job.case.files is None else _workspace(job.case.files) as workspace:
+            state = TrialState(job, services, workspace, is_live=is_live)
+            trial = await build_trial(state, run, _run_turn)
+        if not state.run_again or tries == _MOST_TRIES or services.stopped:
+            break
+        discarded += services.capture.discard(job, trial.all_calls())
+        is_live |= state.run_again == "live"
+        if job.replay and not is_live:
+            job.replay.miss = None
+        await asyncio.sleep(retry_wait(tries) * (state.run_again == "same"))
+    trial.calls[:0] = discarded
+    return trial
 
 
 def given_step(output: object, step_id: str, turn: int = 0) -> StepRecord:

@@ -132,7 +132,8 @@ class Wire(Record):
     body: str = ""  # the reply as it came, less its content encoding; binary frames in base64
     content_type: str = ""
     # Why there is no reply to replay. `partial`: the agent left before its end, or it broke off.
-    status: Literal["whole", "partial", "error"] = "whole"
+    # `masked`: it held a secret.
+    status: Literal["whole", "partial", "error", "masked"] = "whole"
     stored: list[str] = []  # what the request names that lives at the provider, such as a file
     continues: bool = False  # the provider holds earlier turns, so replay all of them or none
     offset: float = 0.0  # seconds from the step's start

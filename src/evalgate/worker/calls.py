@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from evalgate.base.errors import UsageError, describe_error, first_error
 from evalgate.base.threads import call_off_loop
+from evalgate.worker.capture import current_watch
 from evalgate.worker.fingerprint import fingerprint
 from evalgate.worker.plain import plain
 from evalgate.worker.types import Context, StepResult, Subject
@@ -73,6 +74,8 @@ class _WatchedContext(Context):
     def __getattribute__(self, name: str) -> Any:
         if name in _SETTINGS:
             vars(self)[name] = True
+        if name == "model" and (watch := current_watch.get()):
+            watch.reads_model = True
         return super().__getattribute__(name)
 
 

@@ -1,5 +1,7 @@
 """A worker's main loop. It answers loads on one socket, and many calls at once on another.
 
+On a third come evalgate's answers about the model calls that steps make.
+
 Users' coroutines share the main thread's event loop, and their blocking functions get threads.
 evalgate keeps every clock, so a call that hangs needs nothing from here.
 """
@@ -19,6 +21,8 @@ from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from evalgate.base.errors import UsageError, describe_error
+from evalgate.worker import capture
+from evalgate.worker.blame import outside_cause
 from evalgate.worker.calls import describe_crash
 from evalgate.worker.host import Host, Request
 from evalgate.worker.imports import ProjectImporter
@@ -33,8 +37,12 @@ current_call: ContextVar[int] = ContextVar("current_call", default=0)
 class Server:
     """Each call gets exactly one reply, with `failure` if it raised or tried to end the process."""
 
-    def __init__(self, host: Host, loads: socket.socket, calls: socket.socket) -> None:
-        self._host, self._loads, self._calls = host, loads, calls
+    def __init__(
+        self, host: Host, loads: socket.socket, calls: socket.socket, answers: socket.socket
+    ) -> None:
+        self._host, self._loads, self._calls, self._answers = host, loads, calls, answers
+        self._link = capture.Link(self._post, is_worker=True)
+        self._watches: dict[int, capture.Watch] = {}
         self._loop = asyncio.new_event_loop()
         self._decoder = Decoder()
         self._variables = LoadedVariables()
@@ -52,6 +60,7 @@ class Server:
         loop.add_reader(self._loads, self._pause)
         self._catch_hard_exits()
         threading.Thread(target=self._beat, daemon=True).start()
+        threading.Thread(target=self._read_answers, daemon=True).start()
         requests = self._loads.makefile("rb")
         while True:
             asyncio.set_event_loop(loop)
@@ -91,13 +100,28 @@ class Server:
                 task = asyncio.Task(self._answer(message), loop=self._loop)
                 self._open[message["id"]], self._owners[task] = task, message["id"]
             elif cancelled := self._open.pop(message["cancel"], None):
+                if watch := self._watches.pop(message["cancel"], None):
+                    watch.abandoned = True
+                    self._link.close(watch)
                 cancelled.cancel()
+
+    def _read_answers(self) -> None:
+        """This has a thread, as the call that waits for an answer may be blocking the loop."""
+        with contextlib.suppress(OSError):
+            for line in self._answers.makefile("rb"):
+                self._link.answer(json.loads(line))
 
     async def _answer(self, request: Request) -> None:
         current_call.set(number := request["id"])
         began = time.perf_counter()
+        watch = capture.NOT_A_STEP
+        if request.get("watched"):
+            watch = self._watches[number] = self._link.open(number)
+        # The tasks that a class step's `setup` starts will make calls for its trials.
+        capture.current_watch.set(None if request["role"] == "setup" else watch)
         try:
             reply = await self._host.call(request)
+            await self._link.verify(watch)
         except BadArguments as error:
             reply = {"failure": "arguments", "message": str(error)}
         except BaseException as error:
@@ -113,11 +137,14 @@ class Server:
 
     def _crash(self, error: BaseException) -> dict[str, Any]:
         self._variables.search_frames(error)
-        return {"failure": "crash", "message": describe_crash(error, self._host.importer.root)}
+        message = describe_crash(error, self._host.importer.root)
+        return {"failure": "crash", "message": message, "cause": outside_cause(error)}
 
     def _reply(self, number: int, reply: dict[str, Any]) -> None:
         if self._open.pop(number, None) is None:
             return
+        if watch := self._watches.pop(number, None):
+            self._link.close(watch)
         self._variables.search_modules()
         if variables := self._variables.take():
             reply["variables"] = variables
@@ -126,12 +153,20 @@ class Server:
         if len(self._outgoing) == 1:  # one write for all the replies of this turn of the loop
             self._loop.call_soon(self._flush)
 
+    def _post(self, message: dict[str, Any]) -> None:
+        self._outgoing.append(encode(message))
+        self._flush()
+
     def _flush(self) -> None:
-        with self._sending, contextlib.suppress(OSError):
-            while self._outgoing:
+        """Whoever is sending sends everything. Waiting for it could deadlock a finalizer."""
+        while self._outgoing and self._sending.acquire(blocking=False):
+            try:
                 count = len(self._outgoing)
-                self._calls.sendall(b"".join(self._outgoing[:count]))
-                del self._outgoing[:count]
+                lines, self._outgoing[:count] = self._outgoing[:count], []
+                with contextlib.suppress(OSError):
+                    self._calls.sendall(b"".join(lines))
+            finally:
+                self._sending.release()
 
     def _new_task(self, loop: Any, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
         task = asyncio.Task(coroutine, loop=loop, **options)
@@ -171,6 +206,7 @@ class Server:
             began = time.monotonic()
             self._loop.call_soon_threadsafe(turned.set)
             time.sleep(BEAT_SECONDS)
+            self._link.report_waits()
             if self._open:
                 task = None if turned.is_set() else asyncio.current_task(self._loop)
                 holder = self._owners.get(task, 0) if task else 0
@@ -181,8 +217,8 @@ class Server:
 def main() -> None:
     """Serve the sockets and the project that the command line names."""
     settings = json.loads(sys.argv.pop())
-    loads, calls = (socket.socket(fileno=number) for number in settings["sockets"])
-    for channel in (loads, calls):  # a child that held one open would hide this process's death
+    channels = [socket.socket(fileno=number) for number in settings["sockets"]]
+    for channel in channels:  # a child that held one open would hide this process's death
         channel.set_inheritable(False)
         os.register_at_fork(after_in_child=partial(_blank, channel.fileno()))
     for stream in (sys.stdout, sys.stderr):
@@ -190,8 +226,9 @@ def main() -> None:
     sys.path += [entry for entry in settings["path"] if entry not in sys.path]
     root, checkout, working_tree = map(Path, settings["folders"])
     importer = ProjectImporter(root, checkout, working_tree, settings["shared"])
+    capture.install()
     importer.install()
-    Server(Host(importer), loads, calls).serve()
+    Server(Host(importer), *channels).serve()
 
 
 def _blank(descriptor: int) -> None:

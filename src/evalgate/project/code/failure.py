@@ -12,7 +12,10 @@ _LONGEST = 2000
 class CodeFailure(Exception):
     """A function raised, hung or ended its worker. Secrets in the message are masked."""
 
-    def __init__(self, kind: FailureKind, message: str = "", seconds: float = 0.0) -> None:
+    def __init__(
+        self, kind: FailureKind, message: str = "", seconds: float = 0.0, cause: str = ""
+    ) -> None:
+        """`cause` is what `worker.blame` found outside the function, if anything."""
         text = redact(message)  # before it is cut
         super().__init__(text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…{text[-60:]}")
-        self.kind, self.seconds = kind, seconds
+        self.kind, self.seconds, self.cause = kind, seconds, cause

@@ -17,8 +17,10 @@ from evalgate.base.errors import UsageError
 from evalgate.project.code.failure import CodeFailure
 from evalgate.project.code.project_code import ProjectCode
 from evalgate.project.code.scratchpad import TrialScratchpad
+from evalgate.project.code.watcher import LocalLink, Watcher, step_timeout
 from evalgate.trials import Usage
-from evalgate.worker import calls
+from evalgate.worker import calls, capture
+from evalgate.worker.blame import outside_cause
 from evalgate.worker.plain import unpickled
 from evalgate.worker.types import Subject
 
@@ -37,6 +39,7 @@ class StepCall(NamedTuple):
     scratchpad: TrialScratchpad
     objects: str | None = None  # the case's, if they are not plain JSON
     is_input: bool = True  # of the case, rather than a prompt made from it
+    watcher: Watcher | None = None  # of its model calls
 
 
 class Function:
@@ -74,7 +77,7 @@ class Function:
         self, note: Callable[[str], None]
     ) -> AsyncIterator[Callable[[StepCall], Awaitable[Reply]]]:
         """Yield the way to call a step. A class is set up first, and torn down afterwards."""
-        function, adapter = self._local, 0
+        function, adapter, link = self._local, 0, LocalLink()
         is_class = self.description["is_class"]
         if is_class and function:
             try:
@@ -91,7 +94,7 @@ class Function:
         try:
             yield (
                 lambda call: (
-                    self._step_here(function, call) if function else self._step(adapter, call)
+                    self._step_here(function, call, link) if function else self._step(adapter, call)
                 )
             )
         finally:
@@ -114,13 +117,22 @@ class Function:
         if call.objects:
             request |= {"objects": call.objects, "is_input": call.is_input}
         scratchpad = call.scratchpad if call.context else None
-        return self._code.call(request, self._seconds, scratchpad)
+        return self._code.call(request, self._seconds, scratchpad, call.watcher)
 
-    def _step_here(self, function: Callable[..., Any], call: StepCall) -> Awaitable[Reply]:
+    async def _step_here(
+        self, function: Callable[..., Any], call: StepCall, link: LocalLink
+    ) -> Reply:
         objects = unpickled(call.objects) if call.objects and call.is_input else {}
         context = call.context and {**_copy(call.context), "scratchpad": call.scratchpad.here()}
         given = objects.get("input", _copy(call.input))
-        return self._here(calls.call_step(function, given, context))
+        work = calls.call_step(function, given, context)
+        if not call.watcher or self._reference.startswith(_BUILT_IN):
+            return await self._here(work)
+        capture.install()
+        with link.watching(call.watcher) as watch:
+            reply = await self._here(work, watch, call.watcher)
+            await link.link.verify(watch)
+        return reply
 
     async def check(self, subject: Subject) -> Reply:
         """Call an evaluator."""
@@ -135,18 +147,29 @@ class Function:
         request = {"role": "check", "function": self._reference, "subject": _for_worker(given)}
         return await self._code.call(request, self._seconds, scratchpad)
 
-    async def _here(self, work: Awaitable[Any]) -> Reply:
-        began, limit = perf_counter(), asyncio.timeout(self._seconds)
+    async def _here(
+        self,
+        work: Awaitable[Any],
+        watch: capture.Watch = capture.NOT_A_STEP,
+        watcher: Watcher | None = None,
+    ) -> Reply:
+        began, carried = perf_counter(), capture.current_watch.set(watch)
         try:
-            async with limit:
+            async with step_timeout(self._seconds, watcher) as limit:
                 reply = await work
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            if (task := asyncio.current_task()) and task.cancelling():
+            task = asyncio.current_task()
+            cancelled = bool(task and task.cancelling())
+            watch.abandoned = cancelled or limit.expired()
+            if cancelled:
                 raise
-            crash = "" if limit.expired() else calls.describe_crash(error, self._code.root)
-            raise CodeFailure(
-                "crash" if crash else "timeout", crash, perf_counter() - began
-            ) from None
+            seconds = perf_counter() - began
+            if limit.expired():
+                raise CodeFailure("timeout", seconds=seconds) from None
+            crash = calls.describe_crash(error, self._code.root)
+            raise CodeFailure("crash", crash, seconds, outside_cause(error)) from None
+        finally:
+            capture.current_watch.reset(carried)
         return {**(reply or {}), "seconds": perf_counter() - began}
 
 

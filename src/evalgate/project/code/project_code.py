@@ -19,6 +19,7 @@ from evalgate.project.code.environment import env_variables
 from evalgate.project.code.failure import CodeFailure
 from evalgate.project.code.interpreter import Interpreter, find_interpreter
 from evalgate.project.code.scratchpad import TrialScratchpad
+from evalgate.project.code.watcher import Watcher
 from evalgate.project.code.worker import Worker, WorkerLost
 
 _LEAST_LOAD_SECONDS = 30.0  # a short limit for each call says nothing about imports
@@ -66,6 +67,7 @@ class ProjectCode:
         self._suspects = weakref.WeakKeyDictionary()
         self._adapters: dict[int, str] = {}  # the class steps in use, with their references
         self._ending: dict[Worker, asyncio.Task[None]] = {}
+        self.runs_steps_alone = False  # since a worker could not tell their model calls apart
         weakref.finalize(self, _close_all, self._workers)
 
     def interpreter(self) -> Interpreter:
@@ -96,17 +98,30 @@ class ProjectCode:
         return self._described[role, reference]
 
     async def call(
-        self, request: dict[str, Any], seconds: float, scratchpad: TrialScratchpad | None = None
+        self,
+        request: dict[str, Any],
+        seconds: float,
+        scratchpad: TrialScratchpad | None = None,
+        watcher: Watcher | None = None,
     ) -> dict[str, Any]:
         """Return a call's reply. Raises `CodeFailure` only for the call that is to blame."""
         while True:
             home = scratchpad.home if scratchpad is not None and scratchpad.is_bound else None
-            worker = home if home in self._workers and not home.ended else self._worker()
+            alone = bool(watcher) and self.runs_steps_alone
+            if home in self._workers and not home.ended:
+                worker = home
+            else:
+                worker = self._free_worker() if alone else self._worker()
+            call_in = partial(self._call_in, request, seconds, scratchpad, watcher)
+            worker.steps += alone
             try:
-                return await self._call_in(worker, request, seconds, scratchpad)
+                return await call_in(worker)
             except WorkerLost as lost:
+                self.runs_steps_alone |= worker.crowded
                 if lost.failure and request.get("id") in lost.suspects:
-                    return await self._call_alone(lost, request, seconds, scratchpad)
+                    return await self._call_alone(lost, request["id"], call_in)
+            finally:
+                worker.steps -= alone
 
     async def start_adapter(self, reference: str, number: int, seconds: float) -> None:
         """Build a class step, now and in each worker that takes over. Raises `CodeFailure`."""
@@ -122,10 +137,11 @@ class ProjectCode:
 
     async def _call_in(
         self,
-        worker: Worker,
         request: dict[str, Any],
         seconds: float,
         scratchpad: TrialScratchpad | None,
+        watcher: Watcher | None,
+        worker: Worker,
     ) -> dict[str, Any]:
         adapter = request.get("adapter")
         if worker.ready.get(adapter or request["function"], False) is not None:
@@ -133,22 +149,18 @@ class ProjectCode:
         if scratchpad is not None:
             request.pop("scratchpad", None)
             request |= scratchpad.for_request(worker)
-        reply = await worker.call(request, seconds)
+        reply = await worker.call(request, seconds, watcher)
         if scratchpad is not None and "scratchpad" in reply:
             scratchpad.update_from(worker, reply["scratchpad"])
         return reply
 
     async def _call_alone(
-        self,
-        lost: WorkerLost,
-        request: dict[str, Any],
-        seconds: float,
-        scratchpad: TrialScratchpad | None,
+        self, lost: WorkerLost, number: int, call_in: Callable[[Worker], Awaitable[dict[str, Any]]]
     ) -> dict[str, Any]:
         """Find the call that killed a worker. One is always blamed, or a crash would vanish."""
         assert lost.failure
         suspects = self._suspects.setdefault(lost, _Suspects(set(lost.suspects)))
-        number, is_last = request["id"], request["id"] == lost.suspects[-1]
+        is_last = number == lost.suspects[-1]
         async with suspects.turn:
             try:
                 await suspects.turn.wait_for(lambda: not is_last or len(suspects.waiting) == 1)
@@ -156,7 +168,7 @@ class ProjectCode:
                     raise _unproven(lost.failure, len(lost.suspects) - 1)
                 if not suspects.worker or suspects.worker.retired:
                     suspects.worker = self._start()
-                return await self._call_in(suspects.worker, request, seconds, scratchpad)
+                return await call_in(suspects.worker)
             except WorkerLost as again:
                 suspects.guilty_found = True
                 raise again.failure or lost.failure from None
@@ -214,6 +226,14 @@ class ProjectCode:
                 self._current = self._start()
             return self._current
 
+    def _free_worker(self) -> Worker:
+        """Return one that runs no step. Checks and tools keep to the current worker."""
+        for worker in self._workers:
+            busy = worker.steps or worker.scratchpads or worker is self._current
+            if not (busy or worker.retired or worker.ended):
+                return worker
+        return self._start()
+
     def _start(self) -> Worker:
         python, top = self.interpreter().path, repository_of(self.root) or self.root
         checkout = self.checkout or Checkout(top, top)
@@ -243,7 +263,9 @@ class ProjectCode:
 
     def child_environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """Add .env and, for a revision, what makes any Python program import its packages."""
-        environment = {**self.variables, **inherited}
+        # A prompt that is built from a set must come out the same in every run.
+        seed = os.environ.get("PYTHONHASHSEED") or "0"
+        environment = {"PYTHONHASHSEED": seed, **self.variables, **inherited}
         if not (checkout := self.checkout):
             return environment
         python_path = environment.get("PYTHONPATH", "")

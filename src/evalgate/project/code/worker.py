@@ -15,20 +15,22 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import evalgate.worker
 from evalgate.base.errors import UsageError
 from evalgate.base.orphans import end_marked, owner_mark
 from evalgate.base.redaction import redact, register_variables
 from evalgate.project.code.failure import CodeFailure
+from evalgate.project.code.outbox import Outbox
 from evalgate.project.code.output import relay_output
+from evalgate.project.code.watcher import Watcher
 from evalgate.worker.wire import Decoder, encode
 
 _START = str(Path(evalgate.worker.__file__).with_name("start.py"))
 _SILENT_SECONDS = 0.5  # several missed beats
 _FROZEN_SECONDS = 2.0
 _EXIT_SECONDS = 2.0  # for users' exit handlers
-_EARLY_BYTES = 800
 _numbers = count(1)
 
 
@@ -37,7 +39,12 @@ class _Call:
     reply: asyncio.Future[dict[str, Any]]
     role: str
     limit: float
-    deadline: float
+    due: float
+    watcher: Watcher | None
+
+    @property
+    def deadline(self) -> float:
+        return self.due + self.watcher.held() if self.watcher else self.due
 
 
 class WorkerLost(Exception):
@@ -55,7 +62,8 @@ class Worker:
         self, python: str, settings: Mapping[str, Any], cwd: Path, environment: Mapping[str, str]
     ) -> None:
         (self._loads, loads), (self._calls, calls) = socket.socketpair(), socket.socketpair()
-        sockets = [loads.fileno(), calls.fileno()]
+        answering, answers = socket.socketpair()
+        sockets = [loads.fileno(), calls.fileno(), answers.fileno()]
         self._label = f"worker-{next(_numbers)}"
         output, printed = os.pipe()
         self._relay = threading.Thread(target=relay_output, args=(output,), daemon=True)
@@ -72,15 +80,16 @@ class Worker:
                 start_new_session=True,
             )
         finally:
-            loads.close()
-            calls.close()
+            for theirs in (loads, calls, answers):
+                theirs.close()
             os.close(printed)
-        self._calls.setblocking(False)
+        self._requests, self._answers = Outbox(self._calls), Outbox(answering)
         self._python = python
         self._loading = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._decoder = Decoder()
-        self._unsent = bytearray()
+        self._watchers: WeakValueDictionary[int, Watcher] = WeakValueDictionary()
+        self._last_watcher: Watcher | None = None  # gets the calls that come after their step
         self._open: dict[int, _Call] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._heard = 0.0
@@ -90,6 +99,8 @@ class Worker:
         self.scratchpads: set[int] = set()  # of unfinished trials
         self.retired = False  # it takes no new trial, as a call may still be running in it
         self.ended = False
+        self.crowded = False  # it could not tell which of its steps made a model call
+        self.steps = 0  # that were given to it to run alone, and have not ended
         self.on_idle: Callable[[], None] = lambda: None
 
     @property
@@ -129,29 +140,37 @@ class Worker:
                     return reply
         raise TimeoutError
 
-    async def call(self, request: dict[str, Any], seconds: float) -> dict[str, Any]:
+    async def call(
+        self, request: dict[str, Any], seconds: float, watcher: Watcher | None = None
+    ) -> dict[str, Any]:
         """Return the reply. Raises `CodeFailure`, or `WorkerLost` with this call's `id` set."""
         request["id"] = number = next(_numbers)
         if self.ended:
             raise WorkerLost(None, [])
         loop = asyncio.get_running_loop()
         if loop is not self._loop:
-            self._loop, self._timer = loop, None
+            self._loop = self._requests.loop = self._answers.loop = loop
+            self._timer = None
             loop.add_reader(self._calls, self._read)
+        if watcher:
+            request["watched"], self._watchers[number] = True, watcher
+            watcher.begin(self._answer)
         self._send(request)
-        call = _Call(loop.create_future(), request["role"], seconds, loop.time() + seconds)
+        call = _Call(loop.create_future(), request["role"], seconds, loop.time() + seconds, watcher)
         self._heard = self._heard if self._open else loop.time()
         self._open[number] = call
         self._wake_by(call.deadline)
         try:
             reply = await call.reply
         finally:
+            self._last_watcher = watcher or self._last_watcher
             if self._open.pop(number, None):  # cancelled, but it may run on
                 self._abandon(number)
             if self.retired:
                 self.on_idle()
         if "failure" in reply:
-            raise CodeFailure(reply["failure"], reply["message"], reply.get("seconds", 0.0))
+            took, cause = reply.get("seconds", 0.0), reply.get("cause", "")
+            raise CodeFailure(reply["failure"], reply["message"], took, cause)
         return reply
 
     def forget(self, trial: int) -> None:
@@ -162,26 +181,10 @@ class Worker:
             self.on_idle()
 
     def _send(self, message: Mapping[str, Any]) -> None:
-        line = encode(message)
-        if self._loop and not self.ended:
-            if not self._unsent:  # one write for all the requests of this turn of the loop
-                self._loop.call_soon(self._write)
-            self._unsent += line
-            if len(self._unsent) - len(line) < _EARLY_BYTES <= len(self._unsent):
-                self._write()  # so that the first calls of a long turn need not wait for its end
+        self._requests.send(encode(message))
 
-    def _write(self) -> None:
-        if self.ended or not self._loop:
-            return
-        with suppress(OSError):  # a full socket is tried again; a closed one is seen by reading
-            del self._unsent[: self._calls.send(self._unsent)]
-        if self._unsent:
-            self._loop.add_writer(self._calls, self._write_more)
-
-    def _write_more(self) -> None:
-        assert self._loop
-        self._loop.remove_writer(self._calls)
-        self._write()
+    def _answer(self, message: Mapping[str, Any]) -> None:
+        self._answers.send(encode(message), at_once=True)
 
     def _read(self) -> None:
         assert self._loop
@@ -198,17 +201,30 @@ class Worker:
         for message in messages:
             if "variables" in message:
                 register_variables(message["variables"])
-            if "held_by" in message:
+            if "watch" in message:
+                self._pass_on(message)
+            elif "crowded" in message:
+                self.crowded = True
+                self._lose(None)
+                break
+            elif "held_by" in message:
                 self._stop_other_clocks(message["held_by"], message["for"])
             elif (call := self._open.pop(message["id"], None)) and not call.reply.done():
                 call.reply.set_result(message)
+
+    def _pass_on(self, message: dict[str, Any]) -> None:
+        if not (watcher := self._watchers.get(message["watch"])):
+            watcher = self._last_watcher
+        assert watcher
+        self._watchers[message["watch"]] = watcher
+        watcher.receive(message)
 
     def _stop_other_clocks(self, holder: int, seconds: float) -> None:
         """A call that blocks inside `async def` holds up the others, through no fault of theirs."""
         self._holder = holder
         for number, call in self._open.items() if holder in self._open else ():
             if number != holder:
-                call.deadline += seconds
+                call.due += seconds
 
     def _wake_by(self, when: float) -> None:
         assert self._loop
@@ -238,6 +254,8 @@ class Worker:
     def _time_out(self, late: list[int]) -> None:
         for number in late:
             call = self._open.pop(number)
+            if call.watcher:
+                call.watcher.blocked_its_loop = number == self._holder
             if not call.reply.done():
                 call.reply.set_exception(CodeFailure("timeout", seconds=call.limit))
             self._abandon(number)
@@ -273,8 +291,8 @@ class Worker:
         self.ended = True
         if self._loop and not self._loop.is_closed():
             self._loop.remove_reader(self._calls)
-            self._loop.remove_writer(self._calls)
-        self._calls.close()
+        self._requests.close()
+        self._answers.close()
         self._loads.close()
         try:
             with suppress(subprocess.TimeoutExpired):

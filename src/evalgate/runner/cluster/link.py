@@ -140,6 +140,12 @@ class Link:
                 self.send("answer", number, taken)
             case "reserve", number, usd:
                 self._start(self._reserve(number, usd))
+            case "charge", number, (usd, if_room) if commons.budget:
+                try:
+                    commons.budget.charge(usd, if_room=if_room)
+                    self.send("answer", number, None)
+                except RunStopped as refusal:
+                    self.send("answer", number, refusal)
             case "settle", reserved, spent if commons.budget:
                 self._reserved.remove(reserved)
                 await commons.budget.settle(reserved, spent)

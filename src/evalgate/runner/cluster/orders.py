@@ -33,6 +33,7 @@ class Recipe:
     data: Mapping[str, Any]
     memory: str
     digests: tuple[str, str]
+    swapped: frozenset[str]
 
     @classmethod
     def of(cls, system: System) -> "Recipe":
@@ -45,13 +46,21 @@ class Recipe:
         }
         workflow = system.workflow.model_copy(update=settled)
         digests = system.record.digest, system.record.checks
-        return cls(workflow, system.variant, system.prompts, system.data, system.memory, digests)
+        return cls(
+            workflow,
+            system.variant,
+            system.prompts,
+            system.data,
+            system.memory,
+            digests,
+            system.swapped,
+        )
 
     def build(self, project: Project) -> System:
         variant = Variant(data=dict(self.data))
         loaded = LoadedWorkflow(project, project.root, self.workflow)
         built = build_system(loaded, self.variant, variant, self.prompts)
-        system = replace(built, memory=self.memory)
+        system = replace(built, memory=self.memory, swapped=self.swapped)
         if (system.record.digest, system.record.checks) != self.digests:
             raise UsageError("its steps or checks differ from those here. Give it the same code.")
         return system

@@ -123,6 +123,10 @@ class _ClientsBudget:
     async def settle(self, reserved: float, spent: float) -> None:
         self._channel.tell("settle", reserved, spent)
 
+    def charge(self, usd: float, *, if_room: bool = False) -> None:
+        if refusal := self._channel.ask("charge", (usd, if_room)).result():
+            raise refusal
+
     def _give_back(self, asked: Future[Any]) -> None:
         if not asked.cancelled() and not isinstance(asked.result(), RunStopped):
             self._channel.tell("settle", asked.result(), 0.0)

@@ -3,16 +3,23 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import partial
+from time import perf_counter
+from typing import Any
 
 from evalgate.base.processes import run_process
 from evalgate.base.redaction import redact
 from evalgate.base.values import as_text, as_value
+from evalgate.project.code.watcher import step_timeout
+from evalgate.runner.capture.relay import BASE_URLS, OTHER_SPELLINGS
+from evalgate.runner.capture.step import run_watched
+from evalgate.runner.capture.watcher import StepWatcher
 from evalgate.runner.inputs import described_files, for_code
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.services import step_environment
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
-from evalgate.runner.steps.result import as_result, record_result, time_limit
+from evalgate.runner.steps.result import as_result, timed_out
 from evalgate.trials import Attempt
 from evalgate.trials.chats import is_chat
 from evalgate.trials.content_parts import is_content
@@ -20,12 +27,28 @@ from evalgate.worker.calls import is_result
 
 _ERROR = re.compile(r"[\w.]*(Error|Exception)\b|(panic|fatal|error)\b", re.IGNORECASE)
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
+# The class of an SDK's exception, as the last line of a Python traceback names it.
+_SDK_ERROR = re.compile(
+    r"^(?:anthropic|openai)\.(?:(?P<rate_limit>RateLimit)|(?P<timeout>APITimeout)"
+    r"|(?P<provider>InternalServer|Overloaded|APIConnection)|(?P<auth>Authentication))Error\b"
+)
 _ABOUT_KEYS = re.compile(r"api.?key|authentication", re.IGNORECASE)
 
 
 async def perform(
     state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
 ) -> None:
+    """Run the program, and record what it printed and its model calls."""
+    await run_watched(state, prepared, attempt, partial(_run, state, prepared, attempt, repairs))
+
+
+async def _run(
+    state: TrialState,
+    prepared: PreparedStep,
+    attempt: Attempt,
+    repairs: Repairs,
+    watcher: StepWatcher,
+) -> Any:
     system, case, repeat, _ = state.job
     step, text = prepared.step, state.prompt(prepared)
     if not prepared.template:
@@ -51,22 +74,52 @@ async def perform(
     }
     environment = step_environment(step, system.project)
     environment |= {f"EVALGATE_{key}": str(value).replace("\0", "") for key, value in facts.items()}
-    async with time_limit(step, attempt):
-        try:
+    capture, base_urls = state.services.capture, _base_urls(state, prepared, environment)
+    began = perf_counter()
+    try:
+        async with (
+            capture.relay.route(watcher, base_urls, environment) as relayed,
+            step_timeout(step.timeout, watcher),
+        ):
             finished = await run_process(
                 prepared.argv,
                 stdin=text.encode(errors="replace"),
                 cwd=state.workspace or system.root,
-                env=environment,
+                env=environment | relayed,
             )
-        except OSError as error:
-            raise StepFault("crash", f"the command did not start: {error}", "error") from None
+    except TimeoutError:
+        raise timed_out(step) from None
+    except OSError as error:
+        raise StepFault("crash", f"the command did not start: {error}", "error") from None
+    finally:
+        attempt.seconds = round(perf_counter() - began, 4)
     if finished.code:
         said = _cause(redact(finished.stderr.decode(errors="replace")), environment)
+        watcher.cause = (raised.lastgroup or "") if (raised := _SDK_ERROR.match(said)) else ""
         raise StepFault("crash", f"the command exited with {finished.code}: {said}".rstrip(": "))
+    read = state.services.settings_read.setdefault(system.variant, set())
+    if system.unproven and capture.mentions(system, prepared, "EVALGATE_MODEL"):
+        read.add("model")
     printed = finished.stdout.decode(errors="replace").removesuffix("\n")
     value = as_value(printed)
-    record_result(as_result(value) if is_result(value) else printed, state, prepared, attempt)
+    return as_result(value) if is_result(value) else printed
+
+
+def _base_urls(
+    state: TrialState, prepared: PreparedStep, environment: Mapping[str, str]
+) -> dict[str, str]:
+    """Return the base URLs to stand in for, by variable, with the address behind each.
+
+    Code that reads an unset variable has an address of its own to fall back on. Setting the
+    variable would send its calls, and its key, somewhere else.
+    """
+    found: dict[str, str] = {}
+    mentions = partial(state.services.capture.mentions, state.job.system, prepared)
+    for name, usual in BASE_URLS.items() if prepared.step.capture else ():
+        names = [name, *filter(None, [OTHER_SPELLINGS.get(name)])]
+        given = {each: environment[each] for each in names if environment.get(each)}
+        found |= given or ({} if any(map(mentions, names)) else {name: usual})
+    return found
 
 
 def _cause(stderr: str, passed: Mapping[str, str]) -> str:

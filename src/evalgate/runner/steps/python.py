@@ -1,21 +1,40 @@
 """A step that is the user's function or class."""
 
+from functools import partial
 from typing import Any
 
 from evalgate.models import RunStopped
 from evalgate.project.code import CodeFailure, StepCall
+from evalgate.runner.capture.step import run_watched
+from evalgate.runner.capture.watcher import StepWatcher
 from evalgate.runner.inputs import described_files, for_code
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
-from evalgate.runner.steps.result import record_result, timed_out
+from evalgate.runner.steps.result import timed_out
 from evalgate.trials import Attempt, Fault
 from evalgate.worker.types import StepResult
+
+_ALONE = (
+    "A model call came from a thread or task that no one trial owns, "
+    "so each trial now runs in a process of its own."
+)
 
 
 async def perform(
     state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
 ) -> None:
+    """Call the function, and record its result and its model calls."""
+    await run_watched(state, prepared, attempt, partial(_call, state, prepared, attempt, repairs))
+
+
+async def _call(
+    state: TrialState,
+    prepared: PreparedStep,
+    attempt: Attempt,
+    repairs: Repairs,
+    watcher: StepWatcher,
+) -> Any:
     assert prepared.function
     system, case, *_ = state.job
     is_input = not prepared.template
@@ -27,11 +46,12 @@ async def perform(
         state.scratchpad,
         case.objects,
         is_input,
+        watcher if prepared.step.capture else None,
     )
     try:
         reply = await state.services.functions[prepared](call)
     except CodeFailure as failure:
-        attempt.seconds = round(failure.seconds, 4)
+        attempt.seconds, watcher.cause = round(failure.seconds, 4), failure.cause
         if failure.kind == "refused":  # no later trial could do better
             raise RunStopped(Fault("crash", str(failure)), 2) from None
         if failure.kind == "timeout":
@@ -39,8 +59,9 @@ async def perform(
         raise StepFault("crash", str(failure)) from None
     attempt.seconds = round(reply["seconds"], 4)
     state.services.settings_read.setdefault(system.variant, set()).update(reply["read"])
-    returned = StepResult(**reply["value"]) if reply["detailed"] else reply["value"]
-    record_result(returned, state, prepared, attempt)
+    if state.job.system.project.code.runs_steps_alone:
+        state.services.capture.note(_ALONE)
+    return StepResult(**reply["value"]) if reply["detailed"] else reply["value"]
 
 
 def _context(state: TrialState, prepared: PreparedStep, repairs: Repairs) -> dict[str, Any]:

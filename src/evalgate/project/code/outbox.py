@@ -1,0 +1,49 @@
+"""Writes to a worker's socket without ever blocking the event loop."""
+
+import asyncio
+import socket
+from contextlib import suppress
+
+_EARLY_BYTES = 800
+
+
+class Outbox:
+    """Keeps what a full socket would not take. A closed socket is noticed by its reader."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        channel.setblocking(False)
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self._channel = channel
+        self._unsent = bytearray()
+
+    def send(self, line: bytes, *, at_once: bool = False) -> None:
+        """Send a line, with the others of this turn of the loop unless it is wanted at once."""
+        if not self.loop:
+            return
+        before = len(self._unsent)
+        self._unsent += line
+        if not (before or at_once):
+            self.loop.call_soon(self._write)
+        # The first calls of a long turn need not wait for its end.
+        if at_once or before < _EARLY_BYTES <= len(self._unsent):
+            self._write()
+
+    def close(self) -> None:
+        """Close the socket, and drop what is unsent."""
+        if self.loop and not self.loop.is_closed():
+            self.loop.remove_writer(self._channel)
+        self.loop = None
+        self._channel.close()
+
+    def _write(self) -> None:
+        if not self.loop:
+            return
+        with suppress(OSError):
+            del self._unsent[: self._channel.send(self._unsent)]
+        if self._unsent:
+            self.loop.add_writer(self._channel, self._write_more)
+
+    def _write_more(self) -> None:
+        assert self.loop
+        self.loop.remove_writer(self._channel)
+        self._write()

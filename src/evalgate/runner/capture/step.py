@@ -1,0 +1,95 @@
+"""Runs a try at a Python or command step under watch, and settles whose fault its end was."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from time import monotonic
+from typing import Any
+
+from evalgate.models import CallError
+from evalgate.runner.capture.reported_cost import Allowance
+from evalgate.runner.capture.transcript import add_seen_calls
+from evalgate.runner.capture.watcher import StepWatcher
+from evalgate.runner.prepared_step import PreparedStep
+from evalgate.runner.state import StepFault, TrialState
+from evalgate.runner.steps.result import record_result
+from evalgate.trials import Attempt
+from evalgate.worker.types import StepResult
+
+Work = Callable[[StepWatcher], Awaitable[Any]]
+
+
+async def run_watched(
+    state: TrialState, prepared: PreparedStep, attempt: Attempt, work: Work
+) -> None:
+    """Record what `work` returns, and the model calls that it made.
+
+    Raises the step's own `StepFault`, unless a provider or a limit of the run kept it from a fair
+    try. That raises `CallError`, whatever the step made of it.
+    """
+    budget, costs = state.caller.budget, state.services.capture.costs
+    allowance = Allowance(costs[prepared], budget) if budget else None
+    own: StepFault | None = None
+    reported_usd, answered = 0.0, False
+    try:
+        if allowance:
+            await allowance.open()
+        watcher = StepWatcher(state, prepared)
+        watcher.on_call = allowance.call_seen if allowance else None
+        try:
+            returned = await _until_stopped(watcher, work)
+            if isinstance(returned, StepResult) and watcher.recorded:
+                returned.model = returned.model or watcher.calls[-1].model
+            record_result(returned, state, prepared, attempt)
+            answered = True
+        except StepFault as fault:
+            own = fault
+            if fault.fault.kind == "timeout":
+                watcher.note_timeout()
+        finally:
+            await watcher.finish()
+            reported_usd = _record_calls(watcher, state, prepared, attempt)
+    finally:
+        if allowance:
+            await allowance.close(reported_usd, answered=answered)
+    worked = watcher.clock.worked(monotonic())
+    found = watcher.mishaps.interruption(own.fault if own else None, watcher.cause, worked)
+    if isinstance(found, CallError):
+        raise found
+    if found:
+        state.run_again = state.run_again or "same"
+        raise CallError(found)
+    if own:
+        raise own
+
+
+async def _until_stopped(watcher: StepWatcher, work: Work) -> Any:
+    try:
+        async with asyncio.timeout(None) as watcher.limit:
+            return await work(watcher)
+    except TimeoutError:
+        raise StepFault("crash", "it went on after its model calls were refused") from None
+    finally:
+        watcher.limit = None
+
+
+def _record_calls(
+    watcher: StepWatcher, state: TrialState, prepared: PreparedStep, attempt: Attempt
+) -> float:
+    """Return the dollars that the step reported beyond its seen calls."""
+    step, capture, caller = prepared.step, state.services.capture, state.caller
+    attempt.seconds = round(max(0.0, attempt.seconds - watcher.held()), 4)
+    had_messages = bool(attempt.messages)
+    reported_usd = add_seen_calls(attempt, watcher.calls, watcher.unseen)
+    if attempt.messages and not had_messages:
+        state.transcript = state.transcript or list(state.history)
+        state.transcript += [message for message in attempt.messages if message.role != "system"]
+    if missed := [place for place, is_model in watcher.unseen.items() if is_model]:
+        capture.note(f'Step "{step.id}" made model calls that cannot be read: {missed[0]}.')
+    elif attempt.output is not None and not (watcher.recorded or watcher.mishaps.stop):
+        replayed = caller.replies and caller.replies.replay
+        if replayed or (caller.budget and not attempt.calls):
+            option = "--replay" if replayed else "--max-budget-usd"
+            problem = f'No model call was seen in a run of step "{step.id}"'
+            capture.note(f"{problem}. If it made any, {option} did not cover them.")
+    attempt.calls[:0] = watcher.discarded
+    return reported_usd

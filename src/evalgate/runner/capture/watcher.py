@@ -1,0 +1,173 @@
+"""Watches one try at a step, and has each of its model calls replayed, sent or refused."""
+
+import asyncio
+import base64
+from collections.abc import Callable
+from time import monotonic
+
+from evalgate.models import CallError, RunStopped
+from evalgate.runner.capture.clock import StepClock
+from evalgate.runner.capture.live_call import BINARY_FRAMES, LiveCall
+from evalgate.runner.capture.mishaps import RECENT_SECONDS, Mishaps
+from evalgate.runner.capture.request import SeenRequest, asks_a_model, read_request
+from evalgate.runner.capture.swap import with_model
+from evalgate.runner.prepared_step import PreparedStep
+from evalgate.runner.state import TrialState
+from evalgate.trials import Call, Fault
+from evalgate.worker.capture.exchange import OVER, as_bytes, as_text, host_of, refusal
+from evalgate.worker.capture.watch import Message
+
+_GRACE_SECONDS = 2.0  # for a step to end by itself once its calls are refused
+
+
+class StepWatcher:
+    """The `Watcher` of a Python or command step. `finish` it, then read what it found."""
+
+    def __init__(self, state: TrialState, prepared: PreparedStep) -> None:
+        self._state, self._prepared = state, prepared
+        self._capture, self.caller = state.services.capture, state.caller
+        self._answer: Callable[[Message], None] | None = None
+        self._live: dict[int, LiveCall] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+        self._is_over = self.blocked_its_loop = False
+        self.clock, self.mishaps = StepClock(), Mishaps()
+        self.recorded: dict[int, Call] = {}  # numbered as they were asked for
+        self.unseen: dict[str, bool] = {}  # whether each place is known to be a model's
+        self.discarded: list[Call] = []  # paid for in a worker that was lost
+        self.limit: asyncio.Timeout | None = None  # ends a step that can no longer count
+        self.on_call: Callable[[], None] | None = None
+        self.cause = ""  # of the step's crash, if that lies outside it: see `worker.blame`
+
+    @property
+    def calls(self) -> list[Call]:
+        """The calls so far, in the order in which they were asked for."""
+        return [self.recorded[number] for number in sorted(self.recorded)]
+
+    def begin(self, answer: Callable[[Message], None]) -> None:
+        """Start, and set aside what an earlier start in a lost worker had done."""
+        if self._answer:
+            self._drop_open_calls()
+            self.discarded += self._capture.discard(self._state.job, self.calls)
+            self.recorded, self.unseen = {}, {}
+            self.clock, self.mishaps = StepClock(), Mishaps()
+        self._answer = answer
+
+    def receive(self, message: Message) -> None:
+        """Take a message from `worker.capture`."""
+        if message["event"] == "unseen":
+            self.note_unseen(message["place"], is_model=message["is_model"])
+        elif message["event"] == "request":
+            try:
+                self._request(message)
+            except CallError as error:
+                self.refuse(message["call"], error)
+        elif call := self._live.get(message["call"]):
+            call.receive(message)
+            if self.clock.waiting:
+                call.give_up_place()
+
+    def held(self) -> float:
+        """Return the seconds for which calls waited for us, or for a provider that refused them."""
+        return self.clock.held()
+
+    def note_timeout(self) -> None:
+        """The step ran out of time: note the replies that it was still waiting for."""
+        now = monotonic()
+        for call in self._live.values():
+            waited = not call.is_open or now - call.last_wait < RECENT_SECONDS
+            if call.sent_at and waited and not (call.task and self.blocked_its_loop):
+                self.mishaps.left_waiting.append((call.sent_at, now))
+
+    async def finish(self) -> None:
+        """End the calls that are open. Any that the step's leftovers make later is only charged."""
+        self._drop_open_calls()
+        self._is_over = True
+        if running := [task for task in self._tasks if not task.done()]:
+            await asyncio.wait(running)
+
+    def _drop_open_calls(self) -> None:
+        for call in list(self._live.values()):
+            call.drop()
+            self.answer(call.number, OVER)
+
+    def _request(self, message: Message) -> None:
+        number, url, body = message["call"], message["url"], as_bytes(message["body"])
+        state = self._state
+        if not (asked := read_request(url, message["headers"], body, state.job.system.config)):
+            self.note_unseen(host_of(url), is_model=asks_a_model(url, body))
+            self.answer(number, {"do": "pass"})
+            return
+        if self.mishaps.stop:
+            raise self.mishaps.stop
+        if self.on_call:
+            self.on_call()
+        self.caller.before_call()
+        request = asked if message["reads_model"] else self._with_asked_model(asked)
+        if self._is_over:
+            self._capture.note("A model call came after its trial had ended. It is in no trial.")
+        if recorded := self._capture.recorded_reply(state, request):
+            self._replay(number, request, recorded)
+            return
+        if request.parsed.continues and state.has_replayed:
+            state.run_again = "live"  # the provider may have forgotten a replayed turn
+            raise CallError(Fault("replay_miss", "a replayed conversation cannot go on live."))
+        call = LiveCall(self, number, request, swapped=request is not asked)
+        call.start(blocking=message["blocking"])
+        self._live[number] = call
+        self._tasks += filter(None, [call.task])
+
+    def _with_asked_model(self, request: SeenRequest) -> SeenRequest:
+        system, prepared, capture = self._state.job.system, self._prepared, self._capture
+        if prepared.step.id not in system.swapped:
+            return request
+        self._state.services.settings_read.setdefault(system.variant, set()).add("model")
+        if prepared.argv and capture.mentions(system, prepared, "EVALGATE_MODEL"):
+            if request.model.id == prepared.step.model:
+                capture.takes_model.add(prepared)
+            if prepared in capture.takes_model:
+                return request
+        return with_model(request, prepared.step.model or "", system.config)
+
+    def _replay(self, number: int, request: SeenRequest, recorded: Call) -> None:
+        assert recorded.wire
+        recorded.request, recorded.fields = request.parsed.request, request.fields
+        self._state.has_replayed, self.recorded[number] = True, recorded
+        self.mishaps.note_success(recorded)
+        kind, body = recorded.wire.content_type, recorded.wire.body
+        body = as_text(base64.b64decode(body)) if kind == BINARY_FRAMES else body
+        self.answer(number, {"do": "reply", "status": 200, "content_type": kind, "body": body})
+
+    # What follows is for the step's live calls.
+
+    def answer(self, number: int, message: Message) -> None:
+        """Tell the step's side what to do about a call."""
+        assert self._answer
+        self._answer({"call": number, **message})
+
+    def refuse(self, number: int, error: CallError) -> None:
+        """Give a call an error in place of a reply, and stop the step."""
+        self.stop(error)
+        self.answer(number, refusal(error.fault.message))
+
+    def stop(self, error: CallError) -> None:
+        """Refuse every later call. Whatever the step makes of that, the trial ends in an error."""
+        if isinstance(error, RunStopped):  # at once, as the step may take its time
+            self._state.services.stopped = self._state.services.stopped or error
+        if not self.mishaps.stop and self.limit and not self.limit.expired():
+            self.limit.reschedule(asyncio.get_running_loop().time() + _GRACE_SECONDS)
+        self.mishaps.stop = self.mishaps.stop or error
+
+    def hold(self, call: LiveCall, since: float | None = None) -> None:
+        """Stop the step's clock while a call waits. Its other calls must not be what it waits for."""
+        self.clock.hold(call.number, since)
+        for other in self._live.values():
+            other.give_up_place()
+
+    def forget(self, call: LiveCall) -> None:
+        """Take no more messages about a call."""
+        self.clock.release(call.number)
+        self._live.pop(call.number, None)
+
+    def note_unseen(self, place: str, *, is_model: bool) -> None:
+        """Note a host or program that the step used, and that was not read."""
+        self.unseen[place] = is_model or self.unseen.get(place, False)

@@ -1,0 +1,119 @@
+"""Puts the watching in place: in HTTP clients as they load, in thread pools, and on sockets."""
+
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, wraps
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from pathlib import PurePath
+from types import ModuleType
+from typing import Any
+
+from evalgate.worker.capture.exchange import MODEL_PATH, in_client
+from evalgate.worker.capture.watch import NOT_A_STEP, busy_links, current_watch, current_work
+
+_CLIENTS = {
+    "httpx": "httpx_client",
+    "httpx2": "httpx_client",
+    "aiohttp": "aiohttp_client",
+    "requests": "requests_client",
+}
+_EVENTS = {"socket.connect", "http.client.send", "subprocess.Popen", "os.system", "os.fork"}
+_ABOUT_THE_MACHINE = ("uname", "file", "ldconfig", "lsb_release", "sw_vers")  # SDKs ask these
+
+
+@cache
+def install() -> None:
+    """Hook this process, once. Outside a watched step, the hooks change nothing."""
+    for name in _CLIENTS.keys() & sys.modules.keys():
+        _patch(sys.modules[name])
+    sys.meta_path.insert(0, _ClientFinder())
+    _carry_into_pools()
+    sys.addaudithook(_note_other_ways_out)
+    os.register_at_fork(after_in_child=_stop_watching)
+
+
+def _patch(client: ModuleType) -> None:
+    try:
+        import_module(f"{__package__}.{_CLIENTS[client.__name__]}").patch(client)
+    except (AttributeError, KeyError):  # a namesake or an unknown version: its calls are not seen
+        return
+
+
+class _ClientFinder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in _CLIENTS:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        finders = (finder for finder in later if hasattr(finder, "find_spec"))
+        spec = next(
+            filter(None, (finder.find_spec(name, path, target) for finder in finders)), None
+        )
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_patch(module: ModuleType) -> None:
+                execute(module)
+                if module.__name__ == name:
+                    _patch(module)
+
+            vars(spec.loader)["exec_module"] = execute_and_patch
+        return spec
+
+
+class _Work:
+    has_ended = False
+
+    def done(self) -> bool:
+        return self.has_ended
+
+
+def _carry_into_pools() -> None:
+    """A pool's threads serve many trials, so each piece of work takes its step along."""
+    original: Any = ThreadPoolExecutor.submit
+
+    @wraps(original)
+    def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        # The pool of interpreters is a subclass, and pickles its work.
+        if not (watch := current_watch.get()) or "Interpreter" in type(pool).__name__:
+            return original(pool, function, *arguments, **options)
+
+        def carry() -> Any:
+            work = _Work()
+            step, helper = current_watch.set(watch), current_work.set(work)
+            try:
+                return function(*arguments, **options)
+            finally:
+                work.has_ended = True
+                current_watch.reset(step)
+                current_work.reset(helper)
+
+        return original(pool, carry)
+
+    ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]
+
+
+def _note_other_ways_out(event: str, details: tuple[Any, ...]) -> None:
+    if event not in _EVENTS or in_client.get() or not (watch := current_watch.get()):
+        return
+    if event == "socket.connect":
+        address = details[1]
+        is_network = isinstance(address, tuple)
+        watch.note_unseen(":".join(map(str, address[:2])) if is_network else "a local socket")
+    elif event == "http.client.send":  # urllib, and urllib3 under Amazon's SDK
+        connection, data = details
+        if isinstance(data, bytes) and data.startswith(b"POST "):
+            is_model = bool(MODEL_PATH.search(data.split(b" ", 2)[1].decode("latin-1")))
+            watch.note_unseen(f"{connection.host}:{connection.port}", is_model=is_model)
+    elif event != "subprocess.Popen":
+        watch.note_unseen("another process")
+    elif (program := PurePath(os.fsdecode(details[0] or "sh")).name) not in _ABOUT_THE_MACHINE:
+        watch.note_unseen(f"the program {program}")
+
+
+def _stop_watching() -> None:
+    """A forked child has no way to evalgate."""
+    busy_links.clear()
+    current_watch.set(NOT_A_STEP)

@@ -1,0 +1,144 @@
+"""Decides which step a request belongs to, and carries messages about it to evalgate."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from itertools import count
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from evalgate.worker.capture.exchange import Exchange
+
+Message = dict[str, Any]
+_SETTLE_SECONDS, _SETTLE_STEPS = 0.01, 10  # for a step's tasks to end just after it
+_MOST_UNSEEN = 20
+ticks = count(1)  # numbers calls, and orders them against the starts of steps
+
+
+class Helper(Protocol):
+    """A task, or work in a thread pool, that makes calls for a step."""
+
+    def done(self) -> bool:
+        """Whether it has ended."""
+
+
+class Watch:
+    """One call of a step. Its code, and the tasks and pool work that it starts, carry this."""
+
+    def __init__(self, link: "Link | None", number: int) -> None:
+        self.link, self.number = link, number
+        self.opened_at = next(ticks)
+        self.task: object = None
+        self.helpers: set[Helper] = set()
+        self.is_open, self.has_called = True, False
+        self.had_company = False  # another step ran beside it
+        self.reads_model = False  # the step has looked at `context.model`
+        self.abandoned = False  # it ran out of time, and what is left of it may call nothing
+        self._unseen: set[tuple[str, bool]] = set()
+
+    def note_unseen(self, place: str, *, is_model: bool = False) -> None:
+        """Report, once, a host or program that the step used and that was not read."""
+        if (place, is_model) in self._unseen or not self.link:
+            return
+        if is_model or len(self._unseen) < _MOST_UNSEEN:
+            self._unseen.add((place, is_model))
+            message = {"event": "unseen", "place": place, "is_model": is_model}
+            self.link.post({"watch": self.number, **message})
+
+
+NOT_A_STEP = Watch(None, 0)  # checks, tools, imports, and steps with `capture: false`
+current_watch: ContextVar[Watch | None] = ContextVar("current_watch", default=None)
+current_work: ContextVar[Helper | None] = ContextVar("current_work", default=None)
+busy_links: "set[Link]" = set()  # those with a step open
+
+
+class Link:
+    """Joins the steps that share a process to evalgate. Any thread may use it.
+
+    A call can lose its step: in a bare thread, or in a consumer task that an earlier trial
+    started. With one step open, it is that step's. With more, a worker reports `crowded`, and
+    evalgate runs them again, each in a worker of its own.
+    """
+
+    def __init__(self, post: Callable[[Message], None], *, is_worker: bool) -> None:
+        """In any process but a worker, a call of no step may be the host program's own."""
+        self.post, self._is_worker = post, is_worker
+        self.exchanges: dict[int, Exchange] = {}
+        self.last_helped: tuple[int, Helper] | None = None  # the newest whole call by a helper
+        self._open: dict[int, Watch] = {}
+        self._last_closed: Watch | None = None
+        self._thread = threading.current_thread()
+
+    def open(self, number: int) -> Watch:
+        """Start to watch a step. Set `current_watch` to the result."""
+        watch = Watch(self, number)
+        watch.task = asyncio.current_task()
+        if other := next(reversed(self._open.values()), None):
+            watch.had_company = other.had_company = True
+        self._open[number] = watch
+        busy_links.add(self)
+        return watch
+
+    async def verify(self, watch: Watch) -> None:
+        """Report a step that has answered, if its calls may have been mixed with another's."""
+        if not watch.had_company:
+            return
+        suspects = list(watch.helpers)
+        if not watch.has_called and self.last_helped and self.last_helped[0] > watch.opened_at:
+            suspects.append(self.last_helped[1])
+        for _ in range(_SETTLE_STEPS):
+            if all(helper.done() for helper in suspects):
+                return
+            await asyncio.sleep(_SETTLE_SECONDS)
+        self._report_crowd()
+
+    def close(self, watch: Watch) -> None:
+        """End a step's watch, and hand in as much as has come of the replies that it left open."""
+        watch.is_open = False
+        for exchange in list(self.exchanges.values()):
+            if exchange.watch is watch:
+                exchange.end("left")
+        self._open.pop(watch.number, None)
+        self._last_closed = watch
+        if not self._open:
+            busy_links.discard(self)
+
+    def answer(self, message: Message) -> None:
+        """Pass on what evalgate has decided about a call."""
+        if exchange := self.exchanges.get(message["call"]):
+            exchange.wake(message)
+
+    def report_waits(self) -> None:
+        """Say which replies the steps are waiting to read more of."""
+        for exchange in list(self.exchanges.values()):
+            if exchange.is_reading:
+                exchange.tell("waiting")
+
+    def owner(self, carried: Watch | None) -> Watch | None:
+        """Return the step that a model call counts for, or None if it is not to be watched."""
+        if carried and (carried.abandoned or carried.is_open):
+            return carried
+        running = list(self._open.values())
+        if not carried and not self._is_worker:
+            if threading.current_thread() is not self._thread:  # where evalgate's own calls are
+                self._report_crowd()
+            return None
+        if len(running) > 1:
+            self._report_crowd()
+        return running[0] if running else self._last_closed
+
+    def _report_crowd(self) -> None:
+        if self._is_worker:
+            self.post({"crowded": True})
+            return
+        for watch in list(self._open.values()):
+            watch.note_unseen("a thread or task that belongs to no trial", is_model=True)
+
+
+def owner_of_call() -> Watch | None:
+    """Return the step that a model call made here and now counts for, if any."""
+    carried = current_watch.get()
+    if carried:
+        return carried.link.owner(carried) if carried.link else None
+    return next(filter(None, [link.owner(None) for link in list(busy_links)]), None)
