@@ -134,7 +134,7 @@ class Relay:
         url, environment = URL(address, encoded=True), route.environment
         body = await request.content.read()
         certificates = (environment.get(n) for n in ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"))
-        options = {
+        options: dict[str, Any] = {
             "headers": _passed_on(request.headers, "accept-encoding"),
             "data": body or None,
             "allow_redirects": False,

@@ -158,7 +158,7 @@ class StepWatcher:
         self.mishaps.stop = self.mishaps.stop or error
 
     def hold(self, call: LiveCall, since: float | None = None) -> None:
-        """Stop the step's clock while a call waits. Its other calls must not be what it waits for."""
+        """Stop the step's clock while a call waits, and see that it does not wait for its own."""
         self.clock.hold(call.number, since)
         for other in self._live.values():
             other.give_up_place()
