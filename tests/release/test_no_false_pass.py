@@ -15,10 +15,11 @@ import pytest
 from fake_provider import Answer
 
 _PROGRAM = """
-import os
+import os, sys
 from evalgate.cli.main import main
 os.environ.clear()
 os.environ.update(environment)
+sys.path.insert(0, environment["PYTHONPATH"])  # as at the start of a process
 main(words)
 """
 IDS = [f"password-reset-{number}" for number in range(3)] + [f"other-{n}" for n in range(12)]
