@@ -23,7 +23,8 @@ from evalgate.runner.services import check_variables, request_for
 from evalgate.runner.system import System
 from evalgate.runner.system_choice import build_systems
 from evalgate.runner.tools import Toolbox, ToolboxError
-from evalgate.spec import DEFAULT_VARIANT, Case, Config
+from evalgate.spec import DEFAULT_VARIANT, Case, Config, Step
+from evalgate.trials.record import OWN_CODE_KINDS
 
 RETIREMENT_NOTICE = timedelta(days=90)
 Level = Literal["ok", "warning", "problem"]
@@ -38,9 +39,9 @@ class Diagnostic:
 
 async def examine(project: Project, *, offline: bool) -> Report:
     """With `offline`, nothing is connected to, and a missing key is only a warning."""
-    visit = _Visit(project, offline)
-    await visit.everything()
-    findings = list(visit.findings)
+    examination = _Examination(project, offline)
+    await examination.everything()
+    findings = list(examination.findings)
     problems, warnings = (
         sum(f.level == level for f in findings) for level in ("problem", "warning")
     )
@@ -57,7 +58,7 @@ async def examine(project: Project, *, offline: bool) -> Report:
     )
 
 
-class _Visit:
+class _Examination:
     def __init__(self, project: Project, offline: bool) -> None:
         self.project, self.offline = project, offline
         self.findings: dict[Diagnostic, None] = {}
@@ -91,7 +92,7 @@ class _Visit:
             with self.checking("rules"):
                 read_rules(path)
         files = project.workflow_files(builtin=False)
-        async with Toolbox(config, project.root) as toolbox:
+        async with Toolbox(config, project.root, code=project.code) as toolbox:
             for name, path in files.items():
                 with self.checking(name):
                     await self.workflow(name, load_workflow(project, str(path)), toolbox)
@@ -155,12 +156,27 @@ class _Visit:
                 if step.retrieve:
                     Retriever(self.project.root, toolbox).check(step.retrieve.index, step.place)
             with self.checking(name):
+                self.own_code(name, step)
+            with self.checking(name):
                 tools = [] if self.offline else await toolbox.specs(step)
                 if prepared.model:
                     live.append(prepared.model)
                     require_settings(prepared.model, request_for(step, tools))
         if not system.workflow.recording:
             self.models |= {model.name: model for model in live}
+
+    def own_code(self, name: str, step: Step) -> None:
+        """Say which Python a step runs under, and whether its model calls will be seen."""
+        if step.kind not in OWN_CODE_KINDS or (step.python or "").startswith("evalgate."):
+            return
+        found = {}
+        if step.python:
+            code = self.project.code
+            found = code.load("environment", step.python, step.place, step.timeout)
+            python, source = code.interpreter()
+            self.say("ok", "python", f"{python} ({found['version']}), which is {source}")
+        level, text = _visibility(step, found.get("watched", []), found.get("unwatched", []))
+        self.say(level, name, f'step "{step.id}": {text}')
 
     async def model(self, model: Model, level: Level) -> None:
         retires = retirement(model)
@@ -174,3 +190,18 @@ class _Visit:
             self.say("problem", model.name, f"it retired on {retires}. Choose another model.")
         elif retires and retires <= date.today() + RETIREMENT_NOTICE:
             self.say("warning", model.name, f"it retires on {retires}. Test another with -m.")
+
+
+def _visibility(step: Step, watched: list[str], unwatched: list[str]) -> tuple[Level, str]:
+    if step.http or not step.capture:
+        why = "they are made behind the endpoint" if step.http else "it has `capture: false`"
+        return "ok", f"its model calls will not be seen, as {why}."
+    if step.command:
+        names = "ANTHROPIC_BASE_URL, OPENAI_BASE_URL or GOOGLE_GEMINI_BASE_URL"
+        return "ok", f"its model calls will be seen if it takes its address from {names}."
+    missed = f" Those through {' or '.join(unwatched)} will not." * bool(unwatched)
+    if watched:
+        return "ok", f"its model calls through {' or '.join(watched)} will be seen.{missed}"
+    clients = "httpx, httpx2, aiohttp or requests"
+    text = f"it has not imported {clients} yet, and only calls through those will be seen."
+    return "warning" if unwatched else "ok", text + missed

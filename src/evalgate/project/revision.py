@@ -56,6 +56,15 @@ def at_revision(project: Project, name: str) -> Iterator[Revision]:
                 raise
 
 
+def main_branch(folder: Path) -> str:
+    """Return the branch that pull requests go to: the remote's default, else main or master."""
+    with suppress(UsageError), _repository(folder) as repo:
+        default = repo.git.symbolic_ref("refs/remotes/origin/HEAD", with_exceptions=False)
+        local = [name for name in ("main", "master") if name in repo.heads]
+        return str(default).removeprefix("refs/remotes/origin/") or next(iter(local), "main")
+    return "main"
+
+
 def _moved(path: Path, top: Path, copy: Path) -> Path:
     # The file itself is not resolved: today it may be a link to somewhere else.
     full = path.absolute().parent.resolve() / path.name

@@ -48,7 +48,7 @@ class LoadedWorkflow:
             file = {"path": source} if isinstance(source, str) else source
             if not isinstance(file, Mapping) or "path" not in file:
                 raise UsageError("--column needs one file of cases. Name it with --cases.")
-            source = {**file, **dict(map(_column, columns))}
+            source = {**file, **named_columns(columns)}
         root, place = self.project.root, self.workflow.place
         return load_cases(source, self.path.parent, root, place, note=self.notes.append)
 
@@ -135,6 +135,11 @@ def _in_role(step: Step, role: Role | None) -> Step:
         "constraints": (*role.constraints, *step.constraints),
     }
     return step.model_copy(update=settings)
+
+
+def named_columns(given: Sequence[str]) -> dict[str, str]:
+    """Read `--column FIELD=NAME` options. Raises `UsageError`."""
+    return dict(map(_column, given))
 
 
 def _column(given: str) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """What a worker does with each request: it holds the project's functions, and calls them."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from weakref import WeakValueDictionary
 from evalgate.base.errors import UsageError
 from evalgate.worker import calls
 from evalgate.worker.api import Case
+from evalgate.worker.capture import watched_clients
 from evalgate.worker.definitions import written_checks
 from evalgate.worker.imports import ProjectImporter, is_library
 from evalgate.worker.plain import is_plain, pickled, plain, unpickled
@@ -20,6 +22,7 @@ from evalgate.worker.types import Subject
 
 _IN_CASE = "#"  # MODULE:#N is the Nth function among the checks of a module's cases
 _OBJECTS = ("input", "expected", "variables")  # the parts of a case that may be any object
+_UNWATCHED = {"botocore", "grpc"}  # other ways to a model
 Request = dict[str, Any]
 
 
@@ -35,10 +38,17 @@ class Host:
         self._in_use: dict[int, Scratchpad] = {}  # those that hold something, until `forget`
 
     def load(self, role: str, reference: str) -> Any:
-        """Import a step, check, tool or module of cases, and describe it. Raises `UsageError`."""
+        """Import a step, check, tool or module of cases, and describe it. Raises `UsageError`.
+
+        The role "environment" describes the process once a function has been imported.
+        """
         if role == "cases":
             return self._cases_of(reference)[0]
         function = self._function(reference)
+        if role == "environment":
+            unwatched = sorted(_UNWATCHED & sys.modules.keys())
+            version = sys.version.split()[0]
+            return {"version": version, "watched": sorted(watched_clients), "unwatched": unwatched}
         if role == "tool" and not self._is_own_function(function):
             # Otherwise `python:os:system` would hand the model a shell that nobody granted.
             problem = f'the tool "python:{reference}" is not a function in this project.'

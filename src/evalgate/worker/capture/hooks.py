@@ -20,6 +20,7 @@ _CLIENTS = {
     "aiohttp": "aiohttp_client",
     "requests": "requests_client",
 }
+watched_clients: set[str] = set()  # those that have been imported, and hooked
 _EVENTS = {"socket.connect", "http.client.send", "subprocess.Popen", "os.system", "os.fork"}
 _ABOUT_THE_MACHINE = ("uname", "file", "ldconfig", "lsb_release", "sw_vers")  # SDKs ask these
 
@@ -38,6 +39,7 @@ def install() -> None:
 def _patch(client: ModuleType) -> None:
     try:
         import_module(f"{__package__}.{_CLIENTS[client.__name__]}").patch(client)
+        watched_clients.add(client.__name__)
     except (AttributeError, KeyError):  # a namesake or an unknown version: its calls are not seen
         return
 

@@ -1,0 +1,69 @@
+"""Picks a check for a new workflow, from what its cases expect and one real answer."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from evalgate.base.values import as_text, as_value
+from evalgate.checks import CheckBuilder, Subject, run_checks
+from evalgate.spec import Case, Check
+from evalgate.trials import Reply, Request
+
+_NUMBER = re.compile(r"[-+$€£]?[0-9][0-9.,]*")
+_MOST_LABELS = 30
+_MOST_LABEL_WORDS, _MOST_PHRASE_WORDS = 3, 8
+_PASSES_WHEN = {
+    "equals": "is the expected text",
+    "contains": "holds the expected text",
+    "choice": "names the expected label, and no other",
+    "number": "ends on the expected number",
+    "json_match": "is the expected JSON",
+    "reference": "agrees with the expected one, as a judge model sees it",
+}
+
+
+async def first_check(
+    cases: Sequence[Case], tried: Case, output: Any, builder: CheckBuilder
+) -> dict[str, Any] | None:
+    """Return the strictest fitting check that the answer passes; None if nothing is expected."""
+    expected = [
+        t.expected for case in cases for t in case.turns or (case,) if t.expected is not None
+    ]
+    if not expected:
+        return None
+    *strict, loosest = _fitting(expected)
+    last = tried.turns[-1] if tried.turns else tried
+    subject = Subject(output, last.input, last.expected)
+    for check in strict if last.expected is not None else ():
+        (score,) = await run_checks(builder.build([Check(**check)]), lambda _: subject, _no_judge)
+        if score.passed:
+            return check
+    return loosest
+
+
+def meaning(check: dict[str, Any]) -> str:
+    """Say what a check from `first_check` asks of an answer."""
+    return f"An answer passes if it {_PASSES_WHEN[check['type']]}."
+
+
+def _fitting(expected: list[Any]) -> list[dict[str, Any]]:
+    """Return the checks that suit these values, strictest first."""
+    values = [as_value(each) for each in expected]
+    if all(isinstance(value, dict | list) for value in values):
+        return [{"type": "json_match"}]
+    texts = [as_text(each).strip() for each in expected]
+    if all(map(_NUMBER.fullmatch, texts)):
+        return [{"type": "number"}]
+    labels = sorted({text.casefold(): text for text in texts}.values())
+    words = max(len(text.split()) for text in texts)
+    if words <= _MOST_LABEL_WORDS and 2 <= len(labels) <= min(_MOST_LABELS, len(texts) / 2):
+        # `contains` would pass an answer that names every label.
+        return [{"type": "choice", "choices": labels}]
+    return [
+        {"type": "equals"},
+        {"type": "contains" if words <= _MOST_PHRASE_WORDS else "reference"},
+    ]
+
+
+async def _no_judge(model: str | None, request: Request) -> Reply:
+    raise AssertionError("only the loosest check may be a judge")
