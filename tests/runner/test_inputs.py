@@ -241,6 +241,6 @@ def test_one_question_about_two_pictures_is_two_inputs_to_improve(suite, provide
     cases = [
         {"input": "Which?", "image": f"data/{n}.png", "split": s} for n, s in enumerate(splits)
     ]
-    suite(cases, "--dry-run", step={"role": "looker"})
+    suite(cases, step={"role": "looker"})
     result = cli("advanced", "improve", "w", "--dry-run")
     assert result.code == 0, result.text
