@@ -183,7 +183,7 @@ def sizes(bench: Bench) -> Iterator[Row]:
 
 
 def reshuffles(bench: Bench) -> Iterator[Row]:
-    """Swaps between systems that are equal over all inputs, though not on the suite's 50."""
+    """Swaps between models, or prompts, that are equal over all inputs, but not on the suite."""
     pairs = [
         (first, second)
         for table in bench.tables
@@ -198,7 +198,9 @@ def reshuffles(bench: Bench) -> Iterator[Row]:
         return diff(System(first[cases]), System(second[cases]), bench.rng)
 
     found = {"neutral over all inputs": bench.diffs(neutral)} if pairs else {}
-    for name, diffs in (found | {"cases-broke": bench.changed("cases-broke")}).items():
+    if any((table * (1 - table)).mean(axis=1).max() > NOISY for table in bench.tables):
+        found["cases-broke"] = bench.changed("cases-broke")
+    for name, diffs in found.items():
         failed = [d.comparison.cases for d in diffs if "pass_rate" in d.kinds]
         kinds = [pattern_of(case.label for case in cases).kind for cases in failed]
         yield (
