@@ -45,14 +45,36 @@ class Tab:
         return [event["params"] for event in self.events if event.get("method") in methods]
 
     def open(self, path, width=1200, scheme="light"):
+        """Load a file afresh, with no view in its address."""
         size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **size)
         preference = {"name": "prefers-color-scheme", "value": scheme}
         self.call("Emulation.setEmulatedMedia", features=[preference])
+        self.load("Page.navigate", url=Path(path).resolve().as_uri())
+
+    def load(self, method, **params):
         self.events.clear()
-        self.call("Page.navigate", url=Path(path).resolve().as_uri())
+        self.call(method, **params)
         while not self.seen("Page.loadEventFired"):
             self.receive()
+
+    def reload(self):
+        assert self.complaints == []
+        self.load("Page.reload")
+
+    def back(self):
+        self.run("new Promise(done => { onpopstate = () => setTimeout(done); history.back() })")
+
+    def press(self, key):
+        for kind in ("keyDown", "keyUp"):
+            self.call("Input.dispatchKeyEvent", type=kind, key=key, text="\r" * (key == "Enter"))
+
+    def in_sight(self, selector):
+        """Tell whether the first match is on screen, and hidden by no box that scrolls."""
+        return self.run(f"""{{
+            const node = document.querySelector({json.dumps(selector)});
+            const box = node.getClientRects()[0];
+            node.contains(document.elementFromPoint(box.left + 2, box.top + box.height / 2)) }}""")
 
     def run(self, expression):
         reply = self.call(

@@ -9,9 +9,9 @@ import pytest
 from html_pages import HOSTILE, Page, page_of, page_with_everywhere, write_suite
 from trial_factory import make_trial
 
-from evalgate.report.html import case_list, cases
+from evalgate.report.html import case_list, cases, grid_row
 from evalgate.report.model import Report, Section
-from evalgate.trials import Run, StepRecord
+from evalgate.trials import Attempt, Call, Request, Run, StepRecord, Usage
 
 REPOSITORY = Path(__file__).parents[2]
 REPORT = ("--report", "r.html")
@@ -164,7 +164,7 @@ def test_repeats_are_in_order_and_a_late_failure_is_never_cut():
     trials = [make_trial("a", status, repeat=n) for n, status in ((1, "failed"), (0, "passed"))]
     trials += [make_trial("b", run=Run(f"r{n:03}", 1)) for n in range(99)]
     page = page_of([*trials, make_trial("b", "failed", run=Run("r100", 1))])
-    assert (page.cells("a"), page.cells("b")) == (["pf"], ["p" * cases.MOST_CELLS + "f"])
+    assert (page.cells("a"), page.cells("b")) == (["pf"], ["p" * grid_row.MOST_CELLS + "f"])
     assert page.rows["b"]["sides"][0][:2] == [99, 100]
 
 
@@ -176,7 +176,7 @@ def test_a_page_that_is_cut_keeps_the_failures_and_says_what_went(monkeypatch):
     page = page_of(make_trial(f"c{n}", status, output=long) for n, status in enumerate(statuses))
     assert (len(page.rows), list(page.details)) == (20, ["c28", "c29", "c27"])
     assert "20 of 30 cases" in page.text
-    assert "only the first 3 cases" in page.text
+    assert "only the worst 3 cases" in page.text
     kept = max(page.details["c28"]["texts"], key=len)
     assert (kept[:5], "92,010 characters cut" in kept, kept[-3:]) == ("start", True, "end")
 
@@ -184,7 +184,7 @@ def test_a_page_that_is_cut_keeps_the_failures_and_says_what_went(monkeypatch):
 def test_long_lists_say_how_much_was_cut():
     report = Report("run", "ran", sections=[Section(rows=[["row"]] * 600)], traces=["t.jsonl"])
     page = page_of([make_trial("a", steps=[StepRecord("s", "passed")] * 250)], report)
-    assert page.details["a"]["trials"][0]["steps"][-1] == {"cut": 150}
+    assert page.details["a"]["trials"][0]["steps"][75] == {"cut": 150}
     assert "100 more rows were cut" in page.text
 
 
@@ -210,3 +210,74 @@ def test_a_secret_is_masked_before_it_is_escaped_or_cut(monkeypatch, padding):
     page = page_with_everywhere("." * padding + secret + "." * padding)
     assert page.details
     assert not any(part in page.source for part in ("QZ", "JX"))
+
+
+def counts_on(page):
+    return {name: dict(counts) for name, counts in page.grid["totals"]}
+
+
+def test_the_terminal_markdown_and_the_page_count_a_run_alike(cli, write):
+    write_suite(write, cases=40)
+    write(
+        "agent.py",
+        """
+        seen = set()
+
+        async def answer(text):
+            number, again = int(text[1:]), text in seen
+            seen.add(text)
+            return "wrong" if number < 13 or (number < 20 and again) else text
+        """,
+    )
+    said = cli("run", "demo", "-n", 3, "--report", "r.md", *REPORT).text
+    assert counts_on(Page()) == {"default": {"failed": 13, "mixed": 7, "passed": 20}}
+    for text in (said, Path("r.md").read_text(), Page().text):
+        assert "20 of 40 cases passed every time, 13 failed, 7 mixed" in text
+        assert "6 failed, 4 mixed" in text  # the tag "odd"
+
+
+def test_the_terminal_markdown_and_the_page_count_a_diff_alike(cli, broken):
+    said = cli("test", "diff", "demo", "--report", "r.md", *REPORT).text
+    assert counts_on(Page()) == {"demo": {"broke": 3, "unchanged": 5}}
+    assert all("3 of 8 cases broke" in t for t in (said, Path("r.md").read_text(), Page().text))
+
+
+def test_each_variant_has_its_own_counts(cli, two_models):
+    cli("run", "demo", "--variant", "all", *REPORT)
+    assert counts_on(Page()) == {"default": {"failed": 8}, "large": {"passed": 8}}
+
+
+def edits_on(page):
+    """Return the text between the verdict and the chart."""
+    return page.text.partition("What changed in the prompts")[2].partition("Change from")[0]
+
+
+def test_every_changed_line_of_a_prompt_follows_the_verdict(cli, write, provider):
+    steps, listed = [{"id": "ask", "role": "helper"}], [{"input": "?", "expected": "a"}]
+    workflow = {"model": "haiku", "steps": steps, "cases": listed, "checks": [{"type": "equals"}]}
+    provider.reply = lambda request: "a"
+    write("workflows/demo.yaml", json.dumps(workflow))
+    write("prompts/helper.md", "Be kind.\nBe brief.")
+    longer = "Be kind.\n" + "".join(f"Rule {n}.\n" for n in range(30))
+    write("longer.md", longer)
+    said = cli("advanced", "ab-test", "demo", "--prompt-b", "longer.md", "-n", 2, *REPORT).text
+    assert "Changed: longer.md:2 -Be brief. +Rule 0." in said
+    assert edits_on(Page()).split() == ["longer.md:2", "Be", "brief.", *longer.split()[2:]]
+    cli("test", "snapshot", "demo")
+    write("prompts/helper.md", longer)
+    cli("test", "diff", "demo", *REPORT)
+    assert edits_on(Page()).split() == ["prompts/helper.md:2", "Be", "brief.", *longer.split()[2:]]
+
+
+def test_a_prompt_that_lives_in_code_is_compared_as_it_was_sent():
+    def trial(variant, system):
+        call = Call("id", "openai", "m", Usage(), request=Request([], system))
+        return make_trial(
+            variant=variant, steps=[StepRecord("agent", "passed", [Attempt("", [call])])]
+        )
+
+    report = Report("ab-test", "tie", traces=["t.jsonl"], data={"a": "old", "b": "new"})
+    shown = edits_on(
+        page_of([trial("old", "Hi.\nBe kind."), trial("new", "Hi.\nBe curt.")], report)
+    )
+    assert "system prompt that agent sent, line 2 Be kind. Be curt." in " ".join(shown.split())

@@ -137,7 +137,8 @@ def _events(attempt: Attempt) -> Iterator[tuple[str, str]]:
             del tools[:asked]
     yield from map(_tool, tools)
     for source in attempt.sources:
-        yield "found", shorten(f"{source.source} ({source.score:.2f}) {source.text}", 50)
+        score = f" ({source.score:.2f})" * any(each.score for each in attempt.sources)
+        yield "found", shorten(f"{source.source}{score} {source.text}", 50)
     if attempt.output is not None:
         yield "output", shorten(attempt.output, _LINE)
     yield from (_call(call) for call in attempt.calls if call.purpose != "step")

@@ -37,6 +37,10 @@ class Section(Struct, omit_defaults=True):
     text: str = ""
     syntax: Literal["prose", "verbatim", "diff"] = "prose"  # only prose is wrapped
     brief: int = 0  # if set, a terminal shows only this many columns, and no header
+    rest: list[list[str]] = []  # the rows that the last one counts, for a format with room for them
+    workflow: str = ""  # this and the next two are set where each row is about a case
+    variant: str = ""
+    case: list[str] = []  # each row's id in full, or whatever stands in its place
 
 
 class Outcome(Struct, omit_defaults=True):

@@ -116,6 +116,7 @@ class AbTestResults(TypedDict, total=False):
     b: str
     winner: str | None
     decided_by: str | None
+    prompt_changes: list[PromptChange]
     n: int
     size_needed: int | None
     difference: Difference | None

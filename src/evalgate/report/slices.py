@@ -34,4 +34,5 @@ def add_slices(
         rest = len(rows) - MAX_SLICES
         more = [[f"{rest:,} more", *[""] * (len(columns) - 1)]] * (rest > 0)
         title = f"By {kind} for {heading}" if heading else f"By {kind}"
-        report.sections.append(Section(title, columns, [*rows[:MAX_SLICES], *more]))
+        section = Section(title, columns, [*rows[:MAX_SLICES], *more], rest=rows[MAX_SLICES:])
+        report.sections.append(section)

@@ -26,6 +26,11 @@ def movement(change: float, low: float, high: float) -> str:
     return f"{said} (95%: {_signed(first)} to {_signed(last)})"
 
 
+def adds_up(old: float, new: float, change: float) -> bool:
+    """Tell whether two levels can stand beside an estimate without seeming to contradict it."""
+    return abs(new - old - change) < 0.0005
+
+
 def _signed(points: float) -> str:
     return f"{'down' if points < 0 else 'up'} {abs(points)}" if points else "0.0"
 

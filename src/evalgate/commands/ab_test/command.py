@@ -8,6 +8,7 @@ from evalgate.commands.ab_test.arms import AbOptions, plan_arms
 from evalgate.commands.ab_test.contrasts import PREFERRED, quality_contrasts, usage_contrasts
 from evalgate.commands.ab_test.preference import PairwiseJudge
 from evalgate.commands.ab_test.report import Findings, ab_report
+from evalgate.commands.diff.prompt_changes import add_prompt_changes
 from evalgate.commands.diff.rounds import with_run
 from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.gate import stats
@@ -75,7 +76,18 @@ async def run_ab_test(
         single,
         bool(run.stopped),
     )
-    return with_run(ab_report(findings), run)
+    report = ab_report(findings)
+    _add_prompts(report, plan, given)
+    return with_run(report, run)
+
+
+def _add_prompts(report: Report, plan: Plan, given: AbOptions) -> None:
+    a, b = plan.systems
+    steps = (prepared.step for prepared in a.prepared_steps)
+    old = {s.id: (a.system_prompts[s.id], s.prompt) for s in steps if s.id in a.system_prompts}
+    swapped = (role for role, text in b.prompts.items() if text != a.prompts.get(role))
+    files = dict.fromkeys(swapped, given.prompt_b) if given.prompt_b else None
+    add_prompt_changes(report, plan, b, old, files)
 
 
 def _is_checked(plan: Plan, pairwise: bool) -> bool:

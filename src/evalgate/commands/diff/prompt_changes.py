@@ -1,11 +1,11 @@
 """Which lines of the prompts differ from those that a snapshot was taken with."""
 
 from collections.abc import Iterator, Mapping
-from difflib import SequenceMatcher
+from pathlib import Path
 
 from evalgate.base.files.text import display_path
-from evalgate.base.redaction import redact
 from evalgate.commands.diff.sections import MAX_ROWS
+from evalgate.report.changed_lines import changed_lines
 from evalgate.report.model import PromptChange, Report, Section
 from evalgate.report.wording import distinct_names
 from evalgate.runner.plan import Plan
@@ -15,10 +15,19 @@ LINE_WIDTH = 200
 
 
 def add_prompt_changes(
-    report: Report, plan: Plan, system: System, old: Mapping[str, tuple[str, str | None]]
+    report: Report,
+    plan: Plan,
+    system: System,
+    old: Mapping[str, tuple[str, str | None]],
+    files: Mapping[str, Path] | None = None,
 ) -> None:
-    """Show what changed near the verdict. `old` holds each step's system prompt and template."""
-    changes = list({c.place: c for c in _changes(plan, system, old)}.values())  # steps share roles
+    """Show what changed near the verdict. `old` holds each step's system prompt and template.
+
+    `files` holds each role's file, where that is not the workflow's own.
+    """
+    own = plan.loaded.prompt_paths(plan.workflow.variants.get(system.variant))
+    found = _changes({**own, **(files or {})}, system, old)
+    changes = list({change.place: change for change in found}.values())  # steps share roles
     report.data["prompt_changes"] = changes
     if not changes:
         return
@@ -35,16 +44,15 @@ def add_prompt_changes(
 
 
 def _changes(
-    plan: Plan, system: System, old: Mapping[str, tuple[str, str | None]]
+    files: Mapping[str, Path], system: System, old: Mapping[str, tuple[str, str | None]]
 ) -> Iterator[PromptChange]:
-    files = plan.loaded.prompt_paths(plan.workflow.variants.get(system.variant))
     for step in (prepared.step for prepared in system.prepared_steps if prepared.step.id in old):
         before, template = old[step.id]
         text = system.prompts.get(step.role or "", "") if step.role in files else ""
         # The system prompt is the file's text, stripped, and then the step's constraints.
         skipped = text[: len(text) - len(text.lstrip())].count("\n")
         in_file = len(text.strip().splitlines())
-        for line, removed, added in _runs(before, system.system_prompts[step.id]):
+        for line, removed, added in changed_lines(before, system.system_prompts[step.id]):
             own = step.role and text and line <= in_file + (not step.constraints)
             place = (
                 f"{display_path(files[step.role or ''])}:{min(line, in_file) + skipped}"
@@ -52,12 +60,5 @@ def _changes(
                 else f"system prompt of {step.id}, line {line}"
             )
             yield PromptChange(step.id, place, removed, added)
-        for line, removed, added in _runs(template or "", step.prompt or ""):
+        for line, removed, added in changed_lines(template or "", step.prompt or ""):
             yield PromptChange(step.id, f"prompt of {step.id}, line {line}", removed, added)
-
-
-def _runs(old: str, new: str) -> Iterator[tuple[int, list[str], list[str]]]:
-    before, after = redact(old).splitlines(), redact(new).splitlines()  # as a snapshot keeps them
-    for kind, start, end, first, last in SequenceMatcher(None, before, after).get_opcodes():
-        if kind != "equal":
-            yield first + 1, before[start:end], after[first:last]

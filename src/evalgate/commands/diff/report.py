@@ -17,7 +17,6 @@ from evalgate.commands.diff.sections import (
 )
 from evalgate.commands.diff.slices import add_changes_by_slice
 from evalgate.commands.snapshot.baseline import Baseline
-from evalgate.gate import stats
 from evalgate.gate.comparison import CaseChange, CaseLabel, Comparison, Reason, join_names, points
 from evalgate.gate.explain import moved_cases
 from evalgate.gate.pairing import PASS_RATE
@@ -27,7 +26,7 @@ from evalgate.gate.tally import Tally
 from evalgate.report import figures
 from evalgate.report.confusion import add_confusion_tables
 from evalgate.report.model import Outcome, Report, Section
-from evalgate.report.wording import movement, percent
+from evalgate.report.wording import adds_up, movement, percent
 from evalgate.spec import Rule
 from evalgate.trials.verdict import Verdict
 
@@ -69,7 +68,7 @@ def diff_report(
     said = [Section(text=reason.text) for reason in own if not _is_in_headline(reason, reasons)]
     if verdict == "pass":
         said.append(Section(text=_unseen(comparison)))
-    table = case_table(list(_case_rows(cases, counts, verdict, new)))
+    table = case_table(list(_case_rows(cases, counts, verdict, new)), new)
     by_cases = verdict == "fail" and reasons[0].kind in ("tag", "protected", "pass_rate", "score")
     # What explains the headline comes right under it.
     evidence = [Section(rows=list(_metric_rows(comparison))), *rule_sections(results)]
@@ -216,7 +215,7 @@ def _metric_rows(comparison: Comparison) -> Iterator[list[str]]:
     """Show the metrics that moved."""
     for name, change in comparison.changes.items():
         # Where suspect cases ran more often, plain rates would seem to contradict the estimate.
-        if name == PASS_RATE and _adds_up(change):
+        if name == PASS_RATE and adds_up(change.old, change.new, change.change):
             yield ["pass rate", f"{percent(change.old)} -> {percent(change.new)}", ""]
         elif name == PASS_RATE:
             yield ["pass rate", percent(change.old), "in the snapshot"]
@@ -230,10 +229,6 @@ def _metric_rows(comparison: Comparison) -> Iterator[list[str]]:
     if slower := comparison.slower:
         times = " -> ".join(map(figures.seconds, (slower.old, slower.new)))
         yield ["latency", times, "for a trial; only a rule fails on it"]
-
-
-def _adds_up(change: stats.Change) -> bool:
-    return abs(change.new - change.old - change.change) < 0.0005
 
 
 def _notes(baseline: Baseline, comparison: Comparison) -> Iterator[str]:

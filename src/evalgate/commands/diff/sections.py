@@ -31,13 +31,16 @@ def command_for(verb: str, workflow: str, variant: str = DEFAULT_VARIANT) -> str
     return f"evalgate {verb} {shlex.join([workflow, *chosen])}"
 
 
-def case_table(rows: list[list[str]], title: str = "") -> Section:
+def case_table(rows: list[list[str]], tally: Tally, title: str = "") -> Section:
     """Lay out rows of a label, an id, passes, a reason and an input, less any empty column."""
-    for row, name in zip(rows, distinct_names([row[1] for row in rows], ID_WIDTH), strict=True):
+    ids = [row[1] for row in rows]
+    for row, name in zip(rows, distinct_names(ids, ID_WIDTH), strict=True):
         row[1] = name
     kept = [index for index in range(len(_CASE_COLUMNS)) if any(row[index] for row in rows)]
     columns, *cells = ([row[index] for index in kept] for row in (_CASE_COLUMNS, *rows))
-    return Section(title, columns, cells, brief=len(set(columns) - {"input"}))
+    table = Section(title, columns, cells, brief=len(set(columns) - {"input"}), case=ids)
+    table.workflow, table.variant = tally.workflow, tally.variant
+    return table
 
 
 def rule_detail(result: RuleResult) -> str:

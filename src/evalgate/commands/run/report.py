@@ -221,7 +221,7 @@ def case_sections(tally: Tally, title: str = "") -> list[Section]:
             rows.append([label, case.id, share, reason, case.input])
         if len(cases) > most:
             rows.append([label, f"{len(cases) - most:,} more", "", "", ""])
-    return [case_table(rows, title)] if rows else []
+    return [case_table(rows, tally, title)] if rows else []
 
 
 def case_outcomes(group: str, tally: Tally, *, decisive: bool = True) -> list[Outcome]:

@@ -14,19 +14,22 @@ from evalgate.base.redaction import redact_name
 from evalgate.base.values import shorten
 from evalgate.report.html.cases import Grid
 from evalgate.report.html.charts import change_charts, cost_chart, place
+from evalgate.report.html.prompts import MOST_EDITS, edits_of, reported_changes
 from evalgate.report.html.sections import table_of
 from evalgate.report.html.text import cut
 from evalgate.report.model import Report
 from evalgate.report.wording import totals_line
 
-_FIELDS = ("kind", "verdict", "headline", "answer", "notes", "next", "traces", "misconfigured")
+_FIELDS = ("kind", "verdict", "headline", "answer", "notes", "traces", "misconfigured")
 _STYLES = ("page.css", "cases.css")
-_SCRIPTS = ("elements.js", "differences.js", "trial.js", "detail.js", "grid.js")
+_SCRIPTS = ("elements.js", "differences.js", "findings.js")
+_GRID_SCRIPTS = ("view.js", "search.js", "trial.js", "detail.js", "controls.js", "grid.js")
 _LONGEST_BLOCK = 100_000
 _ARROW = re.compile(r"(?<=[0-9%]) -> (?=[$0-9])")
 
 
 def render(report: Report) -> str:
+    """Return the page. It reads the trials behind the report again, and says if they are gone."""
     # As text, one emoji would make each copy of the page four times its size.
     return b"".join(_pieces(report)).decode()
 
@@ -34,27 +37,35 @@ def render(report: Report) -> str:
 def _pieces(report: Report) -> Iterator[bytes]:
     report = report.masked()
     grid = Grid(report)
-    style, script = ("".join(map(_asset, names)) for names in (_STYLES, _SCRIPTS))
+    scripts = _SCRIPTS if grid.is_empty else _SCRIPTS + _GRID_SCRIPTS
+    style, script = ("".join(map(_asset, names)) for names in (_STYLES, scripts))
     yield _document(report, grid, style=style, policy=_policy(style, script)).encode()
     if not grid.is_empty:
         yield b'\n<script type="application/json" id="grid">'
         yield grid.to_json()
         yield b'</script>\n<script type="application/jsonl" id="details">'
         yield from grid.details()
-        yield f'</script>\n<script type="module">{script}</script>'.encode()
-    yield b"\n</body>\n</html>\n"
+        yield b"</script>"
+    yield f'\n<script type="module">{script}</script>\n</body>\n</html>\n'.encode()
 
 
 def _document(report: Report, grid: Grid, **own: str) -> str:
     """Fill the template, which stops short of the scripts."""
+    reported = reported_changes(report)
+    edits = edits_of(reported or list(grid.sent_prompts.changes()))
+    # The edits stand in for the sections that give only their first lines.
+    sections = [s for s in report.sections if not (reported and s.syntax == "diff")]
     shown = {
+        "steps": report.next_steps,
+        "edits": edits[:MOST_EDITS],
+        "more_edits": max(0, len(edits) - MOST_EDITS),
         **{name: getattr(report, name) for name in _FIELDS},
         "totals": report.totals and totals_line(report.totals).replace(", ", " · "),
         "changes": list(change_charts(report)),
         "costs": cost_chart(report),
         "sections": [
-            {"title": s.title, "text": s.text, "syntax": s.syntax, "table": table_of(s)}
-            for s in report.sections
+            {"title": s.title, "text": s.text, "syntax": s.syntax, "table": table_of(s, grid)}
+            for s in sections
             if s.rows or s.text
         ],
         "lacks": grid.notes,

@@ -1,48 +1,33 @@
 """The case grid: trials stream past, and what fits the page is kept, the worst news first."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from evalgate.base.errors import EvalgateError
 from evalgate.base.values import pluralize
 from evalgate.report.html.attachments import PageFiles
-from evalgate.report.html.case_list import Key, Listing, labelled, recorded, standings, status_of
-from evalgate.report.html.detail import CaseDetail, for_script
-from evalgate.report.html.text import name_line, one_line
+from evalgate.report.html.case_list import Key, System, labelled, recorded, standings, status_of
+from evalgate.report.html.detail import CaseDetail
+from evalgate.report.html.grid_row import Row
+from evalgate.report.html.prompts import SentPrompts
+from evalgate.report.html.text import for_script, name_line
 from evalgate.report.model import Report, TrialSource
+from evalgate.spec import DEFAULT_VARIANT
 from evalgate.trials import Trial
-from evalgate.trials.attached import readable_input
 from evalgate.trials.reader import read_trials
 
 DETAIL_BYTES = 8_000_000
 MOST_SIDES = 12
-MOST_CELLS = 40  # for one side of a case
-_MOST_TAGS = 12
-
-
-@dataclass(slots=True)
-class _Side:
-    passed: int = 0
-    trials: int = 0
-    cells: str = ""  # the first letter of each trial's status
-    order: list[tuple[str, int]] = field(default_factory=list)  # each cell's run and repeat
-
-
-@dataclass(slots=True)
-class _Row:
-    rank: int
-    listing: Listing
-    sides: dict[int, _Side] = field(default_factory=dict)
-    preview: str = ""
-    reason: str = ""
-    tags: list[str] = field(default_factory=list)
-    detail: CaseDetail | None = None
+View = dict[str, str]  # the fields of an address that the page's script opens; empty for none
 
 
 class Grid:
+    """Reads the trials behind a report, and gives the page's script its data."""
+
     def __init__(self, report: Report) -> None:
+        self.sent_prompts = SentPrompts()
         self._report = report
         self._lacks: dict[str, None] = {}
         self._prompts: dict[str, int] = {}
@@ -54,47 +39,113 @@ class Grid:
         self._paired = bool(self._sides)
         if not self._paired:
             self._sides = [v["variant"] for v in standings(report)][:MOST_SIDES]
+        named = {case for section in report.sections for case in section.case}
         self._case_list = labelled(report)
         if not self._case_list.totals:
-            self._case_list = recorded(self._new_trials())
-        listings = enumerate(self._case_list.cases.items())
-        self._rows = {key: _Row(rank, listing) for rank, (key, listing) in listings}
-        self._detailed = list(self._rows.values())  # it shrinks from the end as room runs out
+            self._case_list = recorded(report, self._new_trials(), named)
+        self._rows = dict(self._empty_rows())
+        # It shrinks from the end as room runs out. The cases that the findings name go last.
+        by_need = sorted(self._rows, key=lambda key: key.case not in named)
+        self._detailed = [self._rows[key] for key in by_need]
         if self._rows:
             self._fill()
 
     @property
     def is_empty(self) -> bool:
+        """Whether there is no case to show."""
         return not self._rows
 
     @property
     def notes(self) -> list[str]:
         """Say what the page lacks, and what was cut."""
-        notes, total = list(self._lacks), sum(self._case_list.totals.values())
+        notes, total = list(self._lacks), self._case_list.size
         if len(self._rows) < total:
             notes.append(f"Listed here: {len(self._rows):,} of {total:,} cases, the worst first.")
         if len(self._detailed) < len(self._rows):
             kept = pluralize(len(self._detailed), "case")
-            notes.append(f"To keep the page small, only the first {kept} have outputs and steps.")
+            notes.append(f"To keep the page small, only the worst {kept} have outputs and steps.")
         return notes
 
+    def case_view(self, case: str, workflow: str = "", variant: str = "") -> View:
+        """Return the view that opens a case, on this variant's trial if one is named."""
+        rows = [
+            row
+            for key, row in self._by_case.get(case, ())
+            if workflow in ("", key.workflow) and (not variant or key.variant in ("", variant))
+        ]
+        if len(rows) != 1:
+            return {}
+        if self._report.read_snapshots or not variant or len(self._sides) < 2:
+            return {"case": rows[0].address}
+        return {"case": rows[0].address, "side": name_line(variant)}
+
+    def label_view(self, label: str, workflow: str, variant: str) -> View:
+        """Return the view that lists one system's cases of a label."""
+        totals = self._case_list.totals
+        if not totals.get((workflow, variant), {}).get(label):
+            return {}
+        return {"label": f"{self._name((workflow, variant))}:{label}" if len(totals) > 1 else label}
+
+    def slice_view(self, kind: str, name: str) -> View:
+        """Return the view that lists the cases of a `tag`, or those that failed a `check`."""
+        return {kind: name_line(name)} if (kind, name) in self._slices else {}
+
     def to_json(self) -> bytes:
-        groups = {key[:2] for key in self._rows}
+        """Return all that the grid needs before a case is opened."""
+        totals = [
+            (self._name(system), [(label, count) for label, count in counts.items() if count])
+            for system, counts in self._case_list.totals.items()
+        ]
         page = {
             "sides": [name_line(side) for side in self._sides],
             "paired": self._paired,
-            "totals": [(label, count) for label, count in self._case_list.totals.items() if count],
+            "totals": totals,
+            "unlisted": self._case_list.size - len(self._rows),
             "prompts": list(self._prompts),
             "files": self._files.data,
-            "detailed": len(self._detailed),
-            "rows": [self._row(key, row, len(groups) > 1) for key, row in self._rows.items()],
+            "rows": [row.entry(len(self._sides)) for row in self._rows.values()],
         }
         return for_script(page)
 
     def details(self) -> Iterator[bytes]:
         """Yield a line for each case, which the page parses only when it is needed."""
-        for row in self._detailed:
+        for row in self._rows.values():
             yield (row.detail.to_json() if row.detail else b"") + b"\n"
+
+    @cached_property
+    def _by_case(self) -> dict[str, list[tuple[Key, Row]]]:
+        found = defaultdict(list)
+        for key, row in self._rows.items():
+            found[key.case].append((key, row))
+        return found
+
+    @cached_property
+    def _slices(self) -> set[tuple[str, str]]:
+        tags = {("tag", tag) for row in self._rows.values() for tag in row.tags}
+        return tags | {("check", name) for row in self._rows.values() for name in row.failed}
+
+    def _name(self, system: System) -> str:
+        workflow, variant = system
+        if not self._report.read_snapshots and len(self._workflows) == 1 and variant:
+            return name_line(variant)
+        return name_line(workflow + f" ({variant})" * (variant not in ("", DEFAULT_VARIANT)))
+
+    @cached_property
+    def _workflows(self) -> set[str]:
+        return {workflow for workflow, _ in self._case_list.totals}
+
+    def _empty_rows(self) -> Iterator[tuple[Key, Row]]:
+        groups = {key[:2]: "" for key in self._case_list.cases}
+        if len(groups) > 1:
+            groups = {system: self._name(system) for system in groups}
+        taken: set[str] = set()
+        for key, listing in self._case_list.cases.items():
+            group, name = groups[key[:2]], name_line(key.case, 200)
+            address = f"{group}/{name}" if group else name
+            if address in taken:
+                address += f"~{len(taken)}"
+            taken.add(address)
+            yield key, Row(name, address, group, listing)
 
     def _new_trials(self) -> Iterator[Trial]:
         report = self._report
@@ -129,7 +180,7 @@ class Grid:
                 if row := self._row_of(trial):
                     self._add(row, trial, 0, saved=True)
 
-    def _row_of(self, trial: Trial) -> _Row | None:
+    def _row_of(self, trial: Trial) -> Row | None:
         variant = trial.variant if self._report.read_snapshots else ""
         return self._rows.get(Key(trial.workflow, variant, trial.case.id))
 
@@ -141,27 +192,16 @@ class Grid:
             self._sides.append(variant)
         return self._sides.index(variant)
 
-    def _add(self, row: _Row, trial: Trial, index: int | None, *, saved: bool = False) -> None:
+    def _add(self, row: Row, trial: Trial, index: int | None, *, saved: bool = False) -> None:
         if index is None:
             return
-        if not row.sides:
-            row.preview = one_line(readable_input(trial.case.input, {}, last=True))
-            tags = filter(None, (trial.case.split, *trial.case.tags[:_MOST_TAGS]))
-            row.tags = [name_line(tag, 40) for tag in tags]
-        side, status = row.sides.setdefault(index, _Side()), status_of(trial)
-        side.trials += 1
-        side.passed += status == "passed"
-        if not (row.reason or saved or row.listing.counts or trial.status == "passed"):
-            row.reason = one_line(trial.reason)
-        # Past the limit, a status that is not yet among the cells still gets one.
-        if len(side.cells) >= MOST_CELLS and status[0] in side.cells:
-            return
-        side.cells += status[0]
-        side.order.append((self._runs.setdefault(trial.run.id, trial.run.id), trial.repeat))
-        if row.rank < len(self._detailed):
+        if self._paired:
+            self.sent_prompts.add(trial, index)
+        cell = row.add(trial, index, self._runs.setdefault(trial.run.id, trial.run.id), saved=saved)
+        if cell is not None and row.has_room:
             row.detail = detail = row.detail or CaseDetail(self._prompts, self._files)
             self._size -= detail.size
-            detail.add(trial, index, len(side.cells) - 1, status, saved=saved)
+            detail.add(trial, index, cell, status_of(trial), saved=saved)
             self._size += detail.size
             self._make_room()
 
@@ -169,34 +209,4 @@ class Grid:
         while self._size > DETAIL_BYTES and len(self._detailed) > 1:
             last = self._detailed.pop()
             self._size -= last.detail.size if last.detail else 0
-            last.detail = None
-
-    def _row(self, key: Key, row: _Row, grouped: bool) -> dict[str, Any]:
-        group = key.workflow + (f" ({key.variant})" if key.variant not in ("", "default") else "")
-        fields = {
-            "id": name_line(key.case, 200),
-            "label": row.listing.label,
-            "input": row.preview,
-            "reason": one_line(row.listing.reason) or row.reason,
-            "tags": [name_line(group), *row.tags] if grouped else row.tags,
-            "group": grouped and name_line(group),
-            "sides": [_cells(row, index) for index in range(len(self._sides))],
-        }
-        return {name: value for name, value in fields.items() if value}
-
-
-def _cells(row: _Row, index: int) -> list[Any]:
-    """Return passes, trials, the cells as they came, their order, and the report's own cells.
-
-    The report's counts stand. They differ from the trials where those are missing or were
-    rescored, and the grid then draws the counts.
-    """
-    side = row.sides.get(index, _Side())
-    order = sorted(range(len(side.order)), key=side.order.__getitem__)
-    counts = row.listing.counts[index] if index < len(row.listing.counts) else None
-    passed, trials = counts or (side.passed, side.trials)
-    drawn = ""
-    if counts and (passed != side.passed or not side.trials):
-        other = "e" if row.listing.label == "error" and index else "f"
-        drawn = "p" * min(passed, MOST_CELLS) + other * min(trials - passed, MOST_CELLS)
-    return [passed, trials, side.cells, order, drawn]
+            last.detail, last.has_room = None, False

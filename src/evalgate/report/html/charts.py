@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from evalgate.report.html.case_list import parts_of, standings
 from evalgate.report.model import Report
-from evalgate.report.wording import dollars
+from evalgate.report.wording import adds_up, dollars, percent
 
 _MOST_INTERVALS = 8
 _PLOT_TOP, _PLOT_HEIGHT, _LABEL_HEIGHT = 14, 220, 16
@@ -22,6 +22,8 @@ _PRICES = {
 
 
 class Interval(Struct):
+    """One metric's change, with its 95% interval."""
+
     name: str
     levels: str  # the old and the new value, if the report has them
     change: float  # in points, like the next two
@@ -31,6 +33,8 @@ class Interval(Struct):
 
 
 class ChangeChart(Struct):
+    """Intervals on one scale, with the limit that they are judged by."""
+
     title: str
     intervals: list[Interval]
     limit: float | None  # in points
@@ -39,6 +43,8 @@ class ChangeChart(Struct):
 
 
 class Point(Struct):
+    """One variant."""
+
     name: str
     said: str
     x: float
@@ -49,6 +55,8 @@ class Point(Struct):
 
 
 class CostChart(Struct):
+    """Variants' pass rates against what a trial takes."""
+
     title: str
     axis: str
     points: list[Point]
@@ -57,6 +65,7 @@ class CostChart(Struct):
 
 
 def change_charts(report: Report) -> Iterator[ChangeChart]:
+    """Yield a chart for each comparison in the report."""
     parts = parts_of(report)
     for part in parts:
         verdict = part["verdict"] or ""
@@ -96,8 +105,10 @@ def _ab_intervals(part: dict[str, Any], verdict: str) -> Iterator[Interval]:
 def _interval(name: str, change: dict[str, Any], tone: str) -> Interval:
     levels = ""
     if "old" in change:
-        form = ".1%" if name in ("pass rate", "preferred") else ".3f"
-        levels = f"{change['old']:{form}} → {change['new']:{form}}"
+        spell = percent if name in ("pass rate", "preferred") else "{:.3f}".format
+        old, new = spell(change["old"]), spell(change["new"])
+        agree = adds_up(change["old"], change["new"], change["change"])
+        levels = f"{old} → {new}" if agree else f"from {old}"
     # A share cannot move by more than all of it, though an interval may have no bound.
     size, low, high = (100 * min(1, max(-1, change[key])) for key in ("change", "low", "high"))
     return Interval(name, levels, size, low, high, tone)

@@ -1,14 +1,7 @@
-// The page's data, and the one way in which anything enters the page: as a text node.
+// The one way in which anything enters the page: as a text node.
 
-const page = JSON.parse(document.getElementById("grid").textContent);
-const STATUSES = { p: "passed", f: "failed", e: "error", u: "unchecked" };
-let detailLines;
-
-function detailOf(row) {
-  detailLines ??= document.getElementById("details").textContent.split("\n");
-  const line = detailLines[row.index];
-  return line ? JSON.parse(line) : null;
-}
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/;
+const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 /** Build an element from "tag.class", optional attributes and children; skip empty children. */
 function element(kind, ...children) {
@@ -37,6 +30,24 @@ function fold(kind, summary, inside, open = false) {
   return node;
 }
 
+/** Set each quotation apart, so that right-to-left words cannot change places across it. */
+function quoted(text = "") {
+  if (!RIGHT_TO_LEFT.test(text)) return [text];
+  const apart = (piece, n) => (n % 2 && RIGHT_TO_LEFT.test(piece) ? element("bdi", piece) : piece);
+  return text.split(/("[^"\n]*")/).map(apart);
+}
+
+/** A line of users' or models' text, which runs in its own direction. */
+function line(kind, text = "") {
+  return element(kind, { dir: /^\P{L}*[\u0590-\u08ff]/u.test(text) ? "rtl" : "ltr" }, quoted(text));
+}
+
+/** Scroll a box, and not the page, to something inside it. */
+function scrollWithin(box, node) {
+  const below = node.getBoundingClientRect().top - box.getBoundingClientRect().top;
+  box.scrollTop += below - box.clientHeight / 3;
+}
+
 function cell(status) {
   return element("span.cell", { "data-tone": status, title: status });
 }
@@ -46,15 +57,22 @@ function titled(title, ...content) {
 }
 
 function block(title, text) {
-  return text && titled(title, element("pre.text", text));
+  return text && titled(title, element("pre.text", quoted(text)));
 }
 
-function duration(seconds = 0) {
+/** A time of 0 was not measured. */
+function duration(seconds) {
+  if (!seconds) return "";
+  if (seconds < 0.001) return "<1 ms";
   return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
 }
 
 function figure(number) {
   return number.toLocaleString("en");
+}
+
+function counted(number, noun) {
+  return `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
 function joined(...parts) {

@@ -1,194 +1,170 @@
-// The grid of cases, with its search and filters. Only the rows in view are built.
+// The grid of cases. Only the rows in view are built.
 
 const ROWS_AT_ONCE = 50;
 const CELLS_A_LINE = 15;
-const rows = page.rows.map((row, index) => ({
-  ...row,
-  index,
-  sides: (row.sides ?? []).map(([passed, trials, cells, order, drawn]) => ({
-    passed,
-    trials,
-    cells,
-    order,
-    drawn,
-  })),
-}));
-const filter = { labels: new Set(), tag: "", differing: false };
-const list = element("div");
-const count = element("span", { role: "status" });
-const more = element("button.more", { onclick: () => showMore(4 * ROWS_AT_ONCE) }, "Show more");
-const search = element("input", {
-  type: "search",
-  placeholder: "Search ids, inputs, outputs and reasons",
-  "aria-label": "Search cases",
-  oninput: refresh,
-});
-let matching = rows;
+const section = document.getElementById("cases");
+const links = [...document.querySelectorAll("#findings a")];
+const list = element("div", { onkeydown: moveByKey });
+const count = element("span", { role: "status", tabindex: -1 });
+const warning = element("p.lack.partial", { "aria-live": "polite" });
+const earlier = element("button.earlier", { onclick: () => extend(-1) }, "Show earlier cases");
+const more = element("button.more", { onclick: () => extend(1) }, "Show more");
+let matching, pattern; // the rows that the view lists, and what the search found in them
+let first = 0; // the place in `matching` of the first row that is built
+
+function sideView(side, index) {
+  const letters = side.drawn ? [...side.drawn] : side.order.map((each) => side.cells[each]);
+  const cells = letters.map((letter) => cell(STATUSES[letter]));
+  if (!side.drawn) cells.forEach((node, n) => (node.dataset.trial = `${index + 1}.${n + 1}`));
+  const tally =
+    side.trials > 1 ? `${figure(side.passed)}/${figure(side.trials)}` : !side.trials && "–";
+  return element("span.side", cells, tally && element("small", tally));
+}
 
 function rowView(row) {
-  const sides = row.sides.map((side) => {
-    const letters = side.drawn ? [...side.drawn] : side.order.map((index) => side.cells[index]);
-    const tally =
-      side.trials > 1 ? `${figure(side.passed)}/${figure(side.trials)}` : !side.trials && "–";
-    return element(
-      "span.side",
-      letters.map((letter) => cell(STATUSES[letter])),
-      tally && element("small", tally),
-    );
-  });
-  const summary = [
+  const timed = view.get("sort")?.endsWith("time") && duration(row.seconds);
+  const about = [row.group, timed].filter(Boolean).map((text) => element("small", text));
+  const why = line("span.why", row.reason);
+  why.title = row.reason ?? "";
+  const summary = element(
+    "summary",
+    { onclick: (event) => toggle(event, node) },
     element("span.label", { "data-tone": row.label }, row.label),
-    element("span.name", element("b", row.id), element("span", joined(row.group, row.input))),
-    element("span.sides", sides),
-    element("span.why", { title: row.reason ?? "" }, row.reason),
-  ];
-  return fold("details.case", summary, () => detailView(row));
-}
-
-function haystack(row) {
-  row.words ??= [row.id, row.input, row.reason, row.tags, detailOf(row)?.texts]
-    .flat()
-    .join("\n")
-    .toLowerCase();
-  return row.words;
-}
-
-function differs(row) {
-  return (
-    new Set(row.sides.filter((side) => side.trials).map((side) => side.passed / side.trials)).size >
-    1
+    element("span.name", element("div", line("b", row.id), about), line("span", row.input)),
+    element("span.sides", row.sides.map(sideView)),
+    why,
+    matchView(row, pattern),
   );
-}
-
-function refresh() {
-  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  matching = rows.filter(
-    (row) =>
-      (!filter.labels.size || filter.labels.has(row.label)) &&
-      (!filter.tag || row.tags?.includes(filter.tag)) &&
-      (!filter.differing || differs(row)) &&
-      words.every((word) => haystack(row).includes(word)),
-  );
-  list.replaceChildren();
-  showMore(ROWS_AT_ONCE);
-}
-
-function showMore(number) {
-  list.append(...matching.slice(list.children.length, list.children.length + number).map(rowView));
-  const shown = list.children.length;
-  more.hidden = shown === matching.length;
-  const found = `${figure(matching.length)} ${matching.length === 1 ? "case" : "cases"}`;
-  count.textContent = !shown
-    ? "No case matches."
-    : more.hidden
-      ? found
-      : `${figure(shown)} of ${found}`;
-}
-
-function chip(name, total, apply) {
-  const onclick = () => {
-    const pressed = node.getAttribute("aria-pressed") !== "true";
-    node.setAttribute("aria-pressed", pressed);
-    apply(pressed);
-    refresh();
-  };
-  const attributes = { "data-tone": name, "aria-pressed": false, onclick };
-  const node = element("button.chip", attributes, name, element("b", figure(total)));
+  const node = Object.assign(element("details.case", summary), { row });
   return node;
 }
 
-function controls() {
-  const chips = page.totals.map(([label, total]) =>
-    chip(label, total, (pressed) => filter.labels[pressed ? "add" : "delete"](label)),
-  );
-  const differing = rows.filter(differs).length;
-  if (differing)
-    chips.push(chip("sides differ", differing, (pressed) => (filter.differing = pressed)));
-  const tags = [...new Set(rows.flatMap((row) => row.tags ?? []))].sort().slice(0, 500);
-  const onchange = (event) => {
-    filter.tag = event.target.value;
-    refresh();
-  };
-  const options = ["", ...tags].map((tag) => element("option", { value: tag }, tag || "any tag"));
-  const menu = tags.length > 0 && element("select", { "aria-label": "Tag", onchange }, options);
-  return element("div.controls", chips, menu, search);
+/** A click on a square opens that trial. */
+function toggle(event, node) {
+  event.preventDefault();
+  const trials = event.target.dataset.trial;
+  if (node.open && !trials) return close(node);
+  setView({ ...cleared(OPENED), case: node.row.address, trials });
+  open(node);
 }
 
-function spread() {
-  const parts = page.totals.map(([label, total]) => {
-    const part = element("span", { "data-tone": label, title: `${label}: ${figure(total)}` });
-    part.style.flexGrow = total;
-    return part;
-  });
-  return element("div.spread", parts);
+function open(node) {
+  node.children[1]?.remove();
+  const detail = detailView(node.row);
+  node.append(detail);
+  node.open = true;
+  detail.settle?.();
+}
+
+function close(node) {
+  node.open = false;
+  node.firstChild.focus();
+  if (view.get("case") === node.row.address) setView(cleared(OPENED));
+}
+
+function moveByKey(event) {
+  const node = event.target.closest(".case");
+  if (event.key === "Escape" && node.open) return close(node);
+  const next = { ArrowDown: node.nextSibling, ArrowUp: node.previousSibling }[event.key];
+  if (!next || event.target !== node.firstChild) return;
+  event.preventDefault();
+  next.firstChild.focus();
+}
+
+/** Build more rows after the last or before the first, and move the focus to the nearest. */
+function extend(direction) {
+  const edge = direction > 0 ? first + list.children.length : first;
+  const other = Math.max(0, edge + direction * 4 * ROWS_AT_ONCE);
+  const added = matching.slice(Math.min(edge, other), Math.max(edge, other)).map(rowView);
+  list[direction > 0 ? "append" : "prepend"](...added);
+  first = Math.min(first, other);
+  drawCount();
+  added.at(direction > 0 ? 0 : -1).firstChild.focus();
+}
+
+function drawCount() {
+  const shown = list.children.length;
+  earlier.hidden = !first;
+  more.hidden = first + shown === matching.length;
+  const part = shown < matching.length ? `${figure(shown)} of ` : "";
+  count.textContent = shown ? part + counted(matching.length, "case") : "No case matches.";
+}
+
+/** Make the grid show the view, and return the row that it opens. */
+function draw() {
+  const wanted = view.has("case") && rows.find((row) => row.address === view.get("case"));
+  const result = searched(filtered());
+  if (wanted && !result.found.includes(wanted)) {
+    setView(cleared(FILTERS), true);
+    return draw();
+  }
+  [matching, pattern] = [sorted(result.found), result.pattern];
+  if (wanted === undefined) result.notes.push(`This page has no case "${view.get("case")}".`);
+  warning.textContent = result.notes.join(" ");
+  warning.hidden = !result.notes.length;
+  for (const drawControl of drawers) drawControl();
+  const place = matching.indexOf(wanted);
+  first = place < 2 * ROWS_AT_ONCE ? 0 : place - 10;
+  const end = Math.max(first + ROWS_AT_ONCE, place + 10);
+  list.replaceChildren(...matching.slice(first, end).map(rowView));
+  drawCount();
+  if (wanted) open(list.children[place - first]);
+  return wanted && list.children[place - first];
+}
+
+/** Show the view, and bring the focus to its case or else to its list. */
+function arrive() {
+  const node = draw();
+  if (!node && !`${view}`) return;
+  (node || section).scrollIntoView();
+  (node ? node.firstChild : count).focus({ preventScroll: true });
+}
+
+function follow(event) {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  remember(true, { link: links.indexOf(event.currentTarget) });
+  view = new URLSearchParams(event.currentTarget.hash.slice(1));
+  remember(false, null);
+  arrive();
+}
+
+/** Back returns the focus to where the step was taken from. */
+function returnTo(event) {
+  const left = view.get("case");
+  view = new URLSearchParams(location.hash.slice(1));
+  if (view.has("case") && !event.state) return arrive();
+  draw();
+  const row = [...list.children].find((node) => node.row.address === left);
+  const origin = links[event.state?.link] ?? row?.firstChild ?? count;
+  origin.focus();
 }
 
 function legend() {
-  const letters = new Set(
-    rows.flatMap((row) => row.sides.flatMap((side) => [...(side.drawn || side.cells)])),
-  );
+  const letters = new Set();
+  for (const row of rows) {
+    for (const side of row.sides) for (const letter of side.drawn || side.cells) letters.add(letter);
+  }
   const used = Object.entries(STATUSES).filter(([letter]) => letters.has(letter));
   const keys = used.map(([, status]) => element("span", cell(status), status));
   return element("div.legend", count, element("span", "One square for each trial:"), keys);
 }
 
 /** Make each side as wide as its longest line of cells, so that repeats line up. */
-function fitColumns(section) {
+function fitColumns() {
   const widths = page.sides.map((name, index) => {
     const most = rows.reduce((n, row) => Math.max(n, row.sides[index].trials), 1);
     const cells = 17 * Math.min(most, CELLS_A_LINE) + (most > 9 ? 48 : most > 1 ? 32 : 0);
-    return Math.max(cells, Math.min(8 * name.length, 140), 40);
+    return Math.max(cells, Math.min(8 * name.length + 12, 140), 52);
   });
   const total = widths.reduce((sum, width) => sum + width + 12, 0);
   section.style.setProperty("--sides", widths.map((width) => `minmax(0, ${width}fr)`).join(" "));
   section.style.setProperty("--sides-width", `${total}px`);
 }
 
-function goTo(row, section) {
-  for (const pressed of section.querySelectorAll(".chip[aria-pressed=true]")) pressed.click();
-  for (const menu of section.querySelectorAll(".controls select")) menu.value = filter.tag = "";
-  search.value = row.index < 10 * ROWS_AT_ONCE ? "" : row.id;
-  refresh();
-  const position = matching.indexOf(row);
-  showMore(Math.max(0, position + 1 - list.children.length));
-  list.children[position].reveal();
-  list.children[position].scrollIntoView();
-}
-
-/** Link the cases that the findings name, and fold away the titled lists that the grid repeats. */
-function linkFindings(section) {
-  const byId = new Map();
-  for (const row of rows) byId.set(row.id, byId.has(row.id) ? null : row);
-  for (const place of document.querySelectorAll("#findings td[data-tone] + td")) {
-    const row = byId.get(place.textContent);
-    if (!row) continue;
-    const onclick = (event) => {
-      event.preventDefault();
-      goTo(row, section);
-    };
-    place.replaceChildren(element("a", { href: "#cases", onclick }, row.id));
-    place.closest("details")?.removeAttribute("open");
-  }
-}
-
-function start() {
-  const section = document.getElementById("cases");
-  const names = page.sides.length > 1 ? page.sides : ["trials"];
-  const sides = element(
-    "div.sides",
-    names.map((name) => element("span", { title: name }, name)),
-  );
-  const head = element(
-    "div.head",
-    element("span"),
-    element("span", "case"),
-    sides,
-    element("span", "reason"),
-  );
-  fitColumns(section);
-  section.append(spread(), controls(), legend(), head, list, more);
-  refresh();
-  linkFindings(section);
-}
-
-start();
+fitColumns();
+section.append(...page.totals.map(countsView), controls(), legend(), warning);
+section.append(head(), earlier, list, more);
+for (const link of links) link.addEventListener("click", follow);
+addEventListener("popstate", returnTo);
+arrive();

@@ -13,7 +13,7 @@ LONGEST_TEXT = 8000
 
 def excerpt(value: Any, limit: int = LONGEST_TEXT) -> str:
     """Return a value from a trial as masked text, cut to about `limit` characters."""
-    return cut(_masked(value), limit)
+    return cut(masked(value), limit)
 
 
 def cut(text: str, limit: int = LONGEST_TEXT) -> str:
@@ -26,7 +26,8 @@ def cut(text: str, limit: int = LONGEST_TEXT) -> str:
 
 
 def one_line(value: Any, width: int = 140) -> str:
-    return printable(shorten(_masked(value), width))
+    """Return a value from a trial as masked text on one line."""
+    return printable(shorten(masked(value), width))
 
 
 def name_line(name: str, width: int = 140) -> str:
@@ -34,7 +35,13 @@ def name_line(name: str, width: int = 140) -> str:
     return printable(shorten(redact_name(name), width))
 
 
-def _masked(value: Any) -> str:
+def masked(value: Any) -> str:
+    """Return a value from a trial as whole text, with no secret in it."""
     if value is None or isinstance(value, str):
         return str(redact_value(value or ""))
     return msgspec.json.format(to_json(redact_value(value))).decode()
+
+
+def for_script(value: Any) -> bytes:
+    """Return JSON that cannot end the element that holds it."""
+    return to_json(value).replace(b"<", rb"\u003c")

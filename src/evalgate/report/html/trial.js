@@ -1,4 +1,4 @@
-// One trial's scores, and its steps on a timeline. `text` turns a text's number into the text.
+// One trial's checks, steps and events. `text` turns a text's number into the text.
 
 function listed(entries = [], view) {
   return entries.map((entry, index) =>
@@ -13,7 +13,7 @@ function scoresView(scores, text) {
       cell(score.status),
       element("span", score.name, score.tracked && element("span.dim", " tracked only")),
       element("b", score.score ?? score.status),
-      score.reason && element("p.dim", text(score.reason)),
+      score.reason && line("p.dim", text(score.reason)),
     );
   return scores && titled("Checks", listed(scores, view));
 }
@@ -22,58 +22,77 @@ function faultView(fault, text) {
   return fault && titled("Fault", element("pre.text.fault", text(fault)));
 }
 
-function callView(call, text) {
-  const name = joined(call.purpose !== "step" && call.purpose, call.name || "model");
-  const took = joined(call.reused && "reused", call.usage, call.seconds && duration(call.seconds));
-  return fold("details.fold", [element("span", name), element("span.dim", took)], () =>
-    element(
-      "div.inside",
-      block("System prompt", text(call.system)),
-      block("Last message", text(call.prompt)),
-      block("Reasoning", text(call.reasoning)),
-      block("Reply", text(call.reply)),
-    ),
-  );
+/** One line of a timeline: who acted, the start of what they said, and a note. */
+function eventView(kind, who, said, note, inside, open = false) {
+  const preview = line("span.said", said.slice(0, 200).replace(/\s+/g, " "));
+  const summary = [element("span.who", who), preview, element("span.dim", note)];
+  return fold(`details.fold.event.${kind}`, summary, () => element("div.inside", inside()), open);
 }
 
-function toolView(tool, text) {
-  const summary = [
-    element("code", tool.name),
-    tool.failed && element("span.toned", { "data-tone": "failed" }, "failed"),
-    element("span.dim", duration(tool.seconds)),
-  ];
-  return fold("details.fold", summary, () =>
-    element(
-      "div.inside",
-      block("Arguments", text(tool.arguments)),
-      block("Result", text(tool.result)),
-    ),
+function callView(call, text) {
+  const took = joined(call.reused && "reused", call.usage, duration(call.seconds));
+  return eventView("model", call.purpose ?? "model", text(call.reply), took, () => [
+    element("p.dim", call.name),
+    block("System prompt", text(call.system)),
+    block("Last message", text(call.prompt)),
+    block("Reasoning", text(call.reasoning)),
+    block("Reply", text(call.reply)),
+  ]);
+}
+
+function toolView(tool, text, isEvidence) {
+  const who = [element("span.dim", `${tool.tool} `), element("code", text(tool.name))];
+  const note = joined(
+    isEvidence && "named by a failed check",
+    tool.failed && "failed",
+    duration(tool.seconds),
   );
+  const kind = `tool${isEvidence ? ".evidence" : ""}${tool.failed ? ".faulty" : ""}`;
+  const inside = () => [
+    block("Arguments", text(tool.arguments)),
+    block("Result", text(tool.result)) || element("p.dim", "No result is on record."),
+  ];
+  return eventView(kind, who, text(tool.arguments), note, inside, isEvidence);
+}
+
+function messageView(message, text) {
+  const said = text(message.text);
+  const inside = () => block("Message", said);
+  return eventView("message", message.role, said, message.failed && "failed", inside);
+}
+
+function timelineView(events, text) {
+  // A reason that lists every tool points at none of them.
+  const named = events.filter((event) => event.named);
+  const points = named.length <= Math.max(3, events.filter((event) => event.tool).length / 2);
+  const view = (event) => {
+    if (event.tool) return toolView(event, text, points && event.named);
+    return event.role ? messageView(event, text) : callView(event, text);
+  };
+  return titled("Timeline", element("div.timeline", listed(events, view)));
 }
 
 function sourceView(source, text) {
-  const summary = [element("span", source.name), element("span.dim", source.score)];
-  return fold("details.fold", summary, () =>
+  const summary = [line("span", text(source.name)), element("span.dim", source.score)];
+  return fold("details.fold.source", summary, () =>
     element("div.inside", block("Passage", text(source.text))),
   );
 }
 
-function attemptView(attempt, title, text) {
-  const group = (name, entries, view) =>
-    entries &&
-    titled(
-      name,
-      listed(entries, (entry) => view(entry, text)),
-    );
+/** `answer` is the number of the trial's output, which stands above. */
+function attemptView(attempt, title, text, answer) {
+  const sources = attempt.sources && listed(attempt.sources, (each) => sourceView(each, text));
   return element(
     "div.inside",
     title && element("b", title),
+    attempt.unseen && element("p.lack", `Not recorded: what went to ${attempt.unseen}.`),
+    attempt.events && timelineView(attempt.events, text),
+    sources && titled("Sources", sources),
     faultView(attempt.fault, text),
-    block("Output", text(attempt.output)),
+    attempt.output === answer && answer
+      ? element("p.dim", "Its output is the one above.")
+      : block("Output", text(attempt.output)),
     scoresView(attempt.scores, text),
-    group("Tool calls", attempt.tools, toolView),
-    group("Sources", attempt.sources, sourceView),
-    group("Model calls", attempt.calls, callView),
   );
 }
 
@@ -87,7 +106,7 @@ function stepsView(trial, text) {
     const tries = step.attempts?.length ?? 0;
     const tone = { "data-tone": step.status };
     // A snapshot does not keep when its steps began.
-    const timed = !trial.saved && step.status !== "skipped";
+    const timed = !trial.saved && end > 0 && step.status !== "skipped";
     const summary = [
       element(
         "span",
@@ -99,11 +118,13 @@ function stepsView(trial, text) {
       element("span.dim", step.status !== "skipped" && duration(step.seconds)),
     ];
     const attempts = (attempt, index) =>
-      attemptView(attempt, tries > 1 && `Try ${index + 1}`, text);
+      attemptView(attempt, tries > 1 && `Try ${index + 1}`, text, trial.output);
     const nothing = () => element("p.inside.dim", "Nothing more is on record.");
-    return fold("details.fold.step", summary, () =>
-      element("div", tries ? listed(step.attempts, attempts) : nothing()),
-    );
+    const inside = () => element("div", tries ? listed(step.attempts, attempts) : nothing());
+    const events = (step.attempts ?? []).flatMap((attempt) => attempt.events ?? []);
+    const acted = events.some((event) => event.tool || event.role);
+    const open = events.some((event) => event.named) || (acted && trial.steps.length <= 10);
+    return fold("details.fold.step", summary, inside, open);
   };
   return titled("Steps", listed(trial.steps, view));
 }
