@@ -63,7 +63,7 @@ runs:
     - uses: actions/cache/restore@v6
       with:
         path: ${{ inputs.root }}/.evalgate/replies
-        key: evalgate:${{ inputs.root }}:${{ inputs.workflow }}:${{ inputs.task == 'gate' && hashFiles(format('{0}/snapshots/**', inputs.root)) || 'newest' }}
+        key: evalgate:${{ inputs.root }}:${{ inputs.workflow }}:${{ inputs.task == 'gate' && hashFiles(format('{0}/snapshots/*.jsonl', inputs.root)) || 'newest' }}
         restore-keys: "evalgate:${{ inputs.root }}:${{ inputs.workflow }}:"
     - id: gate
       if: inputs.task == 'gate'
@@ -134,4 +134,4 @@ runs:
       uses: actions/cache/save@v6
       with:
         path: ${{ inputs.root }}/.evalgate/replies
-        key: evalgate:${{ inputs.root }}:${{ inputs.workflow }}:${{ hashFiles(format('{0}/snapshots/**', inputs.root)) }}:${{ github.run_id }}-${{ github.run_attempt }}
+        key: evalgate:${{ inputs.root }}:${{ inputs.workflow }}:${{ hashFiles(format('{0}/snapshots/*.jsonl', inputs.root)) }}:${{ github.run_id }}-${{ github.run_attempt }}

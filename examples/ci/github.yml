@@ -6,7 +6,7 @@ on:
   merge_group:
   push:
     branches: ["main"]
-    paths-ignore: ["snapshots/**"]
+    paths-ignore: ["snapshots/*.jsonl"]
   schedule:
     - cron: "17 3 * * *"
 

@@ -39,7 +39,7 @@ def github_recipe(
     return _Recipe(text if keys else text.replace("%keys\n", "")).substitute(
         workflow=_quoted(workflow),
         root=_quoted(str(PurePosixPath(root))),
-        snapshots=_quoted(str(PurePosixPath(root, "snapshots/**"))),
+        snapshots=_quoted(str(PurePosixPath(root, "snapshots/*.jsonl"))),
         branch=_quoted(branch),
         install=f"      - run: {_quoted(install)}" if install else _NO_INSTALL,
         action=action,

@@ -158,6 +158,7 @@ def _scatter(title: str, axis: str, variants: list[dict[str, Any]], key: str) ->
 
 
 def place(points: float, ticks: list[float]) -> float:
+    """Return how far across a chart a value lies, in percent."""
     return round(100 * (points - ticks[0]) / (ticks[-1] - ticks[0]), 2)
 
 

@@ -17,7 +17,7 @@ _LONGEST_LIST = 100
 _TRIAL_ROOM = 100_000  # characters, shared out among its events
 _SHORTEST, _DETAIL = 100, 2000  # characters of one text
 _FIRST_USES = 3  # of each tool, which are kept in full whatever else is cut
-_NAME = re.compile(r"[\w.:/-]*\w")
+_NAME = re.compile(r"\w+(?:[.:/-]\w+)*")
 Entry = dict[str, Any]
 T = TypeVar("T")
 
