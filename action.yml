@@ -17,6 +17,9 @@ inputs:
   options:
     description: More options for the command, separated by spaces.
     default: ""
+  cache:
+    description: Whether to keep recorded replies in the cache, which any job of the repository can read.
+    default: "true"
   comment:
     description: Whether to keep one comment on the pull request, with the latest verdict.
     default: "true"
@@ -60,7 +63,8 @@ runs:
           "$GITHUB_ACTION_PATH${EXTRAS:+[$EXTRAS]}"
         printf 'own=%s\njob=%s\n' "$own" "$(command -v python || command -v python3)" >>"$GITHUB_OUTPUT"
     # A gate wants the replies of the snapshot that it has. An update goes on from the newest.
-    - uses: actions/cache/restore@v6
+    - if: inputs.cache == 'true'
+      uses: actions/cache/restore@v6
       with:
         path: ${{ inputs.root }}/.evalgate/replies
         key: evalgate:${{ inputs.root }}:${{ inputs.workflow }}:${{ inputs.task == 'gate' && hashFiles(format('{0}/snapshots/*.jsonl', inputs.root)) || 'newest' }}
@@ -130,7 +134,7 @@ runs:
         read -r -d '' -a options <<<"$OPTIONS" || true
         "$OWN_PYTHON" -I -m evalgate.ci update "$WORKFLOW" "${options[@]}"
     # Also after a push that failed, as the replies are paid for.
-    - if: ${{ !cancelled() && inputs.task == 'update' }}
+    - if: ${{ !cancelled() && inputs.task == 'update' && inputs.cache == 'true' }}
       uses: actions/cache/save@v6
       with:
         path: ${{ inputs.root }}/.evalgate/replies

@@ -41,7 +41,7 @@ function setView(fields, replace = false) {
 function remember(replace, state) {
   try {
     history[replace ? "replaceState" : "pushState"](state, "", `#${view}`);
-    history.scrollRestoration = `${view}` ? "manual" : "auto"; // a view says where to look
+    history.scrollRestoration = state || `${view}` ? "manual" : "auto"; // those say where to look
   } catch {
     // A viewer's sandbox may refuse. The page still works, and forgets on a reload.
   }
