@@ -197,3 +197,10 @@ def test_keys_in_headers_and_addresses_reach_no_file(agent, run, provider, tmp_p
     assert "plain-word" not in (tmp_path / "live.jsonl").read_text() + ran.result.text
     assert ran.calls[0].wire.status == "masked"
     assert run("--replay", "live.jsonl").trials[0].fault.kind == "replay_miss"
+
+
+def test_an_api_that_is_not_read_is_neither_replayed_nor_given_a_model(agent, run):
+    agent("run = lambda text: client.post(URL[:-11] + 'api/chat', json=body(text)).status_code")
+    assert run(trace="live.jsonl").trials[0].output == 404
+    assert run("--replay", "live.jsonl").trials[0].fault.kind == "replay_miss"
+    assert "an API that evalgate does not read" in run("-m", "opus").result.text

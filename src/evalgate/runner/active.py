@@ -121,7 +121,10 @@ class ActiveRun:
         self._record = replace(self._record, planned=self.planned)
         observer.planned(self._totals.trials + self._taken_up + len(jobs))
 
+        systems = {job.system.variant: job.system for job in jobs}
+
         def hand_on(trial: Trial) -> None:
+            systems[trial.variant].seen_prompts.add(trial)
             self._cases.add(trial.case.id)
             observer.trial_finished(trial)
             on_trial(trial)

@@ -45,7 +45,7 @@ async def execute(
             if services.stopped:
                 return
             trial = await run_trial(job, services, run)
-            if job.system.unproven:
+            if job.system.unproven and not services.stopped:
                 left[job.system] -= 1
                 if left[job.system] <= 0:
                     _require_settings_read(job.system, services)

@@ -15,6 +15,7 @@ from evalgate.project.workflows import LoadedWorkflow
 from evalgate.runner.check_choice import Judges, checks_of
 from evalgate.runner.checklist import Checklist
 from evalgate.runner.prepared_step import PreparedStep, prepare_step
+from evalgate.runner.seen_prompts import SeenPrompts
 from evalgate.spec import Case, Config, ModelSettings, Step, Variant, Workflow
 from evalgate.trials import SystemRecord
 
@@ -86,6 +87,11 @@ class System:
         rules = "\n".join(f"- {constraint}" for constraint in step.constraints)
         parts = (text.strip(), f"Follow these rules:\n{rules}" if rules else "", self.memory)
         return "\n\n".join(part for part in parts if part)
+
+    @cached_property
+    def seen_prompts(self) -> SeenPrompts:
+        """The system prompts that its own code has sent so far."""
+        return SeenPrompts()
 
     @cached_property
     def is_chain(self) -> bool:

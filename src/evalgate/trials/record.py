@@ -175,6 +175,7 @@ class Prompts(Record):
 
     steps: dict[str, tuple[str, str | None]]  # each model step's system prompt and template
     system: str  # the digest of the system once these are put back
+    seen: dict[str, list[str]] = {}  # the system prompts that each step's own code sent
 
 
 class SnapshotRecord(Record):

@@ -87,7 +87,9 @@ async def _diff(
             variant_diffs, comparisons, reports, strict=True
         ):
             if prompts := variant_diff.baseline.snapshot.record.recheck:
-                add_prompt_changes(report, plan, variant_diff.system, prompts.steps)
+                add_prompt_changes(
+                    report, plan, variant_diff.system, prompts.steps, seen=prompts.seen
+                )
             if diff.recheck and report.verdict == "fail":
                 report.totals = totals
                 await recheck(

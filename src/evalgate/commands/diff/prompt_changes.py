@@ -9,6 +9,7 @@ from evalgate.report.changed_lines import changed_lines
 from evalgate.report.model import PromptChange, Report, Section
 from evalgate.report.wording import distinct_names
 from evalgate.runner.plan import Plan
+from evalgate.runner.seen_prompts import VARIES, nearest
 from evalgate.runner.system import System
 
 LINE_WIDTH = 200
@@ -20,14 +21,17 @@ def add_prompt_changes(
     system: System,
     old: Mapping[str, tuple[str, str | None]],
     files: Mapping[str, Path] | None = None,
+    seen: Mapping[str, list[str]] | None = None,
 ) -> None:
     """Show what changed near the verdict. `old` holds each step's system prompt and template.
 
-    `files` holds each role's file, where that is not the workflow's own.
+    `files` holds each role's file, where that is not the workflow's own. `seen` holds the system
+    prompts that the old system's own code sent.
     """
     own = plan.loaded.prompt_paths(plan.workflow.variants.get(system.variant))
     found = _changes({**own, **(files or {})}, system, old)
     changes = list({change.place: change for change in found}.values())  # steps share roles
+    changes += _seen_changes(seen or {}, system.seen_prompts.by_step())
     report.data["prompt_changes"] = changes
     if not changes:
         return
@@ -62,3 +66,21 @@ def _changes(
             yield PromptChange(step.id, place, removed, added)
         for line, removed, added in changed_lines(template or "", step.prompt or ""):
             yield PromptChange(step.id, f"prompt of {step.id}, line {line}", removed, added)
+
+
+def _seen_changes(
+    old: Mapping[str, list[str]], new: Mapping[str, list[str]]
+) -> Iterator[PromptChange]:
+    for step in sorted(old.keys() & new.keys()):
+        gone = [text for text in old[step] if text not in new[step]]
+        come = [text for text in new[step] if text not in old[step]]
+        for text in come:
+            # With no line in common, it may be of a part of the agent that did not run before.
+            at = nearest(text.splitlines(), (other.splitlines() for other in gone))
+            if (at := 0 if len(gone) == len(come) == 1 else at) is None:
+                continue
+            for line, removed, added in changed_lines(gone[at], text):
+                if [VARIES] not in (removed, added):
+                    yield PromptChange(
+                        step, f"system prompt of {step}, line {line}", removed, added
+                    )

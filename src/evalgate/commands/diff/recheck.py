@@ -29,7 +29,8 @@ def prompts_of(plan: Plan, system: System) -> Prompts:
     """Return what a snapshot keeps, so that its prompts can be run again."""
     steps = (prepared.step for prepared in system.prepared_steps if prepared.model)
     texts = {step.id: (system.system_prompts[step.id], step.prompt) for step in steps}
-    return Prompts(texts, _with_prompts(plan, system, texts).record.digest)
+    digest = _with_prompts(plan, system, texts).record.digest
+    return Prompts(texts, digest, system.seen_prompts.by_step())
 
 
 async def recheck(

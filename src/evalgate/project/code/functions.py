@@ -98,6 +98,7 @@ class Function:
                 )
             )
         finally:
+            self._code.stop_watching()
             try:
                 if adapter:
                     await self._code.end_adapter(adapter, self._seconds)

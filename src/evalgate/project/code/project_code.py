@@ -123,6 +123,11 @@ class ProjectCode:
             finally:
                 worker.steps -= alone
 
+    def stop_watching(self) -> None:
+        """Let go of a run that has ended. It refers to this object, which could then never go."""
+        for worker in self._workers:
+            worker.last_watcher = None
+
     async def start_adapter(self, reference: str, number: int, seconds: float) -> None:
         """Build a class step, now and in each worker that takes over. Raises `CodeFailure`."""
         self._adapters[number] = reference

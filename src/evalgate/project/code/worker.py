@@ -89,7 +89,7 @@ class Worker:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._decoder = Decoder()
         self._watchers: WeakValueDictionary[int, Watcher] = WeakValueDictionary()
-        self._last_watcher: Watcher | None = None  # gets the calls that come after their step
+        self.last_watcher: Watcher | None = None  # gets the calls that come after their step
         self._open: dict[int, _Call] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._heard = 0.0
@@ -163,7 +163,7 @@ class Worker:
         try:
             reply = await call.reply
         finally:
-            self._last_watcher = watcher or self._last_watcher
+            self.last_watcher = watcher or self.last_watcher
             if self._open.pop(number, None):  # cancelled, but it may run on
                 self._abandon(number)
             if self.retired:
@@ -213,11 +213,9 @@ class Worker:
                 call.reply.set_result(message)
 
     def _pass_on(self, message: dict[str, Any]) -> None:
-        if not (watcher := self._watchers.get(message["watch"])):
-            watcher = self._last_watcher
-        assert watcher
-        self._watchers[message["watch"]] = watcher
-        watcher.receive(message)
+        if watcher := self._watchers.get(message["watch"]) or self.last_watcher:
+            self._watchers[message["watch"]] = watcher
+            watcher.receive(message)
 
     def _stop_other_clocks(self, holder: int, seconds: float) -> None:
         """A call that blocks inside `async def` holds up the others, through no fault of theirs."""

@@ -12,7 +12,7 @@ class StepClock:
         self.waiting: set[int] = set()  # the calls' numbers
 
     def hold(self, number: int, since: float | None = None) -> None:
-        """Start a call's wait, now or when the try that has just failed was sent."""
+        """Start a call's wait, now or at an earlier moment of the monotonic clock."""
         if not self.waiting:
             self._since = max(self._since, since or monotonic())
         self.waiting.add(number)

@@ -12,7 +12,7 @@ from evalgate.base.values import as_value
 from evalgate.models import CallError, RunStopped
 from evalgate.models.backend import CallResult, result_of
 from evalgate.models.faults import RetryableError, provider_error, quoted
-from evalgate.models.prices import cost_of, worst_cost
+from evalgate.models.prices import cost_of, estimate_cost, worst_cost
 from evalgate.models.protocols import ParsedReply
 from evalgate.runner.capture.request import SeenRequest
 from evalgate.trials import Call, Fault, Usage, no_usage
@@ -52,22 +52,23 @@ class LiveCall:
         self._worst = self._prepaid = self._spent = 0.0
         self._status, self._headers = 200, dict[str, str]()
 
-    def start(self, *, blocking: bool) -> None:
+    def start(self, asked_at: float, *, blocking: bool) -> None:
         """Send it when its turn comes, or now if it blocks an event loop. Raises `RunStopped`."""
+        estimate_cost(self._model, 1, 1)  # prices are slow to load, so it is done off the clock
         if budget := self._caller.budget:
             try:
                 self._caller.require_price(self._model)
             except UsageError as error:
                 raise RunStopped(Fault("budget", str(error)), 2) from None
             self._worst = worst_cost(self._model, self._request.parsed.request, batch=False) or 0.0
-        if not blocking:
-            self._watcher.hold(self)
+            if blocking:
+                budget.charge(self._worst, if_room=True)
+                self._prepaid = self._worst
+        self._watcher.hold(self, since=asked_at)
+        if blocking:
+            self._send()
+        else:
             self.task = asyncio.create_task(self._call_in_turn())
-            return
-        if budget:
-            budget.charge(self._worst, if_room=True)
-            self._prepaid = self._worst
-        self._send()
 
     def give_up_place(self) -> None:
         """Count as paid in full for now. The agent may not read on until another call has gone."""

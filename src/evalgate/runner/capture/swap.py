@@ -16,13 +16,13 @@ def with_model(request: SeenRequest, name: str, config: Config) -> SeenRequest:
     if model_id == request.model.id:
         return request
     if request.headers.get("authorization", "").startswith("AWS4"):
-        raise _refusal(name, "its requests are signed, and a changed one would be rejected")
+        raise cannot_swap(name, "its requests are signed, and a changed one would be rejected")
     try:
         url, body = request.protocol.swap_model(request.url, request.body, model_id)
     except ValueError as error:
-        raise _refusal(name, str(error)) from None
+        raise cannot_swap(name, str(error)) from None
     if not (swapped := read_request(url, request.headers, body, config)):
-        raise _refusal(name, "a request cannot hold that name")
+        raise cannot_swap(name, "a request cannot hold that name")
     return swapped
 
 
@@ -33,12 +33,12 @@ def _id_at_its_server(request: SeenRequest, name: str, config: Config) -> str:
         return name
     used, named = request.model, config.models.get(name)
     if named and named.base_url and _origin(wanted.address) != _origin(used.address):
-        raise _refusal(name, f"it calls {used.address}, and that model is at {wanted.address}")
+        raise cannot_swap(name, f"it calls {used.address}, and that model is at {wanted.address}")
     if request.protocol is OPENAI_CHAT and not used.is_first_party:
         # A gateway serves every maker's models, and may name them as MAKER/MODEL.
         return name if "/" in used.id and name.partition("/")[2] == wanted.id else wanted.id
     if _PROVIDERS[wanted.family] != request.protocol.provider:
-        raise _refusal(name, f'it calls "{used.id}" through another provider\'s API')
+        raise cannot_swap(name, f'it calls "{used.id}" through another provider\'s API')
     return wanted.id
 
 
@@ -46,6 +46,7 @@ def _origin(address: str) -> list[str]:
     return address.replace("//localhost", "//127.0.0.1").split("/")[:3]
 
 
-def _refusal(name: str, why: str) -> RunStopped:
+def cannot_swap(name: str, why: str) -> RunStopped:
+    """Return the error that refuses a model which would otherwise be ignored."""
     fix = "Choose another model, or have the agent read `context.model` or EVALGATE_MODEL."
     return RunStopped(Fault("provider", f'the agent cannot be given "{name}": {why}. {fix}'), 2)

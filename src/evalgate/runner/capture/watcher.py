@@ -10,7 +10,7 @@ from evalgate.runner.capture.clock import StepClock
 from evalgate.runner.capture.live_call import BINARY_FRAMES, LiveCall
 from evalgate.runner.capture.mishaps import RECENT_SECONDS, Mishaps
 from evalgate.runner.capture.request import SeenRequest, asks_a_model, read_request
-from evalgate.runner.capture.swap import with_model
+from evalgate.runner.capture.swap import cannot_swap, with_model
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import TrialState
 from evalgate.trials import Call, Fault
@@ -94,7 +94,9 @@ class StepWatcher:
         number, url, body = message["call"], message["url"], as_bytes(message["body"])
         state = self._state
         if not (asked := read_request(url, message["headers"], body, state.job.system.config)):
-            self.note_unseen(host_of(url), is_model=asks_a_model(url, body))
+            self.note_unseen(host_of(url), is_model=(is_model := asks_a_model(url, body)))
+            if is_model:
+                self._allow_unread(host_of(url), message["reads_model"])
             self.answer(number, {"do": "pass"})
             return
         if self.mishaps.stop:
@@ -112,16 +114,29 @@ class StepWatcher:
             state.run_again = "live"  # the provider may have forgotten a replayed turn
             raise CallError(Fault("replay_miss", "a replayed conversation cannot go on live."))
         call = LiveCall(self, number, request, swapped=request is not asked)
-        call.start(blocking=message["blocking"])
+        call.start(message["at"], blocking=message["blocking"])
         self._live[number] = call
         self._tasks += filter(None, [call.task])
+
+    def _allow_unread(self, host: str, reads_model: bool) -> None:
+        """Refuse a call in a protocol that we cannot read, if it must be replayed or changed."""
+        job, replies, step = self._state.job, self.caller.replies, self._prepared.step
+        problem = f"it calls {host} through an API that evalgate does not read"
+        if (replies and replies.replay) or (job.replay and not job.replay.live):
+            raise CallError(Fault("replay_miss", f"the agent cannot be replayed: {problem}."))
+        if step.id in job.system.swapped and not (reads_model or self._may_read_model()):
+            raise cannot_swap(step.model or "", problem)
+
+    def _may_read_model(self) -> bool:
+        system, prepared = self._state.job.system, self._prepared
+        return bool(prepared.argv) and self._capture.mentions(system, prepared, "EVALGATE_MODEL")
 
     def _with_asked_model(self, request: SeenRequest) -> SeenRequest:
         system, prepared, capture = self._state.job.system, self._prepared, self._capture
         if prepared.step.id not in system.swapped:
             return request
         self._state.services.settings_read.setdefault(system.variant, set()).add("model")
-        if prepared.argv and capture.mentions(system, prepared, "EVALGATE_MODEL"):
+        if self._may_read_model():
             if request.model.id == prepared.step.model:
                 capture.takes_model.add(prepared)
             if prepared in capture.takes_model:

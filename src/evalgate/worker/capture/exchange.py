@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -223,6 +224,7 @@ class Exchange:
             "headers": _lowered(headers),
             "body": as_text(body),
             "blocking": blocking,
+            "at": time.monotonic(),  # a clock that all processes share
             "reads_model": watch.reads_model,
         }
 

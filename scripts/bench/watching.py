@@ -1,0 +1,120 @@
+"""What watching adds to an agent's model call, and to each chunk of a stream.
+
+    python scripts/bench/watching.py --calls 1000
+
+Two agents share one worker and take turns on a loopback server: one is watched, and the other has
+`capture: false`. Each times its own calls, so the figure holds all that the agent waits for. A
+chunk's delay runs from the server's write to the agent's read.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from evalgate.trials.reader import read_trials
+
+BATCH, CHUNKS = 20, 50
+AGENT = f"""
+import json, os, time, httpx2
+client, URL = httpx2.Client(), os.environ["SERVER"] + "/v1/chat/completions"
+
+def run(case):
+    turns = [{{"role": "user", "content": "word " * (case["bytes"] // 5)}}]
+    body, calls = {{"model": "gpt-4o", "messages": turns}}, []
+    for _ in range({BATCH}):
+        time.sleep(0.002)
+        began = time.perf_counter()
+        client.post(URL, json=body).json()
+        calls.append(time.perf_counter() - began)
+    with client.stream("POST", URL, json=body | {{"stream": True}}) as reply:
+        sent = (json.loads(line[6:])["sent"] for line in reply.iter_lines() if "sent" in line)
+        chunks = [time.time() - at for at in sent]
+    return {{"calls": calls, "chunks": chunks}}
+"""
+
+
+class Server(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.send_response(200)
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        if asked.get("stream"):
+            for _ in range(CHUNKS):
+                time.sleep(0.001)
+                event = {"choices": [{"delta": {"content": "word "}}], "sent": time.time()}
+                self.write(f"data: {json.dumps(event)}\n\n")
+            self.write("data: [DONE]\n\n")
+        else:
+            choice = {"message": {"content": "word " * 100}, "finish_reason": "stop"}
+            usage = {"prompt_tokens": 100, "completion_tokens": 100}
+            self.write(json.dumps({"choices": [choice], "usage": usage}))
+        self.write("")
+
+    def write(self, text):
+        self.wfile.write(f"{len(text):x}\r\n{text}\r\n".encode())
+
+
+def measure(size, calls, url, folder):
+    """Return the median milliseconds of a call and of a chunk, by step."""
+    steps = [{"id": "off", "capture": False}, {"id": "on"}]
+    workflow = {
+        "topology": "pipeline",
+        "steps": [step | {"python": "agent:run"} for step in steps],
+        "cases": [{"input": {"bytes": size}}],
+        "checks": [{"type": "not_empty"}],
+    }
+    (folder / "w.yaml").write_text(json.dumps(workflow))
+    (folder / "agent.py").write_text(AGENT)
+    options = ["-n", str(calls // BATCH), "--concurrency", "1", "--trace-jsonl", f"{size}.jsonl"]
+    subprocess.run(
+        [sys.executable, "-m", "evalgate", "run", "w.yaml", *options],
+        cwd=folder,
+        env={"PATH": os.environ["PATH"], "HOME": str(folder), "SERVER": url},
+        stdout=subprocess.DEVNULL,
+        check=True,
+    )
+    done = [step for trial in read_trials([folder / f"{size}.jsonl"]) for step in trial.steps]
+    assert all(len(step.attempts[0].calls) == (BATCH + 1) * (step.id == "on") for step in done)
+    return {
+        (name, what): 1000
+        * statistics.median(t for step in done if step.id == name for t in step.output[what])
+        for name in ("off", "on")
+        for what in ("calls", "chunks")
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=1000)
+    calls = parser.parse_args().calls
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Server)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    print(
+        "| Request | A call, unwatched | Added | A chunk, unwatched | Added |\n" + "|---" * 5 + "|"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for size in (1000, 10_000, 100_000):
+            ms = measure(size, calls, f"http://127.0.0.1:{server.server_port}", Path(folder))
+            cells = (
+                f"{ms['off', what]:.2f} ms | {ms['on', what] - ms['off', what]:.2f} ms"
+                for what in ("calls", "chunks")
+            )
+            print(f"| {size // 1000} kB | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
