@@ -77,6 +77,9 @@ def run(project, provider, trace, *options):
 def is_whole(trial):
     """Whether a trial passed, and holds its own two calls, its tool's result and its cost."""
     attempt, order = trial.steps[0].attempts[0], trial.case.id
+    # smolagents gives a model its tools' results as the user's words.
+    as_words = attempt.tool_calls and attempt.tool_calls[-1].name == "final_answer"
+    results = [attempt.messages[-2].content] if as_words else [c.result for c in attempt.tool_calls]
     return (
         trial.status == "passed"
         and (attempt.capture, attempt.turns, trial.usage.tokens) == ("seen", 2, 220)
@@ -84,7 +87,7 @@ def is_whole(trial):
         and all(order in str(call.request.messages) for call in attempt.calls)
         and "about orders" in attempt.messages[0].content
         and attempt.tool_calls[0].arguments == {"order": order}
-        and f"{order} has shipped" in (attempt.tool_calls[0].result or "")
+        and f"{order} has shipped" in str(results)
     )
 
 

@@ -137,3 +137,10 @@ def test_a_timeout_is_the_providers_only_if_it_had_not_replied(agent, run, provi
     assert ran.statuses == ["passed", "failed"]
     assert ran.trials[1].fault.kind == "timeout"
     assert not any(call.purpose == "discarded" for call in ran.trials[1].all_calls())
+
+
+def test_a_discarded_call_is_in_the_runs_cost_and_not_in_a_rule_on_the_agents(agent, run, answers):
+    agent(SWALLOWS, checks=FINE, rules=[{"metric": "tokens", "condition": "<= 15"}])
+    answers(Answer("half", cut=True, usage=(10, 5)), Answer("ok", usage=(10, 5)))
+    ran = run("--json")
+    assert (ran.result.code, ran.result.json["totals"]["calls"]) == (0, 2), ran.result.text

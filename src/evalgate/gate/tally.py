@@ -257,10 +257,12 @@ class Tally:
         for name, value in trial.metrics.items():
             self.columns["metric", name].add(row, value if math.isfinite(value) else math.nan)
         self.columns["seconds", ""].add(row, trial.seconds)
-        self._add_calls(row, ("tokens", ""), ("cost", ""), list(trial.all_calls()))
-        if not any(trial.all_calls()) and any(step.kind in OWN_CODE_KINDS for step in trial.steps):
+        is_known = any(call.purpose == "step" for call in trial.all_calls())
+        if not is_known and any(step.kind in OWN_CODE_KINDS for step in trial.steps):
             self.columns["tokens", ""].add(row, math.nan)  # unreported, which is not none
             self.columns["cost", ""].add(row, math.nan)
+        else:
+            self._add_calls(row, ("tokens", ""), ("cost", ""), list(trial.all_calls()))
         calls: defaultdict[str, list[Call]] = defaultdict(list)
         for step in trial.steps:
             if step.status != "skipped":
@@ -277,7 +279,7 @@ class Tally:
                 self.columns["pass", step_id].add(row, step_id not in failed)
 
     def _add_calls(self, row: int, tokens: Key, cost: Key, calls: list[Call]) -> None:
-        if calls:
+        if calls := [call for call in calls if call.purpose != "discarded"]:
             self.columns[tokens].add(row, _total([call.usage.tokens for call in calls]))
             self.columns[cost].add(row, _total([call.usage.cost_usd for call in calls]))
 
