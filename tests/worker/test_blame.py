@@ -171,3 +171,15 @@ def test_each_check_gets_its_own_copy(cli, project, write, deed):
     cases = [{"input": "a", "expected": [1, 2]}]
     project("def answer(text): return [2, 1]", checks=checks, cases=cases)
     assert cli("run", "w").code == 1
+
+
+@pytest.mark.parametrize(("metric", "condition"), [("error_rate", "== 0"), ("latency_p95", "< 5")])
+def test_an_agent_that_always_crashes_passes_no_rule_on_speed(cli, project, metric, condition):
+    project("def answer(text): 1 / 0", "a", "b", rules=[{"metric": metric, "condition": condition}])
+    assert (cli("run", "w").code, cli("advanced", "gate").code) == (3, 3)
+
+
+def test_an_exception_that_cannot_be_printed_is_a_crash(cli, project, failures):
+    source = "class Odd(Exception):\n    __str__ = None\ndef answer(text): raise Odd"
+    project(source, "a", step={"timeout": 20})
+    assert (cli("run", "w").code, failures()) == (1, {"a": "Odd"})

@@ -39,6 +39,7 @@ def fourth():
 suite = api.workflow("own", answer, cases=[fourth])
 """
 OLDEST = shutil.which("python3.10")
+HAS_OLDEST = OLDEST and subprocess.run([OLDEST, "-V"], capture_output=True).returncode == 0
 
 
 @pytest.mark.parametrize("python", [".venv", "3.10"])
@@ -47,7 +48,7 @@ def test_the_public_names_work_with_nothing_installed(
 ):
     if python == ".venv":
         bare_environment(".venv")
-    elif OLDEST and subprocess.run([OLDEST, "-V"], capture_output=True).returncode == 0:
+    elif HAS_OLDEST:
         write("evalgate.yaml", f"python: {OLDEST}")
     else:
         pytest.skip("python3.10 is not on PATH")
@@ -79,18 +80,6 @@ def test_a_missing_package_names_the_interpreter(cli, project, bare_environment)
     project("import numpy", "a")
     result = cli("run", "w")
     assert (result.code, ".venv/bin/python: install it there" in result.text) == (2, True)
-
-
-def test_an_older_installed_copy_does_not_stand_in_for_the_source(
-    cli, project, write, bare_environment
-):
-    packages = bare_environment(".venv")
-    write(packages / "shop/__init__.py", "def reply(text): return text")
-    write(packages / "shop-1.dist-info/RECORD", "shop/__init__.py,,")
-    write(packages / "shop-1.dist-info/direct_url.json", json.dumps({"url": Path.cwd().as_uri()}))
-    write("src/shop/__init__.py", "def reply(text): return 'broken'")
-    project("from shop import reply as answer", "a")
-    assert cli("run", "w").code == 1
 
 
 def test_a_folder_of_the_project_does_not_hide_an_installed_package(
@@ -178,3 +167,40 @@ def test_a_saved_run_does_not_stand_for_other_settings(cli, project, write, comm
     assert cli("advanced", "gate").code == 0
     write(".env", "TONE=cold")
     assert cli("advanced", "gate").code == 3
+
+
+@pytest.mark.parametrize("command", [None, "python agent.py", ".venv/bin/python agent.py"])
+@pytest.mark.parametrize(
+    ("source", "codes"),
+    [("shop/logic.py", [1]), ("shop/renamed.py", [1, 2]), ("renamed/logic.py", [2])],
+)
+def test_an_older_installed_copy_does_not_stand_in_for_the_source(
+    cli, project, write, bare_environment, command, source, codes
+):
+    packages = bare_environment(".venv")
+    for folder in (packages, Path("src")):
+        write(folder / "shop/__init__.py", "")
+        write(folder / "shop/logic.py", "def reply(text): return text")
+    write(packages / "shop-1.dist-info/RECORD", "shop/__init__.py,,")
+    write(packages / "shop-1.dist-info/direct_url.json", json.dumps({"url": Path.cwd().as_uri()}))
+    agent = "from shop.logic import reply as answer\n__name__ == '__main__' and print(answer('a'))"
+    project(agent, "a", step={"python": None, "command": command} if command else {})
+    assert cli("run", "w").code == 0
+    shutil.rmtree("src")
+    write(Path("src", source).with_name("__init__.py"), "")
+    write(Path("src", source), "def reply(text): return 'broken'")
+    assert cli("run", "w").code in codes
+
+
+@pytest.mark.skipif(not HAS_OLDEST, reason="python3.10 is not on PATH")
+def test_a_crash_is_described_on_the_oldest_python(cli, project, write, failures):
+    write("evalgate.yaml", f"python: {OLDEST}")
+    project("def answer(text): raise KeyError(text)", "a", step={"timeout": 20})
+    assert (cli("run", "w").code, failures()) == (1, {"a": "KeyError: 'a' (agent.py:1)"})
+
+
+def test_asserts_in_checks_stay_on(cli, project, write, monkeypatch):
+    monkeypatch.setenv("PYTHONOPTIMIZE", "1")
+    write("checks.py", "def fine(subject):\n    assert subject.output\n    return True")
+    project("def answer(_): return ''", "a", checks=[{"type": "python", "function": "checks:fine"}])
+    assert cli("run", "w").code == 3

@@ -173,3 +173,17 @@ def test_mains_check_may_use_ignored_files_and_values_of_the_moment(project, wri
     write(".gitignore", "*.bin")
     project("def answer(text): return text", *IDS, checks=[CHECK])
     on_main()
+
+
+def test_saved_answers_cannot_take_the_agents_place(cli, project, on_main):
+    project("def answer(text): return text", *IDS)
+    on_main()
+    project("", steps=[], cases=[{"id": i, "input": i, "expected": i, "output": i} for i in IDS])
+    assert cli(*AGAINST).code == 2
+
+
+def test_a_folder_must_hold_a_run_of_every_workflow_that_has_a_snapshot(cli, project, write):
+    project("def answer(text): return text", *IDS)
+    write("workflows/other.yaml", Path("workflows/w.yaml").read_text())
+    assert cli("test", "snapshot", "other").code == cli("run", "w").code == 0
+    assert (cli("advanced", "gate").code, cli("advanced", "gate", "--workflow", "w").code) == (3, 0)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any, cast
 
 
 class EvalgateError(Exception):
@@ -32,8 +33,9 @@ def require_posix() -> None:
 
 def first_error(error: BaseException) -> BaseException:
     """Return the error itself, or the first one inside a group of them."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    # By name, as a worker may run on Python 3.10, where a package supplies the class.
+    while any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__):
+        error = cast(Any, error).exceptions[0]
     return error
 
 

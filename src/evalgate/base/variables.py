@@ -17,7 +17,7 @@ def fill(text: str, place: str, *, secret: bool = False) -> str:
     def value_of(reference: re.Match[str]) -> str:
         name = reference[1]
         if not (value := os.environ.get(name, "").strip()):
-            raise UsageError(f"the environment variable {name} is not set. Set it.", place)
+            raise UsageError(f"the environment variable {name} is not set. Export it.", place)
         if secret or SECRET_WORD.search(name):
             register_secret(value)
         return value

@@ -19,7 +19,7 @@ from evalgate.commands.diff.sections import (
 from evalgate.commands.diff.verdict import compare_finished, unmeasured
 from evalgate.commands.run.report import case_outcomes, case_sections, describe, summarise
 from evalgate.commands.snapshot.baseline import Baseline
-from evalgate.commands.snapshot.files import find_snapshot
+from evalgate.commands.snapshot.files import Snapshot, find_snapshot, snapshot_files
 from evalgate.gate.comparison import Comparison
 from evalgate.gate.metric_names import find_metric
 from evalgate.gate.readings import select_cases
@@ -64,6 +64,17 @@ async def gate_traces(
         reports.append(
             await _gate(project, selection, selection.newest[key], tally, found, baseline)
         )
+    if reports and not workflow and any(Path(source).is_dir() for source in sources):
+        ran = {name for name, _ in selection.newest}
+        guarded = {
+            Snapshot.open(path).first.workflow for path in snapshot_files(project.snapshots_dir)
+        }
+        fix = "Run it, or gate only the others with --workflow."
+        reports += [
+            unsettled("gate", f"{name}: it has a snapshot, but no run here", [fix], name)
+            for name in sorted(guarded - ran)
+            if any(part.run.kind != "imported" for part in selection.newest.values())
+        ]
     if selection.gaps:
         report = unsettled("gate", "the run is incomplete", selection.gaps)
     elif not reports:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from evalgate.gate.metric_names import find_metric
 from evalgate.gate.tally import Tally
 from evalgate.spec import Rule
 from evalgate.trials.verdict import Verdict
@@ -47,7 +48,14 @@ def evaluate_rules(
     A rule with `compare` that an unchanged value would meet fails only beyond re-run noise.
     `unseen` trials were planned but never ran. Raises UsageError for an unknown metric.
     """
-    return [result for result, _ in _judged(rules, new, comparison, unseen)]
+    results = [result for result, _ in _judged(rules, new, comparison, unseen)]
+    # A system that crashes at once is quick, cheap and free of errors.
+    if any(case.failed for case in new.cases) and not any(case.passed for case in new.cases):
+        metrics = (find_metric(rule.metric, rule.step, new) for rule in rules)
+        if not any(metric and metric.family == "score" for metric in metrics):
+            for result in (result for result in results if result.verdict == "pass"):
+                result.verdict, result.gap = "inconclusive", "no trial passed its checks"
+    return results
 
 
 def wanted_repeats(rules: Sequence[Rule], comparison: "Comparison") -> dict[int, int]:

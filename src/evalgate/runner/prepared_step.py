@@ -13,6 +13,7 @@ from evalgate.base.template import Template, compile_texts, templates_in
 from evalgate.checks import CheckBuilder, PreparedCheck
 from evalgate.models import Model, resolve_model
 from evalgate.project.code import Function
+from evalgate.project.code.checkout import installed_sources
 from evalgate.project.folder import Project
 from evalgate.spec import Check, Step
 
@@ -25,6 +26,7 @@ class PreparedStep:
     model: Model | None = None
     function: Function | None = None  # a Python step's function or class
     argv: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()  # for a command's PYTHONPATH
     body: Any = None  # an HTTP body, with a `Template` for each text
 
     @property
@@ -82,13 +84,14 @@ def prepare_step(
         function = Function("step", given or step.python, project.code, step.place, step.timeout)
         return PreparedStep(step, checkers, template, None, function)
     if step.command:
-        argv = _argv(step.command, root, step.place)
-        return PreparedStep(step, checkers, template, argv=argv)
+        argv = _argv(step.command, root, project.code.program_path, step.place)
+        sources = _sources(argv[0], project, step.place)
+        return PreparedStep(step, checkers, template, argv=argv, sources=sources)
     body = compile_texts(step.http.body, partial(Template, place=step.place)) if step.http else None
     return PreparedStep(step, checkers, template, body=body)
 
 
-def _argv(command: str | Sequence[str], root: Path, place: str) -> tuple[str, ...]:
+def _argv(command: str | Sequence[str], root: Path, path: str, place: str) -> tuple[str, ...]:
     """Split a command with no shell. Files of the project are found from any folder."""
     try:
         words = shlex.split(command) if isinstance(command, str) else list(command)
@@ -97,9 +100,23 @@ def _argv(command: str | Sequence[str], root: Path, place: str) -> tuple[str, ..
     if isinstance(command, str) and {"|", "||", "&&", ">", "<", ";"} & set(words):
         raise UsageError('a command gets no shell. Write [sh, -c, "..."] to have one.', place)
     argv = tuple(str(root / word) if _names_file(word, root) else word for word in words)
-    if not argv or not shutil.which(argv[0]):
+    if not argv or not shutil.which(argv[0], path=path):
         raise UsageError(f'"{words[0] if words else ""}" is not a program. Check its path.', place)
     return argv
+
+
+def _sources(program: str, project: Project, place: str) -> tuple[str, ...]:
+    """A command must run today's source, not the copy that `pip install .` made earlier."""
+    found = (shutil.which(name, path=project.code.program_path) for name in (program, "python"))
+    try:
+        folders = [
+            str(folder)
+            for path in filter(None, found)
+            for folder in installed_sources(Path(path).absolute(), project.root, project.checkout)
+        ]
+    except UsageError as error:
+        raise UsageError(str(error), place) from None
+    return tuple(dict.fromkeys(folders))
 
 
 def _names_file(word: str, root: Path) -> bool:

@@ -2,8 +2,9 @@
 
 import importlib
 import os
+import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import cache_from_source, spec_from_file_location
@@ -12,7 +13,10 @@ from types import ModuleType
 from typing import Any
 
 from evalgate.base.errors import UsageError, describe_error, suggest
+from evalgate.worker.installs import local_installs, sources_of, stale_copy
 
+_ARCHIVES = (".whl", ".gz", ".zip")
+_BUILT = re.compile(r"[._](version|about__|pb2|pb2_grpc)_*$")  # modules that a build writes
 _LIBRARIES = (f"{Path(os.__file__).parent}/", f"{Path(__file__).parents[1]}/", "<frozen")
 
 
@@ -69,7 +73,7 @@ class ProjectImporter:
         if moved and not moved.is_file():
             raise ModuleNotFoundError(f"No module named {name!r} at this revision", name=name)
         inside = found.is_relative_to(self._checkout) and not is_library(spec.origin)
-        file = str(moved or (not inside and next(self._twins(name), None)) or spec.origin)
+        file = str(moved or (not inside and self._own_source(name)) or spec.origin)
         if file == spec.origin and type(spec.loader) is not SourceFileLoader:
             return spec
         own = spec_from_file_location(name, file, loader=_SourceLoader(name, file))
@@ -103,23 +107,20 @@ class ProjectImporter:
             return None
         return self._checkout / path.relative_to(self._working_tree)
 
-    def _twins(self, name: str) -> Iterator[Path]:
-        """Yield the checkout's own source of a module that was found outside it."""
-        top = name.partition(".")[0]
-        sources = [self.root, self._checkout]
-        if source := self._installed_copies.get(top):
-            sources.insert(0, self._moved(source) or source)
-        for folder in (f / sub for f in sources for sub in ("", "src")):
-            stem = folder.joinpath(*name.split("."))
-            if folder.is_relative_to(self._checkout):
-                yield from filter(Path.is_file, (stem / "__init__.py", Path(f"{stem}.py")))
+    def _own_source(self, name: str) -> Path | None:
+        """Return the checkout's source of a module that was found outside it."""
+        installed_from = self._installed_copies.get(name.partition(".")[0])
+        source = installed_from and (self._moved(installed_from) or installed_from)
+        own = [source] if source and source.is_relative_to(self._checkout) else []
+        found = next(sources_of(name, [*own, self.root, self._checkout]), None)
+        if not found and own and own[0].suffix not in _ARCHIVES and not _BUILT.search(name):
+            raise stale_copy(name)
+        return found
 
     @cached_property
     def _installed_copies(self) -> dict[str, Path]:
-        """Map the packages that were installed from a local path to that path."""
         vars(self)["_installed_copies"] = {}  # reading the records imports modules
-        folders = (Path(entry) for entry in sys.path if entry.endswith("-packages"))
-        return dict(pair for folder in folders for pair in _local_installs(folder))
+        return local_installs(Path(entry) for entry in sys.path if entry.endswith("-packages"))
 
     def load_module(self, name: str) -> ModuleType:
         """Import a module, named with dots or by its file. Raises `UsageError`."""
@@ -151,15 +152,3 @@ class ProjectImporter:
         if not callable(found):
             raise UsageError(f'"{reference}" is not a function or a class.')
         return found
-
-
-def _local_installs(site_packages: Path) -> Iterator[tuple[str, Path]]:
-    import json
-    from urllib.parse import unquote
-
-    for note in site_packages.glob("*.dist-info/direct_url.json"):
-        url, record = json.loads(note.read_bytes()).get("url", ""), note.with_name("RECORD")
-        if url.startswith("file://") and record.is_file():
-            for line in record.read_text(errors="replace").splitlines():
-                if (file := line.partition(",")[0]).endswith(".py"):
-                    yield file.partition("/")[0].removesuffix(".py"), Path(unquote(url[7:]))

@@ -136,9 +136,12 @@ class Server:
         self._reply(number, reply)
 
     def _crash(self, error: BaseException) -> dict[str, Any]:
-        self._variables.search_frames(error)
-        message = describe_crash(error, self._host.importer.root)
-        return {"failure": "crash", "message": message, "cause": outside_cause(error)}
+        reply: dict[str, Any] = {"failure": "crash", "message": type(error).__name__}
+        with contextlib.suppress(Exception):  # describing it runs users' code too
+            self._variables.search_frames(error)
+            reply["message"] = describe_crash(error, self._host.importer.root)
+            reply["cause"] = outside_cause(error)
+        return reply
 
     def _reply(self, number: int, reply: dict[str, Any]) -> None:
         if self._open.pop(number, None) is None:

@@ -61,6 +61,9 @@ class GateCriteria:
         if not self.revision or not self.loaded:
             return today
         then, now = self.loaded.workflow, today.workflow
+        if then.steps and not now.steps:
+            problem = f"the workflow has no steps, so the system of {self.revision} would not run."
+            raise UsageError(f"{problem} Bring them back.", now.place)
         if _final_checks(then) != _final_checks(now):
             self.notes.append(f"The checks have changed; those of {self.revision} were used.")
         project = copy(today.project)

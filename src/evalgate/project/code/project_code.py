@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -15,6 +15,7 @@ from typing import Any
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import repository_of
 from evalgate.base.threads import call_off_loop
+from evalgate.project.code.checkout import Checkout
 from evalgate.project.code.environment import env_variables
 from evalgate.project.code.failure import CodeFailure
 from evalgate.project.code.interpreter import Interpreter, find_interpreter
@@ -23,22 +24,7 @@ from evalgate.project.code.watcher import Watcher
 from evalgate.project.code.worker import Worker, WorkerLost
 
 _LEAST_LOAD_SECONDS = 30.0  # a short limit for each call says nothing about imports
-_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _TEARDOWN_SECONDS = 5.0  # in a worker where something has hung
-
-
-@dataclass(frozen=True)
-class Checkout:
-    """A copy of the repository at another revision."""
-
-    folder: Path
-    working_tree: Path
-    shared: Sequence[Path] = ()  # the working tree's ignored files, which the copy links to
-
-    def path(self, today: Path) -> Path:
-        """Return where a path of the working tree lies in the copy. Any other stays as it is."""
-        inside = today.is_relative_to(self.working_tree)
-        return self.folder / today.relative_to(self.working_tree) if inside else today
 
 
 @dataclass
@@ -84,7 +70,8 @@ class ProjectCode:
         """End the workers, and forget what they loaded."""
         _close_all(self._workers)
         self._described.clear()
-        vars(self).pop("variables", None)
+        for name in ("variables", "program_path"):
+            vars(self).pop(name, None)
 
     def load(self, role: str, reference: str, place: str, seconds: float) -> Any:
         """Import a step, check, tool or module of cases, and describe it. Raises `UsageError`."""
@@ -267,19 +254,27 @@ class ProjectCode:
         return env_variables(self.root)
 
     def child_environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        """Add .env and, for a revision, what makes any Python program import its packages."""
+        """Return what a worker or command gets: `inherited`, .env, and the project's own Python."""
         # A prompt that is built from a set must come out the same in every run.
         seed = os.environ.get("PYTHONHASHSEED") or "0"
         environment = {"PYTHONHASHSEED": seed, **self.variables, **inherited}
-        if not (checkout := self.checkout):
-            return environment
-        python_path = environment.get("PYTHONPATH", "")
-        given = (checkout.path(Path(p).absolute()) for p in python_path.split(os.pathsep) if p)
-        folders = (self.root, checkout.folder)
-        built = (f for f in folders if any((f / name).is_file() for name in _BUILD_FILES))
-        own = (folder / "src" if (folder / "src").is_dir() else folder for folder in built)
-        entries = dict.fromkeys(map(str, [*given, *own]))
-        return environment | {"PYTHONPATH": os.pathsep.join(entries)}
+        environment.pop("PYTHONOPTIMIZE", None)  # it would switch off the asserts in checks
+        environment["PATH"] = self.program_path
+        if checkout := self.checkout:
+            given = environment.get("PYTHONPATH", "").split(os.pathsep)
+            entries = [
+                *(checkout.path(Path(p).absolute()) for p in given if p),
+                *checkout.sources(self.root),
+            ]
+            environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(map(str, entries)))
+        return environment
+
+    @cached_property
+    def program_path(self) -> str:
+        """PATH, with the project's virtual environment first if it has one."""
+        python = Path(self.interpreter().path)
+        is_own = str(python) != sys.executable and (python.parents[1] / "pyvenv.cfg").is_file()
+        return os.pathsep.join([str(python.parent)] * is_own + os.get_exec_path())
 
     async def _end(self, worker: Worker) -> None:
         try:

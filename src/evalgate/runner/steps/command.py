@@ -73,6 +73,9 @@ async def _run(
         "PROJECT": system.root,
     }
     environment = step_environment(step, system.project)
+    if prepared.sources:
+        entries = (environment.get("PYTHONPATH"), *prepared.sources)
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, entries))
     environment |= {f"EVALGATE_{key}": str(value).replace("\0", "") for key, value in facts.items()}
     capture, base_urls = state.services.capture, _base_urls(state, prepared, environment)
     began = perf_counter()

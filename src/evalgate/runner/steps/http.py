@@ -31,6 +31,7 @@ _NO_VERDICT = {
 def target(http: Http) -> tuple[str, dict[str, str]]:
     """Return the address and headers, with the environment variables that they name."""
     url = fill(http.url, http.place)
+    fill(http.url.partition("?")[2], http.place, secret=True)  # a query is where keys go
     if not url.startswith(("http://", "https://")):
         raise UsageError("the url must start with http:// or https://.", http.place)
     return url, fill_environment(http.headers, http.place)
