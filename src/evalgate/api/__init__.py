@@ -7,7 +7,17 @@ require_posix()  # before an import fails with a message that explains nothing
 
 from evalgate.api.definitions import case, workflow
 from evalgate.api.options import Options
-from evalgate.api.verbs import analyze, compare, diff, gate, read_trials, rescore, run, snapshot
+from evalgate.api.verbs import (
+    accept,
+    analyze,
+    compare,
+    diff,
+    gate,
+    read_trials,
+    rescore,
+    run,
+    snapshot,
+)
 from evalgate.checks import Result, Subject
 from evalgate.gate.stats import Change
 from evalgate.report.cases import CaseResult
@@ -35,6 +45,7 @@ __all__ = [
     "Trial",
     "UsageError",
     "Verdict",
+    "accept",
     "analyze",
     "case",
     "compare",

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from evalgate.api.options import Options, Paths, RescoreOptions, as_list, read_options
 from evalgate.base.errors import UsageError
+from evalgate.commands.accept.command import accept_findings
 from evalgate.commands.analyze.failures import analyze_failures
 from evalgate.commands.analyze.scope import Scope
 from evalgate.commands.diff.command import diff_workflow
@@ -39,12 +40,21 @@ async def run(workflow: WorkflowLike, *, gate: bool = True, **options: Unpack[Op
 
 
 async def snapshot(
-    workflow: WorkflowLike, *, accept: bool = False, **options: Unpack[Options]
+    workflow: WorkflowLike,
+    *,
+    accept: bool = False,
+    update: bool = False,
+    fresh: bool = False,
+    **options: Unpack[Options],
 ) -> Report:
-    """Save today's results as the baseline, as `test snapshot` does. `accept` allows a drop."""
+    """Save today's results as the baseline, as `test snapshot` does.
+
+    `accept` allows a drop. `update` runs only the cases that changed, or with `fresh` all.
+    """
     project, named, given = _request(workflow, options)
+    how = {"accept": accept, "update": update, "fresh": fresh}
     with project:
-        return await snapshot_workflow(project, named, given, Observer(), accept=accept)
+        return await snapshot_workflow(project, named, given, Observer(), **how)
 
 
 async def diff(
@@ -54,24 +64,36 @@ async def diff(
     baseline: str | Path | None = None,
     rules: Paths = (),
     recheck: bool = False,
+    fresh: bool = False,
     **options: Unpack[Options],
 ) -> Report:
     """Tell whether the system got worse than its snapshot, as `test diff` does.
 
     The snapshot is that of the git revision `against`, the one at `baseline`, or the project's.
+    Under `against`, what the change did not touch is replayed, unless `fresh`.
     """
     files = [Path(each) for each in as_list(rules)]
-    how = DiffOptions(against, Path(baseline) if baseline else None, files, recheck)
+    how = DiffOptions(against, Path(baseline) if baseline else None, files, recheck, fresh)
     project, named, given = _request(workflow, options)
     with project:
         return await diff_workflow(project, named, given, Observer(), how)
+
+
+async def accept(
+    workflow: WorkflowLike, reason: str, *, against: str | None = None, **options: Unpack[Options]
+) -> Report:
+    """Write what the last diff found into a file to commit, as `test accept` does."""
+    project, named, given = _request(workflow, options)
+    with project:
+        how = DiffOptions(against)
+        return await accept_findings(project, named, reason, given, Observer(), how)
 
 
 async def compare(old: Finished, new: Finished, *, root: str | Path = ".") -> Report:
     """Judge `new` as `test diff` would against a snapshot of `old`. No snapshot is kept."""
     project = Project(Path(root))
     with TemporaryDirectory() as folder:
-        project.snapshots_dir = Path(folder)
+        project.snapshots_dir = project.state_dir = Path(folder)
         baseline = await snapshot_traces(project, _traces(old), accept=True)
         if baseline.exit_code:
             return baseline

@@ -35,6 +35,7 @@ COMMANDS: dict[str, str | Group] = {
         {
             "snapshot": "regression:snapshot",
             "diff": "regression:diff",
+            "accept": "regression:accept",
             "list": "regression:list_snapshots",
         },
     ),

@@ -1,4 +1,4 @@
-"""`test snapshot`, `test diff` and `test list`."""
+"""`test snapshot`, `test diff`, `test accept` and `test list`."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -15,6 +15,15 @@ Traces = Annotated[
     list[str] | None,
     Option("-d", "--dir", metavar="DIR|TRACE|-", help="Use saved traces, and call nothing."),
 ]
+Against = Annotated[
+    str | None, Option(metavar="REF", help="Judge by this revision, and replay what is unchanged.")
+]
+Baseline = Annotated[Path | None, Option(metavar="FILE|DIR", help="Take the snapshot from here.")]
+Rules = Annotated[
+    list[Path] | None,
+    Option("-r", "--rules", metavar="FILE", help="More rules, by path or name; repeatable."),
+]
+Fresh = Annotated[bool, Option("--fresh", help="Replay nothing: call the model for every case.")]
 
 
 def snapshot(
@@ -23,6 +32,10 @@ def snapshot(
     accept: Annotated[
         bool, Option("--accept", help="Replace the snapshot even with a worse one.")
     ] = False,
+    update: Annotated[
+        bool, Option("--update", help="Run only the cases that changed since the snapshot.")
+    ] = False,
+    fresh: Fresh = False,
     *,
     where: ProjectOptions,
     options: RunOptions,
@@ -34,11 +47,15 @@ def snapshot(
     project = open_project(where)
     if workflow and not traces:
         report = drive(
-            lambda observer: snapshot_workflow(project, workflow, options, observer, accept=accept),
+            lambda observer: snapshot_workflow(
+                project, workflow, options, observer, accept=accept, update=update, fresh=fresh
+            ),
             output,
         )
         finish(report, output)
     sources, variant = _saved(traces, options, "snapshot")
+    if update or fresh:
+        raise UsageError("--update and --fresh call the model, and -d never does. Drop one.")
     report = drive(
         lambda observer: snapshot_traces(
             project, sources, workflow=workflow, variant=variant, accept=accept, note=observer.note
@@ -51,18 +68,12 @@ def snapshot(
 def diff(
     workflow: WorkflowName = None,
     traces: Traces = None,
-    against: Annotated[
-        str | None, Option(metavar="REF", help="Take the snapshot and rules from this revision.")
-    ] = None,
-    baseline: Annotated[
-        Path | None, Option(metavar="FILE|DIR", help="Take the snapshot from here.")
-    ] = None,
-    rules: Annotated[
-        list[Path] | None,
-        Option("-r", "--rules", metavar="FILE", help="More rules, by path or name; repeatable."),
-    ] = None,
+    against: Against = None,
+    baseline: Baseline = None,
+    rules: Rules = None,
+    fresh: Fresh = False,
     recheck: Annotated[
-        bool, Option("--recheck", help="On a failure, try the old prompts on the broken cases.")
+        bool, Option("--recheck", help="On a failure, say whether the old system fails too.")
     ] = False,
     *,
     where: ProjectOptions,
@@ -75,7 +86,10 @@ def diff(
     """
     from evalgate.commands.diff.criteria import DiffOptions
 
-    project, given = open_project(where), DiffOptions(against, baseline, rules or (), recheck)
+    project, given = (
+        open_project(where),
+        DiffOptions(against, baseline, rules or (), recheck, fresh),
+    )
     if workflow and not traces:
         from evalgate.commands.diff.command import diff_workflow
 
@@ -90,6 +104,33 @@ def diff(
         lambda observer: diff_traces(
             project, sources, given, workflow=workflow, variant=variant, note=observer.note
         ),
+        output,
+    )
+    finish(report, output)
+
+
+def accept(
+    workflow: Annotated[str, Argument(metavar="WORKFLOW", help="A name or a path.")],
+    reason: Annotated[str, Option(metavar="TEXT", help="Why the change is intended.")],
+    against: Annotated[
+        str | None,
+        Option(metavar="REF", help="First diff against this, unless that was just done."),
+    ] = None,
+    baseline: Baseline = None,
+    rules: Rules = None,
+    fresh: Fresh = False,
+    *,
+    where: ProjectOptions,
+    options: RunOptions,
+    output: OutputOptions,
+) -> None:
+    """Accept what the last diff found, in a file to commit with the change."""
+    from evalgate.commands.accept.command import accept_findings
+    from evalgate.commands.diff.criteria import DiffOptions
+
+    project, given = open_project(where), DiffOptions(against, baseline, rules or (), fresh=fresh)
+    report = drive(
+        lambda observer: accept_findings(project, workflow, reason, options, observer, given),
         output,
     )
     finish(report, output)

@@ -16,7 +16,7 @@ from evalgate.commands.diff.sections import (
     title_of,
     unsettled,
 )
-from evalgate.commands.diff.verdict import compare_finished, unmeasured
+from evalgate.commands.diff.verdict import compare_finished
 from evalgate.commands.run.report import case_outcomes, case_sections, describe, summarise
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.files import Snapshot, find_snapshot, snapshot_files
@@ -148,9 +148,7 @@ async def _gate(
     name, title = part.workflow, title_of(part.workflow, part.variant)
     old = None
     if any(rule.needs_baseline for rule in found.rules):
-        old = Baseline(
-            find_snapshot(source or project.snapshots_dir, name, part.variant), found.rules
-        )
+        old = Baseline(find_snapshot(project, name, part.variant, source), found.rules)
         own = (t for t in selection.trials() if (t.workflow, t.variant) == (name, part.variant))
         new = Tally(trial for trial in own if old.is_new(trial, named=selection.named))
         if not new.trials:
@@ -168,7 +166,6 @@ async def _gate(
     if old:
         criteria = GateCriteria(workflow_named(project, name), found.rules, None)
         comparison = await compare_finished(criteria, old, new)
-        comparison.blind_spots += unmeasured(criteria, old, new)
     report = gate_report(tally, found, comparison)
     report.notes += filter(None, [ABOUT_THE_TRACE if as_it_is else run_options(part)])
     return report

@@ -11,6 +11,7 @@ from evalgate.gate import stats
 from evalgate.gate.pairing import PASS_RATE, Pairing, Results
 from evalgate.gate.slices import spelling_of_tags
 from evalgate.gate.stats.samples import Ints, Mask
+from evalgate.gate.stats.touched import assess_touched
 from evalgate.spec import PROTECTED
 from evalgate.spec.case import has_label
 from evalgate.trials.verdict import Verdict
@@ -32,6 +33,8 @@ class Settings:
     population: int | None = None  # how many cases a fixed sample was drawn from
     rescored: Collection[str] = ()
     forbid_check_edits: bool = False  # even of a tracked check, as a rule may bound it
+    untouched: Collection[str] = ()  # cases known not to have changed; new results copy the old
+    closer_look: bool = False  # run more before a pass, as replay has spared most calls
     unbounded: Collection[str] = ()  # "tokens" or "cost", where a rule replaces the usual limit
 
 
@@ -90,15 +93,17 @@ def assess_pairs(pairing: Pairing, settings: Settings) -> Assessed:
 
     def assess(unknown: float) -> stats.Assessment:
         before = [results.filled(1 - unknown) for results, _ in metrics.values()]
-        return stats.assess(
+        return assess_touched(
             before,
             [results.filled(unknown) for _, results in metrics.values()],
+            ~_among(pairing.ids, settings.untouched),
             max_drop=settings.max_drop,
             detect_drop=settings.detect_drop,
             protected=protected,
             tags=tags,
             always=always,
             auto_sample=settings.auto_sample,
+            closer_look=settings.closer_look,
             population=settings.population,
             best=stats.expected_score(before[0])[0] + settings.drop_from_best
             if settings.drop_from_best > 0

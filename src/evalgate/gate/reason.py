@@ -17,6 +17,9 @@ ReasonKind = Literal[
     "changed_cases",
     "nothing_passes",
     "incomplete",
+    "no_key",
+    "old_side",  # the revision's own system could not be run
+    "shared_fall",  # it has fallen too
     # What is unsettled, by what it lacks.
     "errors",
     "missing_value",

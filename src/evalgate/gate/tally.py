@@ -167,6 +167,8 @@ class Tally:
         case.seconds += trial.seconds
         self._add_checks(row, trial)
         self._add_outcome(row, trial)
+        if trial.earlier:
+            return
         own = [call for call in trial.all_calls() if call.purpose == "step"]
         if own:
             self.columns["own_tokens", ""].add(row, _total([call.usage.tokens for call in own]))

@@ -18,6 +18,7 @@ from evalgate.gate.tally import RunLabel
 from evalgate.report.edits import BlameResults
 from evalgate.report.model import FORMAT, NOT_IN_JSON, NextStep, PromptChange, Report
 from evalgate.trials import Trial
+from evalgate.trials.snapshot_format import CaseLine, Header
 from evalgate.trials.verdict import Verdict
 
 
@@ -52,6 +53,21 @@ class GateResults(Summary, total=False):
     results: list["GateResults"]
 
 
+class ReplayResults(TypedDict):
+    """How many cases were replayed, and the others by the reason why not."""
+
+    untouched: int
+    not_replayed: dict[str, int]
+
+
+class OldSideResults(TypedDict):
+    """The cases that the revision's own system ran: for a stale snapshot, and those in doubt."""
+
+    stale: int
+    rerun: int
+    trace: str | None
+
+
 class DiffResults(TypedDict, total=False):
     """With several workflows or variants, each has an entry in `results`."""
 
@@ -78,6 +94,10 @@ class DiffResults(TypedDict, total=False):
     by_tag: list[TagChange]
     by_check: list[CheckChange]
     prompt_changes: list[PromptChange]
+    replay: ReplayResults
+    old_side: OldSideResults
+    accepted: list[dict[str, Any]]
+    to_accept: dict[str, Any]
     results: list["DiffResults"]
 
 
@@ -86,6 +106,11 @@ class SnapshotSaved(Summary, total=False):
 
     snapshot: str
     written: Literal[True]
+    changed: bool
+    updated: int
+    removed: int
+    replay: ReplayResults
+    accepted: list[dict[str, Any]]
 
 
 class SnapshotRefused(DiffResults, total=False):
@@ -141,13 +166,19 @@ def schemas() -> dict[str, dict[str, Any]]:
     made = {
         "report": ("What --json prints, and --report FILE.json writes.", _report()),
         "trial": ("One line of a trace.", msgspec.json.schema(Trial)),
-        "snapshot": ("One line of a snapshot.", msgspec.json.schema(Trial)),
+        "snapshot": ("One line of a snapshot. In format 1, each is a trial.", _snapshot()),
     }
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {
         name: {"$schema": dialect, "title": f"evalgate {name}", "description": text, **schema}
         for name, (text, schema) in made.items()
     }
+
+
+def _snapshot() -> dict[str, Any]:
+    references, definitions = msgspec.json.schema_components([Header, CaseLine, Trial])
+    definitions["CaseLine"]["required"] = ["id", "digest", "passed"]
+    return {"anyOf": list(references), "$defs": definitions}
 
 
 def _report() -> dict[str, Any]:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.files.text import display_path
-from evalgate.models import RunStopped, resolve_model
+from evalgate.models import Replies, RunStopped, resolve_model
 from evalgate.models.budget import LocalBudget
 from evalgate.project.fingerprint import head_commit
 from evalgate.runner.executor import execute
@@ -84,6 +84,11 @@ class ActiveRun:
     def verdicts(self) -> SharedVerdicts:
         """What judges have said in this run."""
         return self._services.verdicts
+
+    @property
+    def record(self) -> Run:
+        """The run as its trials name it."""
+        return self._record
 
     @property
     def planned(self) -> int:
@@ -212,8 +217,18 @@ class ActiveRun:
 
 
 @asynccontextmanager
-async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterator[ActiveRun]:
-    """Check all that could stop the run, then open its trace."""
+async def open_run(
+    plan: Plan,
+    kind: RunKind,
+    observer: Observer,
+    budget: LocalBudget | None = None,
+    *,
+    offline: bool = False,
+) -> AsyncIterator[ActiveRun]:
+    """Check all that could stop the run, then open its trace.
+
+    A `budget` that other runs share replaces the plan's. `offline`, no model is ever called.
+    """
     options, project = plan.options, plan.project
     record = Run(
         new_run_id(),
@@ -237,7 +252,7 @@ async def open_run(plan: Plan, kind: RunKind, observer: Observer) -> AsyncIterat
             resumed = resume_trace(options.resume, plan, record, observer)
             if resumed.run:  # only a plain run plans all at once, and so may not plan less now
                 record = resumed.run if kind == "run" else replace(resumed.run, planned=0)
-        services, cluster = await _prepare(plan, observer, resumed, exits)
+        services, cluster = await _prepare(plan, observer, resumed, exits, budget, offline)
         path = resumed.path if resumed else new_trace(plan, observer)
         if not resumed:
             file = exits.enter_context(locked(path)) if path else observer.stdout()
@@ -266,11 +281,16 @@ def _require_known_index(origin: Origin, kind: RunKind, plan: Plan) -> None:
 
 
 async def _prepare(
-    plan: Plan, observer: Observer, resumed: Resumed | None, exits: AsyncExitStack
+    plan: Plan,
+    observer: Observer,
+    resumed: Resumed | None,
+    exits: AsyncExitStack,
+    budget: LocalBudget | None,
+    offline: bool,
 ) -> tuple[Services, "Cluster | None"]:
     cap = plan.options.max_budget_usd
-    budget = None if cap is None else LocalBudget(cap)
-    replies = saved_replies(plan, observer, resumed)
+    budget = budget or (None if cap is None else LocalBudget(cap))
+    replies = Replies((), replay=True) if offline else saved_replies(plan, observer, resumed)
     services = await exits.enter_async_context(open_services(plan, observer, budget, replies))
     if plan.options.cluster is not None:
         from evalgate.runner.cluster import open_cluster

@@ -1,7 +1,8 @@
 """Which checks score which case, and under what names."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evalgate.base.errors import UsageError
@@ -46,6 +47,25 @@ class Checklist:
         self._all = [*(c for group in self._on_steps.values() for c in group), *self._at_end]
         self.digest = digest([(checker.name, checker.digest) for checker in self._all])
         self._shared = {known: self._single(known, []) for known in (True, False)}
+
+    @property
+    def shared(self) -> list[PreparedCheck]:
+        """The workflow's own checks, on steps and at the end."""
+        return self._all
+
+    def with_optional(self, names: Collection[str]) -> "Checklist":
+        """Return a copy in which these checks stop nothing. Those that repair stay as they are."""
+
+        def eased(checker: PreparedCheck) -> PreparedCheck:
+            if checker.name not in names or checker.check.on_fail == "retry":
+                return checker
+            return replace(checker, check=checker.check.model_copy(update={"required": False}))
+
+        other = copy(self)
+        other._on_steps = {step: [*map(eased, group)] for step, group in self._on_steps.items()}
+        other._at_end = [*map(eased, self._at_end)]
+        other._shared = {known: other._single(known, []) for known in (True, False)}
+        return other
 
     def for_case(self, case: Case) -> CaseChecks:
         if not case.checks and not case.turns:

@@ -1,6 +1,6 @@
 """Scores a saved trial again."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -13,7 +13,8 @@ from evalgate.runner.state import TrialState
 from evalgate.runner.system import Job, System
 from evalgate.runner.trial import build_trial, given_step
 from evalgate.spec import Case, Turn
-from evalgate.trials import Attempt, Fault, Score, StepRecord, Trial
+from evalgate.trials import Attempt, Fault, StepRecord, Trial
+from evalgate.trials.record import is_sound
 
 _OF_CHECKS = ("judge", "check")  # the faults that scoring again may mend
 
@@ -51,11 +52,6 @@ async def rescore_trial(saved: Trial, job: Job, services: Services) -> Trial:
     kept = {name: getattr(saved, name) for name in ("variant", "memory", "started", "seconds")}
     trial.masked = saved.masked
     return replace(trial, system=system, case=replace(trial.case, ad_hoc=saved.case.ad_hoc), **kept)
-
-
-def is_sound(fault: Fault | None, scores: Iterable[Score]) -> bool:
-    """Tell whether a rescored output passes: it has no fault, and meets every required check."""
-    return not fault and all(score.passed for score in scores if score.required)
 
 
 def _crashed(saved: Trial) -> bool:

@@ -13,16 +13,10 @@ from evalgate.spec import DEFAULT_VARIANT, Variant, Workflow, parse
 def build_systems(loaded: LoadedWorkflow, options: RunOptions) -> list[System]:
     workflow = loaded.workflow
     variants = {DEFAULT_VARIANT: Variant()} | workflow.variants
-    names = list(dict.fromkeys(options.variants)) or [DEFAULT_VARIANT]
-    if names == ["all"] and "all" not in variants:
-        names = list(variants)
     models = list(dict.fromkeys(options.models))
     asked = parse(Variant, {"effort": options.effort, "thinking": options.thinking}, "an option")
     systems = []
-    for name in names:
-        if name not in variants:
-            problem = f'there is no variant "{name}". {suggest(name, variants)}'
-            raise UsageError(problem, workflow.place)
+    for name in _variant_names(workflow, options):
         for model in models or [""]:
             changes = {"model": model, "effort": asked.effort, "thinking": asked.thinking}
             variant = variants[name].model_copy(update={k: v for k, v in changes.items() if v})
@@ -31,6 +25,22 @@ def build_systems(loaded: LoadedWorkflow, options: RunOptions) -> list[System]:
             prompts = loaded.prompts(variant)
             systems.append(build_system(loaded, label, variant, prompts))
     return systems
+
+
+def system_names(workflow: Workflow, options: RunOptions) -> list[str]:
+    """Return the `variant` of each system that `build_systems` gives, and load nothing."""
+    names, models = _variant_names(workflow, options), list(dict.fromkeys(options.models))
+    return [f"{name}@{model}" for name in names for model in models] if len(models) > 1 else names
+
+
+def _variant_names(workflow: Workflow, options: RunOptions) -> list[str]:
+    variants = [*dict.fromkeys([DEFAULT_VARIANT, *workflow.variants])]
+    names = list(dict.fromkeys(options.variants)) or [DEFAULT_VARIANT]
+    if names == ["all"] and "all" not in variants:
+        return variants
+    for name in (name for name in names if name not in variants):
+        raise UsageError(f'there is no variant "{name}". {suggest(name, variants)}', workflow.place)
+    return names
 
 
 def kept_models(workflow: Workflow, options: RunOptions) -> list[str]:

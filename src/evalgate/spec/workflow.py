@@ -49,6 +49,8 @@ class Workflow(ModelSettings):
     max_drop: float = Field(0.01, ge=0, lt=1)
     detect_drop: float = Field(0.05, gt=0, le=1)
     recording: str | None = None  # a trace that stands in for the model until -m names one
+    # Whether recorded replies may stand in under --against. By default, only a provider's own.
+    replay: bool | None = None
     improve: ImproveSettings | None = None
 
     @model_validator(mode="wrap")

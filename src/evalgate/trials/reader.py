@@ -32,6 +32,7 @@ class _Marks(msgspec.Struct, rename="camel"):
     """The keys that tell formats and their versions apart."""
 
     format: int = 0
+    kind: object = None
     trace_id: str = ""
     step_id: str | None = None
 
@@ -120,7 +121,11 @@ def _read_trace(
     with trace.path.open("rb") if trace.path else nullcontext(sys.stdin.buffer) as file:
         lines = Lines(file, trace.name, note)
         marks = _marks(lines.first_line)
-        if marks.trace_id and marks.step_id is not None:
+        if marks.format and marks.kind == "snapshot":
+            from evalgate.trials.snapshot_format import read_snapshot
+
+            yield from read_snapshot(lines)
+        elif marks.trace_id and marks.step_id is not None:
             from evalgate.trials.importers.eddgate import eddgate_trials
 
             yield from ((0, trial) for trial in eddgate_trials(lines))

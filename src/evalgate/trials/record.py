@@ -1,6 +1,6 @@
 """The trial: one case x variant x repeat, as one self-contained JSONL line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from evalgate.base.redaction import MASK
@@ -70,6 +70,11 @@ class Score(Record):
     def is_judge(self) -> bool:
         """Whether a model gave this score."""
         return self.type in JUDGE_TYPES
+
+
+def is_sound(fault: Fault | None, scores: Iterable[Score]) -> bool:
+    """Tell whether a rescored output passes: it has no fault, and meets every required check."""
+    return not fault and all(score.passed for score in scores if score.required)
 
 
 class Attempt(Record):
@@ -171,7 +176,7 @@ class SystemRecord(Record):
 
 
 class Prompts(Record):
-    """What `--recheck` needs to run a snapshot's system again."""
+    """A snapshot's prompts, to show what changed and to run them again."""
 
     steps: dict[str, tuple[str, str | None]]  # each model step's system prompt and template
     system: str  # the digest of the system once these are put back
@@ -184,7 +189,10 @@ class SnapshotRecord(Record):
     runs: list[str]  # the ids of the runs that it was made from
     best: float  # the best pass rate surely reached since the last `--accept`
     taken: float = 0.0  # when its newest trial started
-    recheck: Prompts | None = None
+    recheck: Prompts | None = None  # in format 1
+    prompts: str = ""  # in format 2: their digest in the store of replies
+    accepted: list[str] = []  # the acceptances that it has taken in
+    keys: list[str] = []  # the names of the variables that gave users' own code its API keys
 
 
 class Trial(Record):
@@ -212,6 +220,10 @@ class Trial(Record):
     seconds: float = 0.0
     snapshot: SnapshotRecord | None = None
     masked: bool = False  # a secret was masked, so text that holds the mask is not what was said
+    # Of a snapshot's trials only
+    earlier: bool = False  # of an earlier version of the system: only its results still count
+    replies: str = ""  # the digest under which its case's outputs and replies are stored
+    stored: bool = False  # those were found, and are part of this trial
 
     def all_calls(self) -> Iterator[Call]:
         """Yield every model call: those of each try at each step, then the final judges'."""

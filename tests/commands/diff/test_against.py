@@ -72,12 +72,13 @@ def test_a_named_rule_file_is_read_at_the_revision(base):
     assert base.diff("--rules", "ci/rules.yaml", *AGAINST).code == 1
 
 
-def test_a_snapshot_that_the_revision_lacks_is_named_there(suite):
+def test_a_snapshot_that_the_revision_lacks_is_not_taken_from_the_change(suite):
     suite.commit()
+    suite.answers(c0="wrong", c1="wrong")
     suite.snapshot()
-    result = suite.diff(*AGAINST)
-    assert result.code == 2
-    assert "main:snapshots/demo.jsonl: there is no snapshot" in result.text
+    assert suite.diff(*AGAINST).code == 1
+    result = suite.cli("test", "diff", "-d", "traces", *AGAINST)
+    assert (result.code, "main:snapshots: there is no snapshot" in result.text) == (2, True)
 
 
 def test_a_project_in_a_subfolder_of_a_shallow_clone_gets_the_fix(base, tmp_path, monkeypatch):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -177,8 +178,8 @@ def test_an_edited_check_rescores_the_stored_outputs(suite):
 
 def test_an_edited_check_whose_outputs_were_not_stored_is_inconclusive(suite):
     suite.workflow(checks=[{"type": "contains", "value": "right"}])
-    suite.answers(c0=["right " * 1000, "right"])
     suite.snapshot()
+    shutil.rmtree(".evalgate")
     suite.workflow(checks=[{"type": "contains", "value": "ri"}])
     result = suite.diff()
     assert result.code == 3

@@ -281,7 +281,7 @@ def test_a_change_cannot_bring_a_recording_to_stand_in_for_the_model(demo, provi
     demo.commit_snapshot()
     demo.exits(0, "run demo --trials 8 --trace-jsonl workflows/good.jsonl")
     provider.reply = lambda request: "wrong"
-    demo.exits(1, "test diff demo --against main")
+    demo.exits(3, "test diff demo --against main")
     demo.workflow(**live, recording="good.jsonl")
     demo.exits((1, 2, 3), "test diff demo --against main")
 

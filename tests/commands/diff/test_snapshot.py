@@ -4,18 +4,20 @@ from pathlib import Path
 import pytest
 from fake_provider import Answer
 
+from evalgate.trials.reader import read_trials
+
 
 def lines(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
+    """The lines of the cases, which follow the header."""
+    return [json.loads(line) for line in path.read_text().splitlines()[1:]]
 
 
 def test_a_snapshot_is_sorted_and_repeats_mixed_cases_more(suite):
     suite.cases([2, 0, 1])
     suite.answers(c1=["right", "wrong"])
     suite.snapshot()
-    keys = [(line["case"]["id"], line["repeat"]) for line in lines(suite.path)]
-    assert keys == sorted(keys)
-    counts = [sum(case == f"c{n}" for case, _ in keys) for n in range(3)]
+    assert [line["id"] for line in lines(suite.path)] == ["c0", "c1", "c2"]
+    counts = [len(line["passed"]) for line in lines(suite.path)]
     assert counts[0] == counts[2] == 4 < counts[1]
 
 
@@ -26,7 +28,9 @@ def test_a_snapshot_holds_no_inputs_reasons_or_secrets(suite, monkeypatch):
     suite.snapshot("--accept")
     text = suite.path.read_text()
     assert not [word for word in ("ask c", "private", "personal", "very-secret") if word in text]
-    assert lines(suite.path)[0]["output"] == "right"
+    assert "right" not in text
+    stored = "".join(path.read_text() for path in Path(".evalgate/replies/demo").iterdir())
+    assert "right" in stored and "very-secret" not in stored
 
 
 def test_a_snapshot_with_no_pass_is_not_written(suite):
@@ -194,7 +198,7 @@ class TestFromTraces:
         for _ in range(2):
             suite.cli("run", "demo")
         suite.snapshot("-d", "traces")
-        assert [line["repeat"] for line in lines(suite.path)] == [0, 1]
+        assert [trial.repeat for trial in read_trials([suite.path])] == [0, 1]
 
     def test_options_for_a_run_are_refused_not_ignored(self, suite, cli):
         cli("run", "demo")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
+from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.files import Snapshot, find_snapshot, snapshot_files
 from evalgate.gate.comparison import Reason, Settings, join_names
@@ -25,10 +26,13 @@ from evalgate.spec.case import has_label
 
 @dataclass(frozen=True)
 class DiffOptions:
+    """What a diff is asked for, beside the options of its run."""
+
     against: str | None = None  # a git revision
     baseline: Path | None = None  # a snapshot, or a folder of them
     rules: Sequence[Path] = ()  # beside the workflow's own
     recheck: bool = False
+    fresh: bool = False  # replay nothing
 
 
 @dataclass
@@ -39,8 +43,15 @@ class GateCriteria:
     rules: list[Rule]
     revision: str | None
     notes: list[str] = field(default_factory=list)
+    left_out: set[str] = field(default_factory=set)  # accepted cases, which run as they are today
 
-    def settings(self, baseline: Baseline) -> Settings:
+    @property
+    def reads_latency(self) -> bool:
+        """Whether any rule is about latency."""
+        return any(stem_of(rule.metric) == "latency" for rule in self.rules)
+
+    def settings(self, baseline: Baseline, accepted: Accepted) -> Settings:
+        """Return the limits of a comparison, less those that an acceptance replaces."""
         bounded = {
             stem_of(rule.metric).removesuffix("_usd")
             for rule in self.rules
@@ -50,9 +61,9 @@ class GateCriteria:
         limits = Settings(workflow.max_drop, workflow.detect_drop) if workflow else Settings()
         return replace(
             limits,
-            drop_from_best=baseline.drop_from_best,
+            drop_from_best=0.0 if accepted.says("reset_best") else baseline.drop_from_best,
             rescored=baseline.rescored,
-            unbounded=bounded,
+            unbounded=bounded | {*accepted.ceilings},
             forbid_check_edits=bool(self.revision),
         )
 
@@ -99,6 +110,7 @@ class GateCriteria:
         if today.workflow.cases is None or not (former := self.former_cases):
             return today.cases
         cases = {case.id: case for case in today.load_cases()}
+        former = [case for case in former if case.id not in self.left_out]
         lost = [c.id for c in former if c.id not in cases or cases[c.id].digest != c.digest]
         if lost:
             which = join_names(lost)
@@ -118,6 +130,7 @@ class GateCriteria:
         ran = {(case.id, case.digest) for case in new.cases}
         former = [case for case in self.former_cases if case.id in old.rows]
         lost = [case.id for case in former or old.cases if (case.id, case.digest) not in ran]
+        lost = [name for name in lost if name not in self.left_out]
         fix = "Diff the workflow itself, which runs them."
         if not former:
             fix = "Their file is not committed, so they cannot be run. Bring them back."
@@ -139,7 +152,7 @@ class GateCriteria:
 
 @dataclass(frozen=True)
 class CriteriaLoader:
-    """Hands out snapshots and goalposts, all from one place."""
+    """Hands out snapshots and criteria, all from one place."""
 
     project: Project
     options: DiffOptions
@@ -151,11 +164,13 @@ class CriteriaLoader:
 
     @property
     def source_name(self) -> str:
+        """Where the snapshots lie, as a message shows it."""
         committed = self.revision and not self.options.baseline
         return f"{self.options.against}:snapshots" if committed else display_path(self._source)
 
     def snapshot(self, workflow: str, variant: str) -> Snapshot:
-        return find_snapshot(self._source, workflow, variant, self.source_name)
+        """Open one snapshot. Raises `UsageError`, or `NoSnapshotError` if there is none."""
+        return find_snapshot(self.project, workflow, variant, self._source, self.source_name)
 
     def snapshots(self, workflow: str | None, variant: str | None) -> list[Snapshot]:
         """Return the snapshots of one workflow or variant, or of any."""
@@ -166,6 +181,7 @@ class CriteriaLoader:
         return [snapshot for snapshot in found if variant in (None, snapshot.first.variant)]
 
     def criteria(self, name: str, today: LoadedWorkflow | None = None) -> GateCriteria:
+        """Return the rules and limits of the workflow with this name."""
         loaded = self._workflow(name, today)
         files = [self._rule_file(path) for path in self.options.rules]
         own, given = own_rules(self.project, name, loaded), named_rules(self.project, files)
@@ -203,6 +219,7 @@ class CriteriaLoader:
 
 @contextmanager
 def open_criteria(project: Project, options: DiffOptions) -> Iterator[CriteriaLoader]:
+    """Yield the source of a diff's criteria. A revision's files last as long as the block."""
     if options.baseline and not options.baseline.exists():
         raise UsageError("no such snapshot or folder. Check --baseline.", options.baseline)
     if options.against is None:

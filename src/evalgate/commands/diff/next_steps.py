@@ -44,7 +44,12 @@ class Invocation:
 
     def again(self, options: RunOptions) -> str:
         """Return the same diff, with other options for the run."""
-        return self.line("test diff", *_flags(self.diff, _CRITERIA), *_flags(options, _RUN))
+        return self.line("test diff", *self.how(options))
+
+    def how(self, options: RunOptions) -> list[str]:
+        """Return the flags that say what the diff is judged by, and how it runs."""
+        fresh = ["--fresh"] * self.diff.fresh
+        return [*_flags(self.diff, _CRITERIA), *fresh, *_flags(options, _RUN)]
 
 
 def _flags(options: object, flags: dict[str, str]) -> Iterator[str]:
@@ -63,8 +68,40 @@ def add_next_steps(report: Report, asked: Invocation) -> None:
     traces = [trace for trace in report.traces if trace != "-"]
     part = _leading(report)
     kind: ReasonKind | None = next(iter(part.get("reason_kinds", ())), None)
-    for step in _steps(report, kind, asked, traces, part.get("trials_needed", 0)):
+    steps = _steps(report, kind, asked, traces, part.get("trials_needed", 0))
+    if asked.diff.against:
+        steps = _steps_in_a_pull_request(report, kind, asked, steps)
+    for step in steps:
         report.suggest(step.command, step.when)
+
+
+def add_next_steps_for_snapshot(report: Report, asked: Invocation) -> None:
+    """End the report of an update that wrote nothing."""
+    if report.verdict == "fail":
+        report.suggest(asked.line("test snapshot", "--accept"), "if this is intended")
+        if traces := [trace for trace in report.traces if trace != "-"]:
+            report.suggest(command(asked.project, "analyze", *traces), first=True)
+    elif report.verdict:
+        report.suggest(asked.line("test snapshot", "--update"), "once the cause is fixed")
+
+
+def _steps_in_a_pull_request(
+    report: Report, kind: ReasonKind | None, asked: Invocation, usual: Iterator[NextStep]
+) -> Iterator[NextStep]:
+    """A change cannot replace the revision's snapshot, so it commits an acceptance instead."""
+    options = replace(asked.options, resume=None)
+    if report.verdict == "pass":
+        yield NextStep(asked.line("test snapshot", "--update"), _ONCE_MERGED)
+    elif kind == "no_key":
+        yield NextStep(asked.again(options), "for a maintainer, with the key")
+    elif kind in ("shared_fall", "old_side"):
+        yield NextStep(asked.again(options), "once the cause is fixed")
+    else:
+        replacing = asked.line("test snapshot", "--accept")
+        yield from (step for step in usual if step.command != replacing)
+    if _leading(report).get("to_accept"):
+        when = "if it is here to stay" if kind == "shared_fall" else "if this is intended"
+        yield NextStep(asked.line("test accept", *asked.how(options), "--reason", "..."), when)
 
 
 def add_next_steps_for_traces(
@@ -101,10 +138,7 @@ def _steps(
 ) -> Iterator[NextStep]:
     options = replace(asked.options, resume=None)
     resumed = replace(options, resume=Path(traces[0])) if traces else options
-    accept = NextStep(
-        asked.line("test snapshot", "--accept"),
-        "once merged, if this is intended" if asked.diff.against else "if this is intended",
-    )
+    accept = NextStep(asked.line("test snapshot", "--accept"), "if this is intended")
     if report.verdict == "pass":
         yield NextStep(asked.line("test snapshot"), _ONCE_MERGED)
     elif report.verdict == "fail":

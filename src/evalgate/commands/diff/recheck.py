@@ -1,23 +1,20 @@
-"""After a failure: do the cases that broke still pass with the snapshot's prompts?"""
+"""`--recheck`: the old side's runs as a finding. With no revision, old prompts make that side."""
 
 from dataclasses import replace
 
 from evalgate.base.errors import UsageError
-from evalgate.commands.diff.rounds import Rounds, declared
-from evalgate.commands.snapshot.baseline import Baseline
-from evalgate.gate.comparison import Comparison, Settings, compare, join_names
+from evalgate.commands.diff.opening import Runs, old_options
+from evalgate.commands.diff.variant_diff import ROUNDS_OF_BOTH_SIDES, VariantDiff
+from evalgate.gate.comparison import CaseChange, join_names
+from evalgate.gate.stats import sides
 from evalgate.report.model import Report, Section
-from evalgate.runner.active import open_run
-from evalgate.runner.observer import Observer
 from evalgate.runner.plan import Plan, check_cases
 from evalgate.runner.system import System, build_system
 from evalgate.spec import Variant
 from evalgate.trials.record import Prompts
-from evalgate.trials.totals import Totals
 
-MAX_CASES = 20
 _FINDINGS = {
-    "your change": "Your change to the prompts broke them.",
+    "your change": "Your change broke them.",
     "provider drift": "The provider drifted: the very system of the snapshot now fails too.",
     "not the prompts": "It is not the prompts: look at the model, settings, code or provider.",
     "passing fault": "The prompts are unchanged and the failures did not last. Run the diff again.",
@@ -33,53 +30,53 @@ def prompts_of(plan: Plan, system: System) -> Prompts:
     return Prompts(texts, digest, system.seen_prompts.by_step())
 
 
-async def recheck(
-    plan: Plan,
-    system: System,
-    baseline: Baseline,
-    failed: Comparison,
-    report: Report,
-    observer: Observer,
-) -> None:
-    """Add the finding to `report`, and its calls to its totals. The verdict stays as it is."""
-    chosen = set([case.id for case in failed.cases if case.label == "broke"][:MAX_CASES])
-    prompts = baseline.snapshot.record.recheck
-    if not chosen or not prompts or not prompts.steps:
-        why = "the snapshot holds no prompts" if chosen else "no single case broke"
-        report.notes.append(f"Nothing was rechecked: {why}.")
+async def recheck(runs: Runs, diff: VariantDiff, report: Report) -> None:
+    """Add to a report whether the old system still passes the cases that fell."""
+    old, prompts = diff.old, diff.baseline.snapshot.prompts
+    if not old and report.verdict == "fail":
+        if not prompts or not prompts.steps:
+            why = "the snapshot's prompts are not in .evalgate/replies/, or it has none"
+            report.notes.append(f"Nothing was rechecked: {why}. --against REF runs any system.")
+            return
+        old = runs.old_side("the snapshot's prompts", diff.baseline, lambda: _plan(diff, prompts))
+        for _ in range(ROUNDS_OF_BOTH_SIDES):
+            if abs(old.log_odds) < sides.CLEAR:
+                await old.run_suspects(diff.tally, diff.touched())
+    if not old or not (ran := [case for case in old.rerun.cases if case.trials]):
+        if report.verdict == "fail":
+            why = (old and old.problem) or "no case fell."
+            report.notes.append(f"Nothing was rechecked: {why}")
         return
-    cases = [case for case in plan.all_cases if case.id in chosen]
-    totals = report.totals or Totals()
-    left = totals.budget_left(plan.options.max_budget_usd)
-    options = replace(plan.options, trace=None, resume=None, max_budget_usd=left)
-    try:
-        old = _with_prompts(plan, system, prompts.steps)
-        tally = declared(old, cases)
-        check_cases(old, cases)
-        again = replace(plan, systems=[old], cases=cases, options=options)
-        async with open_run(again, "recheck", observer) as run:
-            await Rounds(run, old, tally, baseline=baseline).measure(cases)
-    except UsageError as error:
-        report.notes.append(f"Nothing was rechecked: {error}")
-        return
-    report.totals = totals + run.totals
-    compared = compare(baseline.tally, tally, Settings(rescored=baseline.rescored))
-    results = [case for case in compared.cases if case.id in chosen]
-    still = [case.id for case in results if case.label == "broke"]
-    if run.stopped or tally.errors or not results:
+    assert old.side
+    record = old.side.system.record
+    if runs.stopped or old.rerun.errors or not old.log_odds:
         cause = "unknown"
-    elif len(still) * 2 < len(results):
-        cause = "your change"
-    else:
-        same = old.record.digest == prompts.system
-        cause = "provider drift" if same and not old.record.opaque else "not the prompts"
-    if cause == "your change" and prompts.steps == prompts_of(plan, system).steps:
+    elif old.log_odds > 0:
+        same = diff.old or (prompts and record.digest == prompts.system and not record.opaque)
+        cause = "provider drift" if same else "not the prompts"
+    elif not diff.old and prompts and prompts.steps == prompts_of(diff.plan, diff.system).steps:
         cause = "passing fault"
-    tried = f"With the snapshot's prompts, {len(still)} of {len(results)} broken cases still fail"
+    else:
+        cause = "your change"
+    still = [case.id for case in ran if not case.passed]
+    tried = f"With {old.name}, {len(still)} of {len(ran)} cases that fell still fail"
     text = f"{tried} ({join_names(still)})." if still else f"{tried}."
-    text = run.stopped or tally.commonest_error() if cause == "unknown" else text
-    report.sections.append(Section("Recheck", text=f"{_FINDINGS[cause]} {text}"))
-    report.data["recheck"] = {"cause": cause, "still_broken": still, "cases": results}
+    report.sections.append(Section("Recheck", text=f"{_FINDINGS[cause]} {runs.stopped or text}"))
+    cases = [
+        CaseChange(c.id, "unchanged" if c.passed else "broke", new=(c.passed, c.trials))
+        for c in ran
+    ]
+    report.data["recheck"] = {"cause": cause, "still_broken": still, "cases": cases}
+
+
+def _plan(diff: VariantDiff, prompts: Prompts) -> Plan:
+    plan = diff.plan
+    if plan.options.cluster is not None:
+        raise UsageError("a cluster cannot run other prompts than the files'.")
+    old = _with_prompts(plan, diff.system, prompts.steps)
+    check_cases(old, plan.cases)
+    options = old_options(plan.options, old.variant, diff.baseline.snapshot)
+    return replace(plan, systems=[old], options=replace(options, models=plan.options.models))
 
 
 def _with_prompts(plan: Plan, system: System, prompts: dict[str, tuple[str, str | None]]) -> System:

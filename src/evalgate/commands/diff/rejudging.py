@@ -5,6 +5,7 @@ minds about that output, the copies overstate how reliably the case used to pass
 """
 
 import asyncio
+from collections.abc import Collection
 from itertools import islice
 
 from msgspec.structs import replace
@@ -20,31 +21,31 @@ from evalgate.gate.readings import samples_of
 from evalgate.gate.tally import Tally
 from evalgate.models import CallError
 from evalgate.runner.active import ActiveRun
-from evalgate.runner.rescore import is_sound
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.trials import Score, Trial
-from evalgate.trials.record import JUDGE_TYPES
+from evalgate.trials.record import JUDGE_TYPES, is_sound
 
 
-async def rejudge(baseline: Baseline, new: Tally, system: System, run: ActiveRun) -> bool:
+async def rejudge(
+    baseline: Baseline, new: Tally, system: System, run: ActiveRun, untouched: Collection[str] = ()
+) -> bool:
     """Put fresh verdicts in place of the copies, once. Tell whether any came out otherwise.
 
-    The baseline's tally is replaced, and its file stays as it is.
+    The baseline's tally is replaced, and its file stays as it is. So do `untouched` cases.
     """
     if baseline.rescoring_tried or not (worse := _judged_worse(baseline.tally, new)):
         return False
     baseline.rescoring_tried = True
     again = await _changed(baseline, new, worse, system, run)
     if again or run.verdicts.noisy:  # then the other cases' copies are too sure as well
-        again |= await _changed(baseline, new, new.rows.keys() - worse, system, run)
+        again |= await _changed(baseline, new, new.rows.keys() - worse - {*untouched}, system, run)
     if not again:
         return False
-    trials = (again.get((t.case.id, t.repeat), t) for t in baseline.snapshot.trials())
-    tally = Tally(trials, for_rules=baseline.for_rules)
-    for case, before in zip(tally.cases, baseline.tally.cases, strict=True):
-        case.tags, case.split = before.tags, before.split
-    baseline.tally = tally
+    for name in {name for name, _ in again}:
+        trials = baseline.history.of(name)
+        baseline.history.put(name, (again.get((name, t.repeat), t) for t in trials))
+    baseline.recount()
     return True
 
 
@@ -55,10 +56,10 @@ async def _changed(
     cases = {
         case.id: case for case in run.plan.all_cases if case.id in chosen and not case.attachments
     }
-    trials = (trial for trial in baseline.snapshot.trials() if trial.case.id in cases)
+    trials = (trial for name in cases for trial in baseline.history.of(name))
     changed: dict[tuple[str, int], Trial] = {}
     passing = {case.id for case in new.cases if case.passed}
-    while chunk := list(islice(trials, AT_ONCE)):
+    while chunk := list(islice(trials, 4 * AT_ONCE)):
         judged = await asyncio.gather(*(_rejudged(t, cases[t.case.id], system, run) for t in chunk))
         for old, trial in zip(chunk, judged, strict=True):
             if trial.scores != old.scores:

@@ -83,7 +83,7 @@ def diff_report(
         *rule_outcomes(title, results),
         *(_outcome(title, case, compared) for case in cases[:MAX_LISTED]),
     ]
-    report.read_snapshots = [baseline.snapshot.lasting_reader()]
+    report.read_snapshots = [baseline.lasting_reader()]
     report.data = {
         "variant": first.variant,
         "snapshot": baseline.snapshot.name,

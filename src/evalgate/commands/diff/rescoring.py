@@ -15,12 +15,12 @@ from evalgate.gate.pairing import pair
 from evalgate.gate.tally import Tally
 from evalgate.models import CallError
 from evalgate.runner.active import ActiveRun
-from evalgate.runner.rescore import is_sound
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.trials import Reply, Request, Score, Trial
+from evalgate.trials.record import is_sound
 
-AT_ONCE = 64
+AT_ONCE = 16  # cases
 
 
 async def rescore_in_run(baseline: Baseline, new: Tally, system: System, run: ActiveRun) -> None:
@@ -46,15 +46,15 @@ async def rescore_baseline(
 
     A check that cannot be worked out for every trial of a case stays edited for that case.
     """
-    rescorer = _Rescorer(system, cases, ask)
-    tally, trials = Tally(for_rules=baseline.for_rules), baseline.snapshot.trials()
-    while chunk := list(islice(trials, AT_ONCE)):
-        for trial in await asyncio.gather(*map(rescorer.rescore, chunk)):
-            tally.add(trial)
-    for case_id in rescorer.stuck:
-        before = baseline.tally.cases[baseline.tally.rows[case_id]]
-        tally.cases[tally.rows[case_id]].checks = before.checks
-    baseline.tally, baseline.rescored, baseline.rescoring_tried = tally, rescorer.done, True
+    rescorer, history = _Rescorer(system, cases, ask), baseline.history
+    names = iter(history.ids)
+    while chunk := {name: history.of(name) for name in islice(names, AT_ONCE)}:
+        groups = (asyncio.gather(*map(rescorer.rescore, trials)) for trials in chunk.values())
+        for name, trials in zip(chunk, await asyncio.gather(*groups), strict=True):
+            if name not in rescorer.stuck and trials != chunk[name]:
+                history.put(name, trials)
+    baseline.recount()
+    baseline.rescored, baseline.rescoring_tried = rescorer.done, True
 
 
 class _Rescorer:

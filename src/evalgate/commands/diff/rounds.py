@@ -1,14 +1,16 @@
 """Runs one system in batches, until the statistics ask for no more."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError
-from evalgate.commands.snapshot.baseline import Baseline, passes
+from evalgate.commands.snapshot.baseline import Baseline, required_metrics
 from evalgate.gate import stats
-from evalgate.gate.readings import samples_of
+from evalgate.gate.stats.samples import Ints
 from evalgate.gate.tally import CheckInfo, Tally
 from evalgate.report.model import Report
 from evalgate.runner.active import ActiveRun
@@ -23,67 +25,89 @@ _FINAL_FAULTS = ("replay_miss", "check")
 _COUNTED = Fault("replay_miss", "the snapshot has already counted this reply")
 
 
-class Rounds:
-    """The same results always lead to the same jobs, which is what lets a run be resumed."""
+@dataclass
+class Side:
+    """One system in an open run. The same results always lead to the same jobs, for `--resume`."""
 
-    def __init__(
-        self,
-        run: ActiveRun,
-        system: System,
-        tally: Tally,
-        *,
-        baseline: Baseline | None = None,
-        on_trial: Callable[[Trial], None] | None = None,
-    ) -> None:
-        """Trials go to `on_trial`, which must add them to `tally`; by default, straight there."""
-        self._run, self._system, self._tally, self._baseline = run, system, tally, baseline
-        self._on_trial = on_trial or tally.add
-        self._answered = False
+    run: ActiveRun
+    system: System
+    baseline: Baseline | None = None  # its repeats and replies are never used again
+    no_replay: str = ""  # why nothing may be replayed
+    trusted: bool = False  # the workflow vouches for any endpoint
+    reads_metrics: bool = False  # rules may read users' own metrics
+    lacks: str = ""  # what is missing for any live call, such as a key
+    answered: bool = False  # some trial did not end in an error
+    _used: dict[str, int] = field(default_factory=dict)
 
-    async def run_batch(self, batch: Iterable[tuple[Case, int]]) -> bool:
-        """Run more repeats of some cases, and again what errors. Tell whether to go on."""
-        jobs = [
-            Job(self._system, case, repeat)
-            for case, count in batch
-            for first in [self._next_repeat(case.id)]
-            for repeat in range(first, first + count)
-        ]
-        planned = bool(jobs)
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        """The run's cases, by id."""
+        return {case.id: case for case in self.run.plan.all_cases}
+
+    def take_repeats(self, case_id: str, count: int) -> range:
+        """Hand out repeat numbers that neither this side nor the snapshot has used."""
+        first = self.baseline.next_repeat(case_id) if self.baseline else 0
+        first = max(first, self._used.get(case_id, 0))
+        self._used[case_id] = first + count
+        return range(first, first + count)
+
+    async def run_batch(
+        self, batch: Iterable[tuple[Case, int]], on_trial: Callable[[Trial], None]
+    ) -> bool:
+        """Run more repeats of some cases. Tell whether any ran, and more are worth running."""
+        if self.lacks:
+            return False
+        wanted = ((case, self.take_repeats(case.id, count)) for case, count in batch if count > 0)
+        jobs = [Job(self.system, case, repeat) for case, repeats in wanted for repeat in repeats]
+        await self.execute(jobs, on_trial)
+        return bool(jobs) and self.answered and not self.run.stopped
+
+    async def execute(self, jobs: Sequence[Job], on_trial: Callable[[Trial], None]) -> None:
+        """Run jobs, and again those that end in an error that another try could mend."""
         errors: set[tuple[str, int]] = set()
 
         def take(trial: Trial) -> None:
             if trial.status == "error":
-                if not trial.fault or trial.fault.kind not in _FINAL_FAULTS:
+                if may_retry(trial):
                     errors.add((trial.case.id, trial.repeat))
-            elif self._baseline and self._baseline.has_counted(trial):
+            elif self.baseline and self.baseline.has_counted(trial):
                 trial = replace(trial, status="error", fault=_COUNTED)
             else:
-                self._answered = True
-            self._on_trial(trial)
+                self.answered = True
+            on_trial(trial)
 
         for _ in range(1 + ERROR_RETRIES):
-            if jobs and not self._run.stopped:
+            if jobs and not self.run.stopped:
                 errors.clear()
-                await self._run.execute(jobs, take)
+                await self.run.execute(jobs, take)
                 jobs = [job for job in jobs if (job.case.id, job.repeat) in errors]
-        return planned and self._answered and not self._run.stopped
 
-    async def measure(self, cases: Sequence[Case], repeats: int | None = None) -> None:
-        """Run cases as often as a snapshot needs, or `repeats` times. An error ends it."""
-        tally = self._tally
-        rows = np.array([tally.declare(c.id, c.digest, c.tags, c.split) for c in cases])
+    async def measure(
+        self,
+        cases: Sequence[Case],
+        tally: Tally,
+        on_trial: Callable[[Trial], None],
+        repeats: int | None = None,
+        next_batch: Callable[[list[stats.Samples]], Ints] = stats.snapshot_batch,
+    ) -> None:
+        """Run cases `repeats` times, or as often as `next_batch` asks. An error ends it.
+
+        `on_trial` must add each trial to `tally`.
+        """
+        rows = [tally.declare(c.id, c.digest, c.tags, c.split) for c in cases]
         if repeats:
-            await self.run_batch((case, repeats) for case in cases)
-        while not repeats and not tally.errors:
-            names = sorted({check.name for check in tally.checks if check.required})
-            scores = [samples_of(tally, ("score", n), ("skipped", n)) for n in names]
-            batch = stats.snapshot_batch([metric[rows] for metric in (passes(tally), *scores)])
-            if not await self.run_batch(zip(cases, batch.tolist(), strict=True)):
+            done = (tally.cases[row].trials for row in rows)
+            lacking = [(case, repeats - count) for case, count in zip(cases, done, strict=True)]
+            await self.run_batch(lacking, on_trial)
+        while rows and not repeats and not tally.errors:
+            batch = next_batch([metric[np.array(rows)] for metric in required_metrics(tally)])
+            if not await self.run_batch(zip(cases, batch.tolist(), strict=True), on_trial):
                 break
 
-    def _next_repeat(self, case_id: str) -> int:
-        used = self._tally.cases[self._tally.rows[case_id]].next_repeat
-        return max(used, self._baseline.next_repeat(case_id)) if self._baseline else used
+
+def may_retry(trial: Trial) -> bool:
+    """Tell whether a trial's error is one that running it again may mend, and not hide."""
+    return not trial.fault or trial.fault.kind not in _FINAL_FAULTS
 
 
 def declared(system: System, cases: Iterable[Case], *, for_rules: bool = False) -> Tally:
@@ -99,6 +123,7 @@ def declared(system: System, cases: Iterable[Case], *, for_rules: bool = False) 
 
 
 def refuse_shards(options: RunOptions, verb: str) -> None:
+    """Refuse `--shard` for a command that plans round by round."""
     if options.shard:
         raise UsageError(
             "a shard cannot tell which cases need more repeats. Shard `evalgate run`, then give "

@@ -13,7 +13,7 @@ from evalgate.commands.diff.next_steps import add_next_steps_for_traces
 from evalgate.commands.diff.proof import ABOUT_THE_TRACE, run_options, unproven
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.sections import command_for, joined, title_of, unsettled
-from evalgate.commands.diff.verdict import compare_finished, require_checked, unmeasured
+from evalgate.commands.diff.verdict import compare_finished, require_checked
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import YAML, Project
@@ -40,8 +40,9 @@ async def diff_traces(
     or `of_today` is off: the verdict is then about the runs alone.
     """
     diff = diff or DiffOptions()
-    if diff.recheck:
-        raise UsageError("--recheck calls the model, and -d never does. Drop one.")
+    if diff.recheck or diff.fresh:
+        flag = "--recheck" if diff.recheck else "--fresh"
+        raise UsageError(f"{flag} calls the model, and -d never does. Drop one.")
     name = workflow and name_in_traces(project, workflow)
     with open_criteria(project, diff) as loader:
         snapshots = loader.snapshots(name, variant)
@@ -140,7 +141,6 @@ async def _report(
     criteria: GateCriteria, baseline: Baseline, new: Tally, gaps: list[str]
 ) -> Report:
     comparison = await compare_finished(criteria, baseline, new)
-    comparison.blind_spots += unmeasured(criteria, baseline, new)
     report = diff_report(baseline, comparison, criteria.rules, gaps)
     report.notes += criteria.notes
     return report

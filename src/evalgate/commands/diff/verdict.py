@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import pluralize
+from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.sections import command_for, title_of
 from evalgate.commands.snapshot.baseline import Baseline
@@ -14,36 +15,84 @@ from evalgate.gate.explain import MIN_OVERLAP
 from evalgate.gate.pairing import pair
 from evalgate.gate.tally import Tally
 from evalgate.project.workflows import LoadedWorkflow
+from evalgate.report.wording import percent
 from evalgate.runner.options import RunOptions
 
+# The failures that running the old system can confirm or clear.
+OF_SCORES = ("tag", "protected", "pass_rate", "score", "below_best")
 
-async def compare_finished(
-    criteria: GateCriteria, baseline: Baseline, new: Tally, *, ratchet: bool = True
+
+def judge(
+    criteria: GateCriteria,
+    baseline: Baseline,
+    new: Tally,
+    settings: Settings,
+    accepted: Accepted,
+    *,
+    needs_suite: bool = True,
 ) -> Comparison:
-    """Rescore the snapshot where checks were edited, then compare within the criteria's limits.
+    """Compare trials with a baseline, and add what the criteria and acceptances demand.
 
-    Nothing is called. Without `ratchet`, the best score so far has no say.
+    Without `needs_suite`, the baseline may lack cases, as one that is being replaced does.
     """
-    criteria.restore_labels(baseline.tally, new)
-    if criteria.loaded and not criteria.revision and not baseline.rescoring_tried:
-        await _rescore_if_edited(baseline, new, criteria.loaded)
-    settings = criteria.settings(baseline)
-    if not ratchet:
-        settings = replace(settings, drop_from_best=0.0)
     comparison = compare(baseline.tally, new, settings)
+    check_ceilings(comparison, accepted)
+    if needs_suite:
+        comparison.blind_spots += _unmeasured(criteria, baseline, new, settings)
     comparison.blind_spots += criteria.lost_cases(baseline.tally, new)
+    if not baseline.snapshot.path and not any(case.passed for case in baseline.tally.cases):
+        text = f"No trial of {baseline.snapshot.name} passed, so a drop could not show."
+        if not any(case.passed for case in new.cases):
+            comparison.blind_spots.append(Reason("nothing_passes", "no trial passed", text))
     return comparison
 
 
-def unmeasured(
-    criteria: GateCriteria, baseline: Baseline, new: Tally, settings: Settings | None = None
+async def compare_finished(
+    criteria: GateCriteria,
+    baseline: Baseline,
+    new: Tally,
+    accepted: Accepted | None = None,
+    *,
+    ratchet: bool = True,
+) -> Comparison:
+    """Rescore the snapshot where checks were edited, then `judge`. Nothing is called.
+
+    Without `ratchet`, the new trials are to replace the old: neither the best score so far nor
+    cases that the old ones lack have a say.
+    """
+    accepted = accepted or Accepted()
+    criteria.restore_labels(baseline.tally, new)
+    if criteria.loaded and not criteria.revision and not baseline.rescoring_tried:
+        await _rescore_if_edited(baseline, new, criteria.loaded)
+    settings = replace(criteria.settings(baseline, accepted), untouched=accepted.names("cases"))
+    if not ratchet:
+        settings = replace(settings, drop_from_best=0.0)
+    return judge(criteria, baseline, new, settings, accepted, needs_suite=ratchet)
+
+
+def check_ceilings(comparison: Comparison, accepted: Accepted) -> None:
+    """Fail a comparison whose tokens or cost are above what was accepted."""
+    for name, ceiling in accepted.ceilings.items():
+        if (grown := comparison.growth.get(name)) and grown.new > max(ceiling, grown.old):
+            cause = f"{name} for a trial grew to {grown.new:.4g}, past the accepted {ceiling:g}"
+            comparison.failures.append(Reason(name, cause, f"The {cause}."))
+
+
+def below_best(best: float) -> Reason:
+    """Say that a new snapshot lies too far below the best pass rate."""
+    problem = f"Small drops have added up since the best pass rate, {percent(best)}."
+    return Reason("below_best", "small drops have added up", problem)
+
+
+def _unmeasured(
+    criteria: GateCriteria, baseline: Baseline, new: Tally, settings: Settings
 ) -> Iterator[Reason]:
     """Yield why a snapshot holds too little of the suite for a pass.
 
     A case that it lacks may have passed before the change. A few new cases are usual, and those
     that the revision under --against lacks too are the change's own.
     """
-    chosen = settings.chosen if settings else None
+    chosen = settings.chosen
     cases = [case for case in new.cases if chosen is None or case.id in chosen]
     old = baseline.tally
     lacking = [c.id for c in cases if c.id not in old.rows and (c.failed or not c.passed)]

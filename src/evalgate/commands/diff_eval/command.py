@@ -1,18 +1,18 @@
 """The verb `diff-eval`: a workflow's scores at two revisions, judged as `test diff` would."""
 
 import shlex
-from collections.abc import Callable
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.values import pluralize
+from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
+from evalgate.commands.diff.old_side import outage_doubt
+from evalgate.commands.diff.opening import Runs
 from evalgate.commands.diff.report import diff_report
-from evalgate.commands.diff.rounds import Rounds
 from evalgate.commands.diff.sections import unsettled
+from evalgate.commands.diff.variant_diff import VariantDiff
 from evalgate.commands.diff.verdict import compare_finished, require_checked
 from evalgate.commands.diff_eval.revision_scores import plan_at, saved_scores, under_todays_checks
 from evalgate.commands.run.dry_run import dry_run_report
@@ -20,18 +20,17 @@ from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.files import Snapshot
 from evalgate.commands.version_diff import Side, open_sides
-from evalgate.gate.reason import Reason
-from evalgate.gate.stats.plan import SNAPSHOT_REPEATS
+from evalgate.gate.comparison import Comparison
+from evalgate.gate.stats.sides import FIRST_REPEATS
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
 from evalgate.report.model import Report, Section
-from evalgate.runner.active import ActiveRun, open_run
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
 from evalgate.runner.origin import settings_of
 from evalgate.runner.plan import Plan, make_plan
-from evalgate.trials import Trial
 from evalgate.trials.reader import read_trials
+from evalgate.trials.snapshot_format import mark_of
 
 KIND = "diff-eval"
 
@@ -51,12 +50,8 @@ async def diff_revisions(
     today = make_plan(project, workflow, options)
     if len(today.systems) > 1:
         raise UsageError("two revisions are compared on one system. Give one --variant and -m.")
-    with (
-        open_sides(project, old, new) as sides,
-        TemporaryDirectory() as scratch,
-        closing(SnapshotBuilder()) as builder,
-    ):
-        revision_diff = RevisionDiff(today, *sides, builder, Path(scratch) / "old.jsonl")
+    with open_sides(project, old, new) as sides:
+        revision_diff = RevisionDiff(today, *sides)
         report = await (revision_diff.from_runs(observer) if run else revision_diff.from_saved())
     report.data |= {"old": sides[0].name, "new": sides[1].name}
     if not run and report.verdict == "inconclusive":
@@ -94,19 +89,13 @@ def _refuse_options(options: RunOptions, run: bool) -> None:
 
 
 class RevisionDiff:
-    """The old side becomes a snapshot that lasts for this comparison only."""
+    """The old side takes the place of a snapshot, for this comparison only."""
 
-    def __init__(
-        self, today: Plan, old: Side, new: Side, builder: SnapshotBuilder, path: Path
-    ) -> None:
-        self._today, self._old, self._new, self._builder, self._path = (
-            today,
-            old,
-            new,
-            builder,
-            path,
-        )
+    def __init__(self, today: Plan, old: Side, new: Side) -> None:
+        self._today, self._old, self._new = today, old, new
         self._name = today.workflow.name
+        self._criteria = GateCriteria(today.loaded, [], None)
+        self._snapshot = Snapshot.empty(self._name, today.systems[0].variant, old.name)
 
     async def from_saved(self) -> Report:
         """Compare saved trials that show themselves to be each side's, and whole."""
@@ -126,82 +115,60 @@ class RevisionDiff:
             )
             headline = f"{self._name}: no scores for {' or '.join(lacking)}"
             return unsettled(KIND, headline, [why], self._name)
+        builder, baseline = SnapshotBuilder(), Baseline(self._snapshot)
         for trial in first.trials():
-            self._builder.add(trial)
-        baseline = self._baseline()
-        tally = Tally(trial for trial in second.trials() if not baseline.has_counted(trial))
-        report = await self._report(baseline, tally)
+            builder.add(trial)
+        if errors := builder.tally.errors:
+            problem = f"{pluralize(len(errors), 'trial')} ended in an error"
+            raise InconclusiveError(f"{problem}: {builder.tally.commonest_error()}", old.name)
+        baseline.history = builder.trials
+        baseline.recount()
+        counted = {(trial.case.id, mark) for trial in builder.trials if (mark := mark_of(trial))}
+        tally = Tally(t for t in second.trials() if (t.case.id, mark_of(t)) not in counted)
+        for side in (builder.tally, tally):
+            require_checked(side)
+        comparison = await compare_finished(self._criteria, baseline, tally, ratchet=False)
+        comparison.blind_spots += outage_doubt(old.name, builder.outage, tally)
+        report = self._report(baseline, comparison)
         report.notes.append(f"Old scores are from {first.source}, and new from {second.source}.")
         return report
 
     async def from_runs(self, observer: Observer) -> Report:
+        """Run both sides, as `test diff --against` does where there is no snapshot."""
         today, options = self._today, self._today.options
         today.require_checks()
-        # Both are loaded before any money is spent; the old one last, as its code runs first.
+        # Both are loaded before any money is spent.
         new, old = (under_todays_checks(side, today) for side in (self._new, self._old))
         if options.dry_run:
             named = zip((old, new), (self._old, self._new), strict=True)
             systems = [replace(plan.systems[0], variant=side.name) for plan, side in named]
-            report = dry_run_report(
-                replace(new, systems=systems), options.trials or SNAPSHOT_REPEATS
-            )
-            report.notes += (
-                [] if options.trials else ["Cases with mixed results are run more often."]
-            )
+            report = dry_run_report(replace(new, systems=systems), options.trials or FIRST_REPEATS)
+            report.notes += ["Cases with mixed results are run more often."]
             return report
-        first = await _measure(old, observer, self._builder.tally, self._builder.add)
-        baseline, tally = self._baseline(), Tally()
-        new = under_todays_checks(self._new, today)
-        spent = first.totals
-        new.options = replace(new.options, max_budget_usd=spent.budget_left(options.max_budget_usd))
-        second = await _measure(new, observer, tally, tally.add, baseline)
-        report = await self._report(baseline, tally)
-        report.totals, report.traces = spent + second.totals, [first.trace, second.trace]
-        report.read_trials = lambda: read_trials([second.trace])
+        new.options = options
+        diff = VariantDiff.prepare(new, new.systems[0], self._snapshot, self._criteria, Accepted())
+        runs = Runs(observer, options.max_budget_usd, self._criteria)
+        diff.old = runs.old_side(self._old.name, diff.baseline, lambda: old)
+        async with runs.exits:
+            run = await runs.open(new, "recheck")
+            comparison = await diff.run(runs.side(run, diff.system, diff.baseline))
+        if runs.stopped:
+            folder = shlex.quote(str(Path(run.trace).parent))
+            keep = f"To keep its replies, run it again with --reuse {folder}"
+            raise InconclusiveError(f"Stopped early: {runs.stopped} {keep}")
+        if diff.old.problem:
+            raise UsageError(diff.old.problem)
+        report = self._report(diff.baseline, comparison)
+        report.totals, report.traces = runs.totals, [each.trace for each in runs.opened[::-1]]
+        report.read_trials = lambda: read_trials([run.trace])
         report.notes += ["Both ran on the working tree's cases and checks.", *today.notes]
         if today.uses_recording:
             report.notes.append("These replies are a recording. To go live, add -m MODEL.")
         return report
 
-    def _baseline(self) -> Baseline:
-        tally = self._builder.tally
-        require_checked(tally)
-        if tally.errors:
-            problem = f"{pluralize(len(tally.errors), 'trial')} ended in an error"
-            raise InconclusiveError(f"{problem}: {tally.commonest_error()}", self._old.name)
-        self._builder.write(self._path, best=0.0)
-        return Baseline(Snapshot.open(self._path, self._old.name))
-
-    async def _report(self, baseline: Baseline, tally: Tally) -> Report:
-        require_checked(tally)
-        criteria = GateCriteria(self._today.loaded, [], None)
-        comparison = await compare_finished(criteria, baseline, tally, ratchet=False)
-        if self._builder.outage and any(case.failed for case in tally.cases):
-            text = f"At {self._old.name}, {self._builder.outage}"
-            comparison.blind_spots.append(Reason("errors", "the old side had an outage", text))
+    def _report(self, baseline: Baseline, comparison: Comparison) -> Report:
         report = diff_report(baseline, comparison, ())
         report.kind = KIND
         sides = f"From {self._old.name}, in the snapshot's place, to {self._new.name}."
         report.sections.insert(0, Section(text=sides))
-        if report.verdict == "pass" and not any(case.passed for case in tally.cases):
-            report.verdict = "inconclusive"
-            report.sections.append(Section(text="No trial passed, so a drop could not show."))
         return report
-
-
-async def _measure(
-    plan: Plan,
-    observer: Observer,
-    tally: Tally,
-    on_trial: Callable[[Trial], None],
-    baseline: Baseline | None = None,
-) -> ActiveRun:
-    # As a recheck, the trace is never taken for a run of today's system.
-    async with open_run(plan, "recheck", observer) as run:
-        rounds = Rounds(run, plan.systems[0], tally, baseline=baseline, on_trial=on_trial)
-        await rounds.measure(plan.cases, plan.options.trials)
-    if run.stopped:
-        folder = shlex.quote(str(Path(run.trace).parent))
-        keep = f"To keep its replies, run it again with --reuse {folder}"
-        raise InconclusiveError(f"Stopped early: {run.stopped} {keep}")
-    return run

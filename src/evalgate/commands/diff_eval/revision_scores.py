@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.files.text import display_path
 from evalgate.commands.diff.proof import mismatches
-from evalgate.commands.snapshot.files import Snapshot, snapshot_path
+from evalgate.commands.snapshot.files import Snapshot, snapshot_path, store_of
 from evalgate.commands.version_diff import Side
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
@@ -88,12 +88,14 @@ def saved_scores(
 
     path = snapshot_path(side.project.snapshots_dir, name, variant)
     if path.is_file():
-        snapshot = Snapshot.open(path, f"the snapshot of {side.name}")
+        snapshot = Snapshot.open(
+            path, f"the snapshot of {side.name}", store_of(project, name, variant)
+        )
         runs = snapshot.record.runs
         if set(runs).isdisjoint(taken) and stands(
             Part.of(snapshot.first), Tally(snapshot.trials())
         ):
-            return Scores(snapshot.name, runs, snapshot.trials)
+            return Scores(snapshot.name, runs, snapshot.whole_trials)
     if not project.traces_dir.is_dir():
         return None
     others = {

@@ -1,20 +1,24 @@
 """A snapshot, read into the numbers that a comparison needs."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
+from evalgate.commands.snapshot.case_trials import CaseTrials
 from evalgate.commands.snapshot.files import Snapshot
 from evalgate.gate import stats
 from evalgate.gate.readings import samples_of
 from evalgate.gate.tally import Tally
+from evalgate.report.model import TrialSource
 from evalgate.spec import Rule
 from evalgate.trials import Trial
+from evalgate.trials.snapshot_format import mark_of
 
 
 class Baseline:
-    """A snapshot's tally, and what tells its own trials from new ones."""
+    """A snapshot's tally, and what tells its own trials from new ones. Its file stays as it is."""
 
     def __init__(
         self, snapshot: Snapshot, rules: Sequence[Rule] = (), beside: Tally | None = None
@@ -24,21 +28,50 @@ class Baseline:
         self.tally = Tally(for_rules=self.for_rules, beside=beside)
         self.rescored: set[str] = set()  # the checks whose scores were worked out again
         self.rescoring_tried = False
+        self.view: Callable[[Trial], Trial] = lambda trial: trial  # how `recount` sees each one
         self._runs = frozenset(snapshot.record.runs)
-        samples = array("Q")
+        samples = array("q")
         for trial in snapshot.trials():
             self.tally.add(trial)
-            if sample := trial.sample:
-                samples.append(int(sample, 16))
+            if mark := mark_of(trial):
+                samples.append(hash((trial.case.id, mark)))
         self._samples = np.sort(samples)
         # As a distance, the best score stays meaningful when cases or checks change.
-        self.drop_from_best = snapshot.record.best - stats.expected_score(passes(self.tally))[0]
+        self.drop_from_best = snapshot.record.best - self.score
+
+    @cached_property
+    def history(self) -> CaseTrials:
+        """The trials, with their stored outputs and replies. After changing them, `recount`."""
+        return CaseTrials(self.snapshot.whole_trials())
+
+    def recount(self) -> None:
+        """Make the tally that of `history`."""
+        self.tally = self.tally_now()
+
+    def tally_now(self) -> Tally:
+        """Tally `history`. Cases keep the tags and split that they were given."""
+        tally = Tally(map(self.view, self.history), for_rules=self.for_rules)
+        for case in tally.cases:
+            if (row := self.tally.rows.get(case.id)) is not None:
+                case.tags, case.split = self.tally.cases[row].tags, self.tally.cases[row].split
+        return tally
+
+    def lasting_reader(self) -> TrialSource:
+        """Return a reader of the trials that still works once a revision's files are gone."""
+        if "history" in vars(self):
+            return self.history.__iter__
+        return self.snapshot.lasting_reader()
+
+    @property
+    def score(self) -> float:
+        """The expected pass rate, or 0 with no case."""
+        return stats.expected_score(passes(self.tally))[0] if self.tally.trials else 0.0
 
     def has_counted(self, trial: Trial) -> bool:
         """Tell whether the snapshot already holds this trial's replies."""
-        if not len(self._samples) or not (sample := trial.sample):
+        if not len(self._samples) or not (mark := mark_of(trial)):
             return False
-        number = np.uint64(int(sample, 16))
+        number = hash((trial.case.id, mark))
         at = self._samples.searchsorted(number)
         return bool(at < len(self._samples) and self._samples[at] == number)
 
@@ -64,3 +97,9 @@ class Baseline:
 def passes(tally: Tally) -> stats.Samples:
     """Return each case's passes and failures."""
     return samples_of(tally, ("pass", ""))
+
+
+def required_metrics(tally: Tally, names_from: Tally | None = None) -> list[stats.Samples]:
+    """Return each case's passes, then its scores on every required check of a tally."""
+    names = sorted({check.name for check in (names_from or tally).checks if check.required})
+    return [passes(tally), *(samples_of(tally, ("score", n), ("skipped", n)) for n in names)]

@@ -5,20 +5,23 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
+
+import msgspec
 
 from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.values import digest
 from evalgate.commands.diff.sections import command_for, title_of
+from evalgate.commands.snapshot.store import ReplyStore
 from evalgate.project.folder import Project
 from evalgate.report.model import TrialSource
 from evalgate.spec import DEFAULT_VARIANT
-from evalgate.trials import Trial
+from evalgate.trials import FORMAT, CaseRecord, Run, SystemRecord, Trial
 from evalgate.trials.reader import read_trials
-from evalgate.trials.record import SnapshotRecord
+from evalgate.trials.record import Prompts, SnapshotRecord
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
 _LONGEST_NAME = 80
@@ -29,40 +32,72 @@ _RESTORE = "Restore it from git, or take a new one with `evalgate test snapshot 
 class Snapshot:
     """A snapshot file, known by its first line."""
 
-    path: Path
+    path: Path | None  # None where there is no snapshot
     first: Trial
     record: SnapshotRecord
     name: str  # as messages show it
+    store: ReplyStore | None = None
 
     @classmethod
-    def open(cls, path: Path, name: str = "") -> "Snapshot":
+    def open(cls, path: Path, name: str = "", store: ReplyStore | None = None) -> "Snapshot":
+        """Read the start of a file. Raises `UsageError` if it is no snapshot."""
         name = name or display_path(path)
         first = next(read_trials([path]), None)
         if first is None or first.snapshot is None:
             raise UsageError(f"this is not a snapshot, or has lost its start. {_RESTORE}", name)
-        return cls(path, first, first.snapshot, name)
+        return cls(path, first, first.snapshot, name, store)
+
+    @classmethod
+    def empty(cls, workflow: str, variant: str, name: str) -> "Snapshot":
+        """Stand in for a snapshot that does not exist, so that the old system runs instead."""
+        run, case = Run("", 0, "snapshot"), CaseRecord("", "")
+        first = Trial(FORMAT, run, workflow, variant, case, 0, "error", SystemRecord(""))
+        return cls(None, first, SnapshotRecord([], 0.0), name)
+
+    @property
+    def prompts(self) -> Prompts | None:
+        """The prompts that it was taken with, where they are still known."""
+        stored = self.store and self.store.get(self.record.prompts)
+        return msgspec.json.decode(stored, type=Prompts) if stored else self.record.recheck
 
     def trials(self) -> Iterator[Trial]:
         """Stream the trials; raise at the end if some are missing."""
         found = 0
-        for trial in read_trials([self.path]):
+        for trial in read_trials([self.path] if self.path else []):
             found += 1
             yield trial
         if found != (planned := self.first.run.planned):
             problem = f"the snapshot should hold {planned:,} trials, but has {found:,}."
             raise InconclusiveError(f"{problem} {_RESTORE}", self.name)
 
+    def whole_trials(self) -> Iterator[Trial]:
+        """Stream the trials with their outputs and replies, as far as the store has them."""
+        for _, group in groupby(self.trials(), lambda trial: trial.case.id):
+            trials = list(group)
+            yield from self.store.completed(trials) if self.store else trials
+
     def lasting_reader(self) -> TrialSource:
         """A revision's files are gone by the time that a report is written, so they are copied."""
-        if self.name == display_path(self.path):
-            return self.trials
+        if not self.path or self.name == display_path(self.path):
+            return self.whole_trials
         folder = tempfile.mkdtemp(prefix="evalgate-")
-        reader = partial(read_trials, [shutil.copy(self.path, folder)])
-        weakref.finalize(reader, shutil.rmtree, folder, ignore_errors=True)
-        return reader
+        copied = replace(self, path=Path(shutil.copy(self.path, folder)))
+        weakref.finalize(copied, shutil.rmtree, folder, ignore_errors=True)
+        return copied.whole_trials
+
+
+class NoSnapshotError(UsageError):
+    """The place where a workflow's snapshot belongs holds none."""
+
+
+def store_of(project: Project, workflow: str, variant: str) -> ReplyStore:
+    """Return the store of a snapshot's replies. Every revision shares the working tree's."""
+    state_dir = (project.today or project).state_dir
+    return ReplyStore(state_dir, snapshot_path(Path(), workflow, variant).stem)
 
 
 def snapshot_path(folder: Path, workflow: str, variant: str) -> Path:
+    """Return the file of a workflow's and variant's snapshot in a folder."""
     parts = [workflow] if variant == DEFAULT_VARIANT else [workflow, variant]
     return folder / f"{'.'.join(map(safe_name, parts))}.jsonl"
 
@@ -74,13 +109,16 @@ def safe_name(name: str) -> str:
 
 
 def snapshot_files(folder: Path, workflow: str | None = None) -> list[Path]:
+    """List a folder's snapshots, or those of one workflow."""
     paths = sorted(folder.glob("*.jsonl"))
     return [p for p in paths if not workflow or p.name.partition(".")[0] == safe_name(workflow)]
 
 
-def find_snapshot(source: Path, workflow: str, variant: str, name: str = "") -> Snapshot:
-    """Open a workflow's snapshot, given the file or a folder. `name` stands for `source`."""
-    path = source
+def find_snapshot(
+    project: Project, workflow: str, variant: str, source: Path | None = None, name: str = ""
+) -> Snapshot:
+    """Open a workflow's snapshot, or that in another file or folder. `name` stands for `source`."""
+    path = source = source or project.snapshots_dir
     if not source.is_file():
         places = [snapshot_path(f, workflow, variant) for f in (source, source / "snapshots")]
         path = next((place for place in places if place.is_file()), places[0])
@@ -89,8 +127,8 @@ def find_snapshot(source: Path, workflow: str, variant: str, name: str = "") -> 
     if not path.is_file():
         command = command_for("test snapshot", workflow, variant)
         problem = f"there is no snapshot of {title}. Take one with `{command}`, and commit it."
-        raise UsageError(problem, name or display_path(path))
-    snapshot = Snapshot.open(path, name)
+        raise NoSnapshotError(problem, name or display_path(path))
+    snapshot = Snapshot.open(path, name, store_of(project, workflow, variant))
     if (held := (snapshot.first.workflow, snapshot.first.variant)) != (workflow, variant):
         problem = f"this is the snapshot of {title_of(*held)}, not of {title}."
         raise UsageError(f"{problem} A variant is gated against its own only.", snapshot.name)

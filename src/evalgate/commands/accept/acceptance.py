@@ -1,0 +1,124 @@
+"""Acceptances: their files, which of them count, and what they leave out of a comparison."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+from pydantic import Field
+
+from evalgate.base.files.text import display_path
+from evalgate.base.files.yaml import read_yaml
+from evalgate.base.values import digest
+from evalgate.commands.snapshot.files import snapshot_path
+from evalgate.gate.tally import CheckInfo
+from evalgate.project.folder import Project
+from evalgate.spec import parse
+from evalgate.spec.base import Spec
+from evalgate.trials import Score, Trial
+from evalgate.trials.record import is_sound
+
+Usage = Literal["tokens", "cost"]
+_TURN = re.compile(r"^turn\d+\.")
+
+
+class Bound(Spec):
+    """What an acceptance binds."""
+
+    cases: tuple[str, ...] = ()  # broken, edited or removed: not compared
+    checks: tuple[str, ...] = ()  # edited or removed: not compared
+    rules: tuple[str, ...] = ()  # not applied
+    ceilings: dict[Usage, float] = Field(default_factory=dict)  # the mean for a trial
+    reset_best: bool = False  # small drops have added up, and the best pass rate starts anew
+    trust_snapshot: bool = False  # the revision cannot be run, so its snapshot stands for it
+
+    @property
+    def contents(self) -> dict[str, object]:
+        """The keys that say something."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"place"})
+
+
+class Acceptance(Bound):
+    """One file. Its `id` is its own, so that neither a copy nor an edit counts a second time."""
+
+    id: str = Field(min_length=1)
+    reason: str = Field(min_length=1)
+
+
+@dataclass
+class Accepted:
+    """Some acceptances, taken together."""
+
+    files: dict[str, Acceptance] = field(default_factory=dict)  # by path, as reports show it
+
+    def __bool__(self) -> bool:
+        return bool(self.files)
+
+    @property
+    def ids(self) -> list[str]:
+        """Short names by which a snapshot remembers them."""
+        return sorted({digest(each.id)[:8] for each in self.files.values()})
+
+    def names(self, which: Literal["cases", "checks", "rules"]) -> set[str]:
+        """Return the cases, checks or rules that any of them binds."""
+        return {name for each in self.files.values() for name in getattr(each, which)}
+
+    def says(self, which: Literal["reset_best", "trust_snapshot"]) -> bool:
+        """Tell whether any of them sets a switch."""
+        return any(getattr(each, which) for each in self.files.values())
+
+    @property
+    def ceilings(self) -> dict[Usage, float]:
+        """The highest ceiling on tokens and on cost."""
+        each = (item for one in self.files.values() for item in one.ceilings.items())
+        return dict(sorted(each, key=lambda item: item[1]))
+
+    def without(self, ids: Collection[str], names: Iterable[str] = ()) -> "Accepted":
+        """Leave out those with one of these `ids`, or one of these file names."""
+        taken = {Path(name).name for name in names}
+        return Accepted(
+            {
+                path: each
+                for path, each in self.files.items()
+                if digest(each.id)[:8] not in ids and Path(path).name not in taken
+            }
+        )
+
+    @property
+    def listed(self) -> list[dict[str, object]]:
+        """Each one's path and contents, for programs."""
+        return [{"path": path, **each.contents} for path, each in self.files.items()]
+
+    def declared(self, checks: tuple[CheckInfo, ...]) -> tuple[CheckInfo, ...]:
+        """Return a case's checks as `view` will show them."""
+        names = self.names("checks")
+        rest = (check for check in checks if plain_name(check.name) not in names)
+        return (*rest, *(CheckInfo(name, "accepted", "", "", True) for name in sorted(names)))
+
+    def view(self, trial: Trial) -> Trial:
+        """Return a trial as if it had met every accepted check."""
+        if not (checks := self.names("checks")) or trial.status == "error":
+            return trial
+        scores = [score for score in trial.scores if plain_name(score.name) not in checks]
+        scores += [Score(name, "accepted", 1.0, True) for name in sorted(checks)]
+        sound = is_sound(trial.fault, scores)
+        return replace(trial, scores=scores, status="passed" if sound else "failed")
+
+
+def plain_name(check: str) -> str:
+    """Return a check's name without the turn of a conversation."""
+    return _TURN.sub("", check)
+
+
+def acceptance_folder(project: Project, workflow: str, variant: str) -> Path:
+    """Return the folder of one snapshot's acceptances."""
+    return project.snapshots_dir / "accepted" / snapshot_path(Path(), workflow, variant).stem
+
+
+def read_accepted(project: Project, workflow: str, variant: str) -> Accepted:
+    """Read all of a snapshot's acceptances. Raises `UsageError` for one that is damaged."""
+    paths = sorted(acceptance_folder(project, workflow, variant).glob("*.y*ml"))
+    named = ((display_path(path), read_yaml(path)) for path in paths)
+    return Accepted({name: parse(Acceptance, data, name) for name, data in named})

@@ -1,0 +1,92 @@
+"""`test accept WORKFLOW --reason TEXT`: write what the last diff found into a file to commit."""
+
+import json
+import re
+import secrets
+from collections.abc import Iterator
+
+from evalgate.base.errors import UsageError
+from evalgate.base.files.text import display_path, write_text
+from evalgate.base.redaction import redact
+from evalgate.commands.accept.acceptance import Acceptance, Accepted, acceptance_folder
+from evalgate.commands.accept.findings import load_findings, state_of
+from evalgate.commands.diff.command import diff_workflow
+from evalgate.commands.diff.criteria import DiffOptions
+from evalgate.commands.diff.next_steps import Invocation
+from evalgate.commands.diff.pull_request import accepted_section
+from evalgate.commands.diff.sections import title_of
+from evalgate.project.folder import Project
+from evalgate.project.workflows import LoadedWorkflow, load_workflow
+from evalgate.report.model import Report
+from evalgate.runner.observer import Observer
+from evalgate.runner.options import RunOptions
+from evalgate.runner.system_choice import system_names
+from evalgate.spec import parse
+
+_NAME_WIDTH = 40
+
+
+async def accept_findings(
+    project: Project,
+    workflow: str | LoadedWorkflow,
+    reason: str,
+    options: RunOptions,
+    observer: Observer,
+    diff: DiffOptions,
+) -> Report:
+    """Write one acceptance for each chosen variant whose last diff found something.
+
+    With `diff.against`, the diff runs first unless the last one was of these very files.
+    """
+    if not (reason := redact(" ".join(reason.split()))):
+        raise UsageError(
+            'say why the change is intended, as in --reason "refunds moved to billing".'
+        )
+    loaded = load_workflow(project, workflow) if isinstance(workflow, str) else workflow
+    name, variants = loaded.workflow.name, system_names(loaded.workflow, options)
+    named = workflow if isinstance(workflow, str) else display_path(loaded.path)
+    asked = Invocation(project, named, options, diff)
+    found = [load_findings(project, name, variant) for variant in variants]
+    ran = None
+    if diff.against and not any(each and each.state == state_of(project) for each in found):
+        ran = await diff_workflow(project, workflow, options, observer, diff)
+        found = [load_findings(project, name, variant) for variant in variants]
+    if not any(found):
+        if ran:
+            ran.notes.append("There is nothing to accept.")
+            return ran
+        fix = f"Run `{asked.again(options)}` first, or add --against REF."
+        raise UsageError(
+            f"the last diff of {name} found nothing to accept, if there was one. {fix}"
+        )
+    written = Accepted()
+    for variant, findings in zip(variants, found, strict=True):
+        if findings:
+            own = {"id": secrets.token_hex(4), "reason": reason}
+            acceptance = parse(Acceptance, own | findings.bound)
+            words = re.sub(r"[^a-z0-9]+", "-", reason.lower())[:_NAME_WIDTH].strip("-")
+            file = f"{words}-{acceptance.id}.yaml".lstrip("-")
+            path = acceptance_folder(project, name, variant) / file
+            write_text(path, "".join(_lines(own | acceptance.contents)))
+            written.files[display_path(path)] = acceptance
+    title = title_of(name, variants[0]) if len(variants) == 1 else name
+    return Report(
+        "accept",
+        f"{title}: wrote {', '.join(written.files)}",
+        workflow=name,
+        sections=[accepted_section(written)],
+        notes=["Commit it with your change. It counts for this change only."],
+        next=asked.again(options),
+        totals=ran.totals if ran else None,
+        data={"accepted": written.listed},
+    )
+
+
+def _lines(contents: dict[str, object]) -> Iterator[str]:
+    """Write YAML with one name to a line, for review. Quoted as JSON, any name stays text."""
+    for key, value in contents.items():
+        if isinstance(value, list):
+            yield f"{key}:\n"
+            yield from (f"  - {json.dumps(name, ensure_ascii=False)}\n" for name in value)
+        else:
+            yield f"{key}: {json.dumps(value, ensure_ascii=False)}\n"

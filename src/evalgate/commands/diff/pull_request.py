@@ -1,0 +1,70 @@
+"""What a diff's report says about acceptances, replay and the old system's runs."""
+
+from collections.abc import Iterator
+
+from evalgate.base.values import pluralize
+from evalgate.commands.accept.acceptance import Acceptance, Accepted
+from evalgate.commands.diff.old_side import OldSide
+from evalgate.commands.diff.replay import Replayed
+from evalgate.gate.comparison import join_names
+from evalgate.report.model import Report, Section
+
+MOST_REASONS = 3
+MOST_NAMES = 12
+
+
+def add_accepted(report: Report, accepted: Accepted) -> None:
+    """Put the acceptances that count at the top of a report."""
+    report.data["accepted"] = accepted.listed
+    if accepted:
+        report.sections.insert(0, accepted_section(accepted))
+
+
+def accepted_section(accepted: Accepted) -> Section:
+    """Give each acceptance's reason, with what it binds."""
+    lines = (f'"{each.reason}": {"; ".join(_bound(each))}.' for each in accepted.files.values())
+    return Section("Accepted, and not judged", text="\n".join(lines))
+
+
+def _bound(acceptance: Acceptance) -> Iterator[str]:
+    for noun in ("case", "check", "rule"):
+        if names := getattr(acceptance, f"{noun}s"):
+            yield f"{pluralize(len(names), noun)} ({join_names(names, MOST_NAMES)})"
+    for name, ceiling in acceptance.ceilings.items():
+        yield f"up to {f'${ceiling:g}' if name == 'cost' else f'{ceiling:,.0f} tokens'} a trial"
+    if acceptance.reset_best:
+        yield "the fall from the best pass rate"
+    if acceptance.trust_snapshot:
+        yield "a snapshot that may lag behind"
+
+
+def add_replay(report: Report, replayed: Replayed) -> None:
+    """Say how many cases were replayed, and why the others were not."""
+    untouched, reasons = len(replayed.untouched), replayed.summary()
+    report.data["replay"] = {"untouched": untouched, "not_replayed": reasons}
+    total = pluralize(untouched + len(replayed.reasons), "case")
+    said = [f"{untouched:,} of {total} untouched, and not paid for."] * bool(untouched)
+    why = [f"{count:,} as {reason}" for reason, count in list(reasons.items())[:MOST_REASONS]]
+    said += [f"Not replayed: {'; '.join(why)}."] * bool(why)
+    report.notes += [" ".join(said)] * bool(said)
+
+
+def add_old_side(report: Report, old: OldSide) -> None:
+    """Say what the old system's own runs were for, and what they showed."""
+    rerun = [case for case in old.rerun.cases if case.trials and case.id not in old.thin]
+    trace = old.side.run.trace if old.side else None
+    report.data["old_side"] = {"stale": len(old.stale), "rerun": len(rerun), "trace": trace}
+    if not old.baseline.snapshot.path:
+        report.notes.append(f"{old.name} has no snapshot, so both sides ran.")
+    elif old.stale and not old.doubts:
+        cases = pluralize(len(old.stale), "case")
+        report.notes.append(
+            f"The snapshot may lag behind {old.name} on {cases}, so {old.name} ran them too. "
+            "`evalgate test snapshot --update` there saves those calls."
+        )
+    if rerun:
+        passed, trials = sum(c.passed for c in rerun), sum(c.trials for c in rerun)
+        cases = pluralize(len(rerun), "case")
+        report.notes.append(f"{old.name} ran now on {cases} in doubt: {passed} of {trials} passed.")
+    elif old.problem and not old.doubts:
+        report.notes.append(f"{old.name} could not be run to confirm this: {old.problem}")
