@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import fake_provider
 import pytest
 from html_pages import HOSTILE, Page, page_of, page_with_everywhere, write_suite
 from trial_factory import make_trial
@@ -281,3 +282,33 @@ def test_a_prompt_that_lives_in_code_is_compared_as_it_was_sent():
         page_of([trial("old", "Hi.\nBe kind."), trial("new", "Hi.\nBe curt.")], report)
     )
     assert "system prompt that agent sent, line 2 Be kind. Be curt." in " ".join(shown.split())
+
+
+TOOL_LOOP = """
+import anthropic
+
+def answer(text):
+    messages = [{"role": "user", "content": text}]
+    while True:
+        reply = anthropic.Anthropic().messages.create(
+            model="claude-haiku-4-5", max_tokens=99, system="Be careful.", messages=messages
+        )
+        if reply.stop_reason != "tool_use":
+            return reply.content[0].text
+        result = {"type": "tool_result", "tool_use_id": reply.content[-1].id, "content": "gone"}
+        messages += [{"role": "assistant", "content": reply.content}]
+        messages += [{"role": "user", "content": [result]}]
+"""
+
+
+def test_a_watched_agents_calls_are_each_on_the_timeline_once(cli, write, provider):
+    write_suite(write, cases=1, checks=[{"type": "forbidden_tools", "tools": ["rm"]}])
+    write("agent.py", TOOL_LOOP)
+    replies = iter([fake_provider.Answer("", tool_calls=[("rm", {"path": "/"})]), "Done."])
+    provider.reply = lambda request: next(replies)
+    assert cli("run", "demo", *REPORT).code == 1
+    detail = Page().details["c0"]
+    events = detail["trials"][0]["steps"][0]["attempts"][0]["events"]
+    kinds = [event.get("role") or ("tool" if "tool" in event else "model") for event in events]
+    assert kinds == ["system", "user", "model", "tool", "model"]
+    assert (events[3]["named"], detail["texts"][events[3]["result"]]) == (True, "gone")

@@ -37,7 +37,8 @@ def timeline(attempt: Attempt) -> list[Event]:
 def _spoken(attempt: Attempt) -> Iterator[Message | Call]:
     calls = [call for call in attempt.calls if call.purpose != "judge"]
     for message in attempt.messages:
-        made = next((n for n, call in enumerate(calls) if _made(call, message)), None)
+        candidates = enumerate(calls if message.role == "assistant" else ())
+        made = next((n for n, call in candidates if _made(call, message)), None)
         if made is None:
             yield message
         else:
@@ -47,7 +48,7 @@ def _spoken(attempt: Attempt) -> Iterator[Message | Call]:
 
 
 def _made(call: Call, message: Message) -> bool:
-    if message.role != "assistant" or not call.reply or call.reply.text != message.content:
+    if not call.reply or call.reply.text != message.content:
         return False
     return [t.name for t in call.reply.tool_calls] == [t.name for t in message.tool_calls]
 

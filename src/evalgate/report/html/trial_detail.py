@@ -141,7 +141,7 @@ class TrialDetail:
         if isinstance(event, Call):
             return self._call(event)
         files = "".join(f"[{file.media_type}] " for file in event.attachments)
-        text = self._text(files + event.content)
+        text = (self._system if event.role == "system" else self._text)(files + event.content)
         return entry(role=event.role, text=text, failed=event.is_error)
 
     def _tool(self, call: ToolCall) -> Entry:
