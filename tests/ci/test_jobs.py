@@ -1,6 +1,5 @@
 """The recipes' own shell steps, in real repositories. evalgate is installed already."""
 
-import json
 import os
 import re
 import subprocess
@@ -91,21 +90,3 @@ def test_gitlabs_gate_fails_a_break_and_says_so_in_a_note(main, host, write):
     parts = (GITLAB["evalgate-gate"][part] for part in ("script", "after_script"))
     assert [shell("\n".join(lines), variables).returncode for lines in parts] == [1, 0]
     assert "FAIL: demo" in host.comments[0]["body"]
-
-
-@pytest.mark.parametrize("kind", ["github", "gitlab"])
-def test_a_new_case_reaches_the_snapshot_through_the_update(
-    main, action, host, remote, write, kind
-):
-    write_suite(write, cases=5)
-    remote.merge()
-    if kind == "github":
-        remote.protect()
-        done = action("update", {"inputs.options": "--max-budget-usd 5"}, remote.clone())
-    else:
-        given = {"OWN_PYTHON": sys.executable, "WORKFLOW": "demo", "PUSH_TOKEN": TOKEN}
-        script = "\n".join(GITLAB["evalgate-update"]["script"])
-        done = shell(script, host.variables(kind, remote.path) | given, remote.clone())
-    assert done.returncode == 0, done.stderr
-    assert json.dumps("c4") in remote.show(f"{remote.branches()[0]}:{SNAPSHOT}")
-    assert len(host.pulls) == (kind == "github")

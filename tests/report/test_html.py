@@ -12,7 +12,7 @@ from trial_factory import make_trial
 
 from evalgate.report.html import case_list, cases, grid_row
 from evalgate.report.model import Report, Section
-from evalgate.trials import Attempt, Call, Request, Run, StepRecord, Usage
+from evalgate.trials import Run, StepRecord
 
 REPOSITORY = Path(__file__).parents[2]
 REPORT = ("--report", "r.html")
@@ -270,18 +270,12 @@ def test_every_changed_line_of_a_prompt_follows_the_verdict(cli, write, provider
     assert edits_on(Page()).split() == ["prompts/helper.md:2", "Be", "brief.", *longer.split()[2:]]
 
 
-def test_a_prompt_that_lives_in_code_is_compared_as_it_was_sent():
-    def trial(variant, system):
-        call = Call("id", "openai", "m", Usage(), request=Request([], system))
-        return make_trial(
-            variant=variant, steps=[StepRecord("agent", "passed", [Attempt("", [call])])]
-        )
-
-    report = Report("ab-test", "tie", traces=["t.jsonl"], data={"a": "old", "b": "new"})
-    shown = edits_on(
-        page_of([trial("old", "Hi.\nBe kind."), trial("new", "Hi.\nBe curt.")], report)
-    )
-    assert "system prompt that agent sent, line 2 Be kind. Be curt." in " ".join(shown.split())
+def test_an_ab_test_shows_a_prompt_that_lives_in_code_as_it_was_sent(cli, write, provider):
+    write_suite(write, cases=2, variants={"bold": {"data": {"manner": "bold"}}})
+    agent = TOOL_LOOP.replace("answer(text)", "answer(text, context)")
+    write("agent.py", agent.replace('"Be careful."', '"Be " + context.data.get("manner", "shy")'))
+    cli("advanced", "ab-test", "demo", "--variant", "bold", "-n", 1, *REPORT)
+    assert "system prompt of reply, line 1 Be shy Be bold" in " ".join(edits_on(Page()).split())
 
 
 TOOL_LOOP = """

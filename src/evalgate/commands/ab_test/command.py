@@ -87,7 +87,7 @@ def _add_prompts(report: Report, plan: Plan, given: AbOptions) -> None:
     old = {s.id: (a.system_prompts[s.id], s.prompt) for s in steps if s.id in a.system_prompts}
     swapped = (role for role, text in b.prompts.items() if text != a.prompts.get(role))
     files = dict.fromkeys(swapped, given.prompt_b) if given.prompt_b else None
-    add_prompt_changes(report, plan, b, old, files)
+    add_prompt_changes(report, plan, b, old, files, a.seen_prompts.by_step())
 
 
 def _is_checked(plan: Plan, pairwise: bool) -> bool:

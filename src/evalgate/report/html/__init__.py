@@ -14,7 +14,7 @@ from evalgate.base.redaction import redact_name
 from evalgate.base.values import shorten
 from evalgate.report.html.cases import Grid
 from evalgate.report.html.charts import change_charts, cost_chart, place
-from evalgate.report.html.prompts import MOST_EDITS, edits_of, reported_changes
+from evalgate.report.html.prompts import MOST_EDITS, edits_of
 from evalgate.report.html.sections import table_of
 from evalgate.report.html.text import cut
 from evalgate.report.model import Report
@@ -51,10 +51,9 @@ def _pieces(report: Report) -> Iterator[bytes]:
 
 def _document(report: Report, grid: Grid, **own: str) -> str:
     """Fill the template, which stops short of the scripts."""
-    reported = reported_changes(report)
-    edits = edits_of(reported or list(grid.sent_prompts.changes()))
+    edits = edits_of(report)
     # The edits stand in for the sections that give only their first lines.
-    sections = [s for s in report.sections if not (reported and s.syntax == "diff")]
+    sections = [s for s in report.sections if not (edits and s.syntax == "diff")]
     shown = {
         "steps": report.next_steps,
         "edits": edits[:MOST_EDITS],

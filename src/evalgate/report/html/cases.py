@@ -11,7 +11,6 @@ from evalgate.report.html.attachments import PageFiles
 from evalgate.report.html.case_list import Key, System, labelled, recorded, standings, status_of
 from evalgate.report.html.detail import CaseDetail
 from evalgate.report.html.grid_row import Row
-from evalgate.report.html.prompts import SentPrompts
 from evalgate.report.html.text import for_script, name_line
 from evalgate.report.model import Report, TrialSource
 from evalgate.spec import DEFAULT_VARIANT
@@ -27,7 +26,6 @@ class Grid:
     """Reads the trials behind a report, and gives the page's script its data."""
 
     def __init__(self, report: Report) -> None:
-        self.sent_prompts = SentPrompts()
         self._report = report
         self._lacks: dict[str, None] = {}
         self._prompts: dict[str, int] = {}
@@ -35,7 +33,7 @@ class Grid:
         self._runs: dict[str, str] = {}  # one copy of each id
         self._size = 0
         self._pair = [report.data[side] for side in "ab" if side in report.data]
-        self._sides = ["snapshot", "new"] if report.read_snapshots else list(self._pair)
+        self._sides = ["baseline", "new"] if report.read_snapshots else list(self._pair)
         self._paired = bool(self._sides)
         if not self._paired:
             self._sides = [v["variant"] for v in standings(report)][:MOST_SIDES]
@@ -195,8 +193,6 @@ class Grid:
     def _add(self, row: Row, trial: Trial, index: int | None, *, saved: bool = False) -> None:
         if index is None:
             return
-        if self._paired:
-            self.sent_prompts.add(trial, index)
         cell = row.add(trial, index, self._runs.setdefault(trial.run.id, trial.run.id), saved=saved)
         if cell is not None and row.has_room:
             row.detail = detail = row.detail or CaseDetail(self._prompts, self._files)

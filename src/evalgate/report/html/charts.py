@@ -78,7 +78,7 @@ def change_charts(report: Report) -> Iterator[ChangeChart]:
                 for name, change in named[:_MOST_INTERVALS]
                 for tone in [verdict if change["decision"] == verdict else ""]
             ]
-            title = f"{where.replace(' (default)', '')}Change from the snapshot"
+            title = f"{where.replace(' (default)', '')}Change from the baseline"
             if len(named) > _MOST_INTERVALS:
                 title += f", in {_MOST_INTERVALS} of {len(named)} metrics"
             drop = part.get("max_drop")
