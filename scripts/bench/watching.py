@@ -4,7 +4,8 @@
 
 Two agents share one worker and take turns on a loopback server: one is watched, and the other has
 `capture: false`. Each times its own calls, so the figure holds all that the agent waits for. A
-chunk's delay runs from the server's write to the agent's read.
+chunk's delay runs from the server's write to the agent's read. On a busy machine, read the CPU
+time instead: that of the worker and of evalgate together, which takes Linux to measure.
 """
 
 import argparse
@@ -26,18 +27,25 @@ AGENT = f"""
 import json, os, time, httpx2
 client, URL = httpx2.Client(), os.environ["SERVER"] + "/v1/chat/completions"
 
+def cpu():
+    with open(f"/proc/{{os.getppid()}}/schedstat") as evalgate:
+        return time.process_time() + int(evalgate.read().split()[0]) / 1e9
+
 def run(case):
     turns = [{{"role": "user", "content": "word " * (case["bytes"] // 5)}}]
     body, calls = {{"model": "gpt-4o", "messages": turns}}, []
+    time.sleep(0.02)
+    used = cpu()
     for _ in range({BATCH}):
-        time.sleep(0.002)
         began = time.perf_counter()
         client.post(URL, json=body).json()
         calls.append(time.perf_counter() - began)
+        time.sleep(0.002)
+    used = (cpu() - used) / {BATCH}
     with client.stream("POST", URL, json=body | {{"stream": True}}) as reply:
         sent = (json.loads(line[6:])["sent"] for line in reply.iter_lines() if "sent" in line)
         chunks = [time.time() - at for at in sent]
-    return {{"calls": calls, "chunks": chunks}}
+    return {{"calls": calls, "cpu": [used], "chunks": chunks}}
 """
 
 
@@ -69,7 +77,7 @@ class Server(BaseHTTPRequestHandler):
 
 
 def measure(size, calls, url, folder):
-    """Return the median milliseconds of a call and of a chunk, by step."""
+    """Return the median milliseconds of a call, of its CPU time and of a chunk, by step."""
     steps = [{"id": "off", "capture": False}, {"id": "on"}]
     workflow = {
         "topology": "pipeline",
@@ -93,7 +101,7 @@ def measure(size, calls, url, folder):
         (name, what): 1000
         * statistics.median(t for step in done if step.id == name for t in step.output[what])
         for name in ("off", "on")
-        for what in ("calls", "chunks")
+        for what in ("calls", "cpu", "chunks")
     }
 
 
@@ -104,14 +112,14 @@ def main():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Server)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(
-        "| Request | A call, unwatched | Added | A chunk, unwatched | Added |\n" + "|---" * 5 + "|"
+        "| Request | A call | Added | Its CPU time | Added | A chunk | Added |\n" + "|---" * 7 + "|"
     )
     with tempfile.TemporaryDirectory() as folder:
         for size in (1000, 10_000, 100_000):
             ms = measure(size, calls, f"http://127.0.0.1:{server.server_port}", Path(folder))
             cells = (
                 f"{ms['off', what]:.2f} ms | {ms['on', what] - ms['off', what]:.2f} ms"
-                for what in ("calls", "chunks")
+                for what in ("calls", "cpu", "chunks")
             )
             print(f"| {size // 1000} kB | {' | '.join(cells)} |", flush=True)
 

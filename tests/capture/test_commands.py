@@ -45,7 +45,9 @@ def test_one_with_a_fixed_address_is_not_seen(agent, run, provider):
 def test_one_that_falls_back_on_its_own_gateway_is_not_redirected(agent, run):
     own = "import os; print(os.environ.get('ANTHROPIC_BASE_URL', 'http://own-gateway'))"
     agent("", 1, command(), own)
-    assert run().trials[0].output == "http://own-gateway"
+    ran = run()
+    assert ran.trials[0].output == "http://own-gateway"
+    assert "names ANTHROPIC_BASE_URL, which is unset" in ran.result.text
 
 
 def test_a_proxy_is_used_for_the_onward_call_alone(agent, run, provider, monkeypatch):

@@ -50,7 +50,7 @@ class Server:
         self._owners: WeakKeyDictionary[asyncio.Task[Any], int] = WeakKeyDictionary()
         self._outgoing: list[bytes] = []
         self._sending = threading.Lock()
-        self._load_waits = False
+        self._load_waits = self._flush_is_due = False
 
     def serve(self) -> None:
         """Return once evalgate has closed the sockets."""
@@ -153,12 +153,18 @@ class Server:
             reply["variables"] = variables
         reply["id"] = number
         self._outgoing.append(encode(reply))
-        if len(self._outgoing) == 1:  # one write for all the replies of this turn of the loop
-            self._loop.call_soon(self._flush)
+        if not self._flush_is_due:  # one write for all the replies of this turn of the loop
+            self._flush_is_due = True
+            self._loop.call_soon(self._flush_replies)
+
+    def _flush_replies(self) -> None:
+        self._flush_is_due = False
+        self._flush()
 
     def _post(self, message: dict[str, Any]) -> None:
         self._outgoing.append(encode(message))
-        self._flush()
+        if message.get("event") != "opened":  # that can go with the reply's end, or the next beat
+            self._flush()
 
     def _flush(self) -> None:
         """Whoever is sending sends everything. Waiting for it could deadlock a finalizer."""

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -105,6 +106,7 @@ def _backend(protocol: WireProtocol, base_url: str, route: str) -> Backend:
     return "azure" if at_azure else "openai-responses" if route == "/responses" else "openai"
 
 
+@lru_cache(maxsize=1024)
 def _is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.search(name := name.lower())) and "idempotency" not in name
 

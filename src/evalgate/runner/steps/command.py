@@ -96,6 +96,10 @@ async def _run(
         raise StepFault("crash", f"the command did not start: {error}", "error") from None
     finally:
         attempt.seconds = round(perf_counter() - began, 4)
+    if step.capture and not watcher.recorded:
+        for name in sorted(BASE_URLS.keys() - base_urls.keys() - environment.keys()):
+            problem = f'The project\'s code names {name}, which is unset for step "{step.id}"'
+            capture.note(f"{problem}, so calls that use it are not seen. Give it a value in .env.")
     if finished.code:
         said = _cause(redact(finished.stderr.decode(errors="replace")), environment)
         watcher.cause = (raised.lastgroup or "") if (raised := _SDK_ERROR.match(said)) else ""

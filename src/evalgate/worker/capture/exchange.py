@@ -3,11 +3,11 @@
 import asyncio
 import json
 import re
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from queue import SimpleQueue
 from typing import Any, Literal, Protocol
 from urllib.parse import urlsplit
 
@@ -262,16 +262,9 @@ class Exchange:
             self.end("left")
 
     def _ask(self, message: Message) -> Message:
-        answers: list[Message] = []
-        answered = threading.Event()
-
-        def wake(answer: Message) -> None:
-            answers.append(answer)
-            answered.set()
-
-        self._post_question(message, wake)
-        answered.wait()
-        return answers[0]
+        answers: SimpleQueue[Message] = SimpleQueue()
+        self._post_question(message, answers.put)
+        return answers.get()
 
     async def _ask_async(self, message: Message) -> Message:
         loop = asyncio.get_running_loop()
