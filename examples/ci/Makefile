@@ -9,7 +9,7 @@ gate:
 
 # make accept REASON="Refunds now go to billing"
 accept:
-	evalgate test accept $(WORKFLOW) --reason "$$REASON"
+	evalgate test accept $(WORKFLOW) --against $(MAIN) --reason "$$REASON"
 
 snapshot: on-main
 	evalgate test snapshot $(WORKFLOW)

@@ -18,6 +18,16 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from browser import Tab, open_tab
 
 SUITES = [(10_000, 3, 300), (5_000, 1, 100_000), (100_000, 1, 300)]  # cases, repeats, characters
+DIFFED = 10_000
+WORKFLOW = """
+steps: [{id: reply, python: "agent:answer"}]
+cases: cases.csv
+checks: [{type: contains}]
+"""
+AGENT = """
+async def answer(text):
+    return (f"Order {{text}} is {{'lost' if {broken} else 'on its way'}}. " * 20)[:300]
+"""
 OPENINGS = 5
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
@@ -76,28 +86,42 @@ def opening(tab: Tab, page: Path) -> tuple[float, float]:
     return seconds, metrics["TaskDuration"]
 
 
+def measure(folder: Path, command: str, code: int) -> None:
+    """Print what a command takes with and without a page, and how fast the page opens."""
+    page = folder / "r.html"
+    page.with_name("blank.html").touch()
+    bare = evalgate(folder, command, code)
+    whole = evalgate(folder, f"{command} --report r.html", code)
+    with open_tab() as tab:
+        times = [opening(tab, page) for _ in range(OPENINGS)]
+    opens, busy = map(statistics.median, zip(*times, strict=True))
+    print(
+        f"  {command}: {whole} (with no page, {bare}); file {page.stat().st_size / 1e6:.1f} MB; "
+        f"opens in {opens:.2f} s, {busy:.2f} CPU s",
+        flush=True,
+    )
+
+
+def measure_diff(folder: Path) -> None:
+    """A diff refuses a made-up trace, so this one runs a Python step."""
+    rows = "".join(f"case-{n},{n},on its way\n" for n in range(DIFFED))
+    (folder / "cases.csv").write_text("id,input,expected\n" + rows)
+    (folder / "orders.yaml").write_text(WORKFLOW)
+    (folder / "agent.py").write_text(AGENT.format(broken=False))
+    evalgate(folder, "test snapshot orders.yaml -n 1", 0)
+    (folder / "agent.py").write_text(AGENT.format(broken="text[-1] == '0'"))
+    print(f"{DIFFED:,} cases x 1, outputs of 300 characters", flush=True)
+    measure(folder, "test diff orders.yaml -n 1", 1)
+
+
 def main() -> None:
     for cases, repeats, size in SUITES:
         with tempfile.TemporaryDirectory() as scratch:
-            folder, page = Path(scratch), Path(scratch) / "r.html"
-            page.with_name("blank.html").touch()
-            write_trace(folder / "old.jsonl", cases, repeats, size, range(0))
-            evalgate(folder, "test snapshot -d old.jsonl", 0)
-            (folder / "old.jsonl").unlink()
-            write_trace(folder / "new.jsonl", cases, repeats, size, range(0, cases, 10))
+            write_trace(Path(scratch, "new.jsonl"), cases, repeats, size, range(0, cases, 10))
             print(f"{cases:,} cases x {repeats}, outputs of {size:,} characters", flush=True)
-            for command, code in (("test diff -d new.jsonl", 1), ("analyze new.jsonl", 0)):
-                bare = evalgate(folder, command, code)
-                whole = evalgate(folder, f"{command} --report r.html", code)
-                with open_tab() as tab:
-                    times = [opening(tab, page) for _ in range(OPENINGS)]
-                opens, busy = map(statistics.median, zip(*times, strict=True))
-                print(
-                    f"  {command}: {whole} (with no page, {bare}); "
-                    f"file {page.stat().st_size / 1e6:.1f} MB; "
-                    f"opens in {opens:.2f} s, {busy:.2f} CPU s",
-                    flush=True,
-                )
+            measure(Path(scratch), "analyze new.jsonl", 0)
+    with tempfile.TemporaryDirectory() as scratch:
+        measure_diff(Path(scratch))
 
 
 if __name__ == "__main__":

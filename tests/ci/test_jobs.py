@@ -1,7 +1,9 @@
 """The recipes' own shell steps, in real repositories. evalgate is installed already."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import venv
@@ -90,3 +92,54 @@ def test_gitlabs_gate_fails_a_break_and_says_so_in_a_note(main, host, write):
     parts = (GITLAB["evalgate-gate"][part] for part in ("script", "after_script"))
     assert [shell("\n".join(lines), variables).returncode for lines in parts] == [1, 0]
     assert "FAIL: demo" in host.comments[0]["body"]
+
+
+@pytest.mark.parametrize("kind", ["github", "gitlab"])
+def test_a_new_case_reaches_the_snapshot_through_the_update(
+    main, action, host, remote, write, kind
+):
+    write_suite(write, cases=5)
+    remote.merge()
+    if kind == "github":
+        remote.protect()
+        done = action("update", {"inputs.options": "--max-budget-usd 5"}, remote.clone())
+    else:
+        given = {"OWN_PYTHON": sys.executable, "WORKFLOW": "demo", "PUSH_TOKEN": TOKEN}
+        script = "\n".join(GITLAB["evalgate-update"]["script"])
+        done = shell(script, host.variables(kind, remote.path) | given, remote.clone())
+    assert done.returncode == 0, done.stderr
+    assert json.dumps("c4") in remote.show(f"{remote.branches()[0]}:{SNAPSHOT}")
+    assert len(host.pulls) == (kind == "github")
+
+
+def test_an_update_that_waits_is_not_paid_for_again(cli, action, remote, write, provider):
+    write_suite(write, 2, model="haiku", replay=True, steps=[{"id": "ask", "role": "helper"}])
+    provider.reply = lambda request: "n0 n1"
+    write("prompts/helper.md", "Be kind.")
+    cli("test", "snapshot", "demo", "-n", 2)
+    write("prompts/helper.md", "Be nice.")
+    remote.protect()
+    cache, calls = Path(".evalgate/replies"), []
+    for merge in ("first", "second"):
+        write("README.md", merge)
+        remote.merge()
+        job, before = remote.clone(), len(provider.requests)
+        cache = shutil.copytree(cache, job / ".evalgate/replies")
+        assert action("update", at=job).returncode == 0
+        calls.append(len(provider.requests) - before)
+    assert calls == [2, 0]
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
+def test_make_accepts_a_break_and_updates_main_with_it(main, remote, write):
+    def make(target):
+        return shell(f"make -f {REPOSITORY}/examples/ci/Makefile WORKFLOW=demo {target}", {})
+
+    remote.git("switch", "-c", "change")
+    write("broken", "n0 n1 n2")
+    assert "FAIL" in make("gate").stdout
+    assert make("accept REASON='It is \"meant\"'").returncode == 0
+    assert "on main only" in make("update").stderr
+    remote.git("switch", "--detach", "main")
+    done = make("update")
+    assert (done.returncode, 'It is "meant"' in done.stdout) == (0, True), done.stderr
