@@ -79,6 +79,22 @@ def test_a_stored_snapshot_still_pairs_with_its_cases_and_checks(cli):
     assert not any(report["checks"].values())
 
 
+def test_a_snapshot_of_format_2_pairs_and_has_its_replies_rescored(cli):
+    shutil.copy(STORED / "snapshot-format-2.jsonl", SNAPSHOT)
+    shutil.copytree(STORED / "replies-format-2", ".evalgate/replies/shop")
+    workflow = Path("workflows/shop.yaml")
+    workflow.write_text(workflow.read_text().replace("step: route}", "step: route, exact: true}"))
+    report = cli("test", "diff", "shop", "--json").json
+    assert (report["verdict"], report["labels"]["unchanged"]) == ("pass", 3)
+    assert report["checks"] == {"rescored": ["equals"], "added": [], "removed": [], "edited": []}
+
+
+def test_an_update_converts_a_snapshot_of_format_1(cli):
+    assert cli("test", "snapshot", "shop", "--update", "--json").json["totals"]["trials"] == 3
+    assert json.loads(SNAPSHOT.read_text().splitlines()[0])["format"] == 2
+    assert cli("test", "diff", "shop").code == 0
+
+
 def test_a_diffs_report_keeps_its_keys(cli, provider):
     def as_when_stored(request):
         return Answer(status=400) if "nut" in request.prompt else reply(request, "stock")

@@ -67,18 +67,21 @@ def replay_of(trial: Trial, case: Sequence[Trial], *, trusted: bool, live: bool)
     return Replay([*_answered(trial), *judges], trusted=trusted, live=live)
 
 
-def finding(original: Trial, replayed: Trial, *, with_metrics: bool = False) -> Finding:
-    """Compare a replay with its original. Users' own metrics count only `with_metrics`."""
+def finding(
+    original: Trial, replayed: Trial, *, with_metrics: bool = False, exact: bool = False
+) -> Finding:
+    """Compare a replay with its original. Users' own metrics count only `with_metrics`.
+
+    Another output with the same scores, as with a timestamp, is the same unless `exact`.
+    """
     served = sorted(call.id for call in _answered(replayed))
     if served != sorted(call.id for call in _answered(original)) or not _is_seen(replayed):
         return "diverged"
     same_conduct = _conduct(original) == _conduct(replayed)
     if _results(original) != _results(replayed):
         return "rescored" if same_conduct else "altered"
-    judged_anew = any(not call.reused for call in replayed.all_calls())
-    if (judged_anew and not same_conduct) or (
-        with_metrics and original.metrics != replayed.metrics
-    ):
+    exact = exact or any(not call.reused for call in replayed.all_calls())  # a judge went live
+    if (exact and not same_conduct) or (with_metrics and original.metrics != replayed.metrics):
         return "altered"
     return "same"
 

@@ -15,6 +15,7 @@ from evalgate.runner.inputs import history_for_code, seen_files, with_files
 from evalgate.runner.observer import Observer
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.system import Job
+from evalgate.spec import Case
 from evalgate.trials import (
     Call,
     Fault,
@@ -145,13 +146,11 @@ class TrialState:
         depends_on = workflow.step(step).depends_on if step else ()
         # What users' own code spent is unknown unless it says.
         measured = calls or all(record.kind == "model" for record in records)
-        return Subject(
-            output=output,
+        return case_subject(
+            case,
+            output,
             input=self.input,
             expected=self.expected,
-            variables=dict(case.variables),
-            case_id=case.id,
-            tags=case.tags,
             tool_calls=[call for attempt in attempts for call in attempt.tool_calls],
             reports_tools=not attempts or not all(attempt.bare for attempt in attempts),
             sources=[s for r in self.records if r.attempts for s in r.attempts[-1].sources],
@@ -169,8 +168,13 @@ class TrialState:
                 r.kind == "retrieve" or r.attempts[-1].searched for r in self.records if r.attempts
             ),
             said=_said(records, self.history),
-            spellings=case.spellings,
         )
+
+
+def case_subject(case: Case, output: Any, **more: Any) -> Subject:
+    """Describe an output of a case for checks. `more` adds to, or replaces, what the case says."""
+    own = {"input": case.input, "expected": case.expected, "variables": dict(case.variables)}
+    return Subject(output, case_id=case.id, tags=case.tags, spellings=case.spellings, **own | more)
 
 
 def _said(records: Sequence[StepRecord], history: list[Message]) -> list[str]:

@@ -47,7 +47,7 @@ class CheckName(NamedTuple):
     required: bool
 
 
-class Spent(Record):
+class Spent(Record, kw_only=True):  # so that a line starts with its id
     """What calls took in each trial: null for no call, and "?" where it is not known."""
 
     tokens: Column = None

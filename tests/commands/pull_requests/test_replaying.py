@@ -129,6 +129,40 @@ def test_a_snapshots_luck_is_not_blamed_on_the_change(team):
     assert team.gate(code=3)["old_side"]["rerun"] == 2
 
 
+def test_judges_are_replayed_too_and_an_edited_one_is_all_that_an_update_calls(team):
+    def reply(request):
+        return team.reply(request) if " | " in request.prompt[:12] else '{"score": 0.9}'
+
+    team.provider.reply = reply
+    team.cases(range(4))
+    team.workflow(checks=[{"type": "judge", "rubric": "Polite"}])
+    team.start()
+    team.workflow(checks=[{"type": "judge", "rubric": "Kind"}])
+    assert team.gate()["calls"] == 0
+    team.merge()
+    team.provider.requests.clear()
+    team.update()
+    assert team.provider.requests
+    assert not any(request.prompt.startswith("plain |") for request in team.provider.requests)
+    assert team.gate()["calls"] == 0
+
+
+def test_a_sample_and_an_interrupted_diff_keep_their_verdicts(team):
+    team.workflow(a="break c0 c2")
+    team.start()
+    team.workflow(a="fixed")
+    team.merge()
+    team.branch()
+    team.workflow(a="break c0 c2")
+    team.gate("--sample auto", code=1)
+    team.gate("--case c0 --case c2 --case c1", code=1)
+    team.workflow(a="fixed", b="break c1 c3")
+    team.gate("--trace-jsonl traces/cut.jsonl", code=1)
+    trace = Path("traces/cut.jsonl")
+    trace.write_text("".join(trace.read_text().splitlines(keepends=True)[:8]))
+    assert team.broken(team.gate(f"--resume {trace}", code=1)) == {"c1", "c3"}
+
+
 def test_a_rule_on_latency_needs_live_calls(team):
     team.workflow(rules=[{"metric": "latency_p95", "condition": "< 60"}])
     team.start()

@@ -11,7 +11,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from evalgate.base.values import digest
-from evalgate.checks import PreparedCheck, Subject, run_checks
+from evalgate.checks import PreparedCheck, run_checks
 from evalgate.checks.finding import CheckError, Finding
 from evalgate.checks.judges import Judge
 from evalgate.checks.scoring import score_of
@@ -21,6 +21,7 @@ from evalgate.gate.readings import samples_of
 from evalgate.gate.tally import Tally
 from evalgate.models import CallError
 from evalgate.runner.active import ActiveRun
+from evalgate.runner.state import case_subject
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.trials import Score, Trial
@@ -116,7 +117,7 @@ async def _fresh(
 
     try:
         material = run.verdicts.failed.get(old.copy_of)
-        bare = Subject(None, case.input, case.expected, case.variables, spellings=case.spellings)
+        bare = case_subject(case, None)
         if material and isinstance(judge := checker.options_for(bare), Judge):
             return score_of(checker, await judge.grade(material, ask))
         if subject := stored_subject(trial, case, old.step):

@@ -52,6 +52,7 @@ class Replayer:
     ) -> None:
         """Results are compared as `view` shows them."""
         self._side, self._history, self._on_trial, self._view = side, history, on_trial, view
+        self._exact: set[str] = set()  # cases in which any other output counts
         self.found = Replayed()
 
     async def sort(self, cases: Sequence[Case]) -> Replayed:
@@ -97,16 +98,17 @@ class Replayer:
             self.found.reasons[case.id] = _TIMED
         elif not (recorded := recordings(trials)):
             self.found.reasons[case.id] = why_not_replayed(trials[-1])
-        elif unsure := _unreplayed_pass(trials, recorded):
-            self.found.reasons[case.id] = why_not_replayed(unsure)
         else:
+            # Equal scores on failures alone do not show that the case can still pass.
+            if _passes(trials) and not _passes(recorded):
+                self._exact.add(case.id)
             return most_telling(recorded)
         return []
 
     def _note(self, original: Trial, trial: Trial, job: Job, counts: bool) -> None:
         name, found = trial.case.id, self.found
         seen = self._view(original), self._view(trial)
-        what = finding(*seen, with_metrics=self._side.reads_metrics)
+        what = finding(*seen, with_metrics=self._side.reads_metrics, exact=name in self._exact)
         if what == "same":
             return
         if trial.status == "error" and may_retry(trial):
@@ -149,8 +151,5 @@ class Replayer:
         await side.execute(stuck, self._on_trial)
 
 
-def _unreplayed_pass(trials: list[Trial], recorded: list[Trial]) -> Trial | None:
-    """Replays of failures alone could not show that a case's passes are gone."""
-    if any(trial.status == "passed" for trial in recorded):
-        return None
-    return next((t for t in trials if t.status == "passed" and not t.earlier), None)
+def _passes(trials: list[Trial]) -> bool:
+    return any(trial.status == "passed" for trial in trials)

@@ -15,6 +15,7 @@ from evalgate.gate.pairing import pair
 from evalgate.gate.tally import Tally
 from evalgate.models import CallError
 from evalgate.runner.active import ActiveRun
+from evalgate.runner.state import case_subject
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.trials import Reply, Request, Score, Trial
@@ -114,15 +115,7 @@ def stored_subject(trial: Trial, case: Case, step_id: str) -> Subject | None:
     output = _stored_output(trial, step_id)
     if output is None or MASK in as_text(output) or case.turns:
         return None
-    return Subject(
-        output,
-        input=case.input,
-        expected=case.expected,
-        variables=dict(case.variables),
-        case_id=case.id,
-        tags=case.tags,
-        spellings=case.spellings,
-    )
+    return case_subject(case, output)
 
 
 def _stored_output(trial: Trial, step_id: str) -> Any:

@@ -67,6 +67,12 @@ async def refresh(
     if not side.lacks:
         await rescore_in_run(baseline, today, side.system, side.run)
     history, old, left_out = baseline.history, baseline.tally, accepted.names("cases")
+    # Rescoring keeps no judge's reply, and without one every later replay would pay for it.
+    rejudged = {
+        case.id
+        for case in (cases if baseline.rescored else ())
+        if any(c.is_judge and c.name in baseline.rescored for c in side.system.checkers(case))
+    }
     known, rechecked = [], set()
     for case, now in zip(cases, today.cases, strict=True):
         was = old.cases[old.rows[case.id]] if case.id in old.rows else None
@@ -74,13 +80,15 @@ async def refresh(
             result.anew.add(case.id)
         elif _identities(was.checks) != _identities(now.checks):
             rechecked.add(case.id)
-        if case.id in rechecked or (case.id not in result.anew and needs_look(history.of(case.id))):
+        in_doubt = case.id in rechecked or case.id in rejudged
+        if case.id not in result.anew and (in_doubt or needs_look(history.of(case.id))):
             known.append(case)
     replayer = Replayer(side, history, fresh.add)
     found = result.replayed = await replayer.sort(known)
     # Where only the checks differ, the recorded replies give trials under today's for nothing.
     rechecked |= {name for name, what in found.findings.items() if what == "rescored"}
     free = {n for n in rechecked if n in found.untouched or found.findings.get(n) == "rescored"}
+    free |= rejudged & found.untouched
     await replayer.replay_all(sorted(free))
     result.anew |= free | {name for name in rechecked if not _share_checks(old, today, name)}
     touched = [c for c in known if c.id not in found.untouched and c.id not in result.anew]

@@ -57,7 +57,8 @@ async def update_snapshot(side: Side, criteria: GateCriteria, *, fresh: bool) ->
     builder.trials, builder.tally = history, baseline.tally
     known = None if differs else baseline.snapshot.prompts  # an agent that did not run sent none
     builder.prompts, builder.runs = known or prompts_of(plan, system), {side.run.id}
-    builder.newest = replace(builder.newest or first, run=side.run.record, system=system.record)
+    newest = builder.newest or replace(first, started=record.taken)
+    builder.newest = replace(newest, run=side.run.record, system=system.record)
     # Cases that could not be replayed were paid for; the new fingerprint spares them next time.
     report = saved(plan.project, builder, best, criteria, vouch=bool(found.replayed.reasons))
     ran = len(found.changed.ids)

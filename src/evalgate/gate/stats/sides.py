@@ -19,7 +19,7 @@ BEYOND_LUCK = 0.05
 """The share of a diff's usual doubt that is left when a fall cannot be a snapshot's luck."""
 
 FIRST_REPEATS = 2
-FIRST_REPEATS_IF_MIXED = 5
+FIRST_REPEATS_IF_MIXED = 8
 MOST_REPEATS = 12
 
 
