@@ -187,3 +187,11 @@ def test_a_folder_must_hold_a_run_of_every_workflow_that_has_a_snapshot(cli, pro
     write("workflows/other.yaml", Path("workflows/w.yaml").read_text())
     assert cli("test", "snapshot", "other").code == cli("run", "w").code == 0
     assert (cli("advanced", "gate").code, cli("advanced", "gate", "--workflow", "w").code) == (3, 0)
+
+
+def test_one_server_does_not_stand_for_two_revisions(cli, project, commit, provider):
+    http = {"url": f"{provider.url}/v1/messages"}
+    project("", *IDS, step={"python": None, "http": http})
+    commit()
+    assert cli(*AGAINST).code == cli("advanced", "diff-eval", "w", "main", "--run").code == 2
+    assert provider.requests == []

@@ -121,6 +121,9 @@ def _snapshot(loader: CriteriaLoader, workflow: str, variant: str) -> Snapshot:
     except NoSnapshotError:
         if not loader.revision or loader.options.baseline:
             raise
+        then = loader.criteria(workflow).loaded
+        if then and any(step.http for step in then.workflow.steps):
+            raise  # both sides would ask the one server
         return Snapshot.empty(workflow, variant, loader.revision.name)
 
 

@@ -88,6 +88,15 @@ def _refuse_options(options: RunOptions, run: bool) -> None:
         )
 
 
+def _refuse_one_server(old: Plan, new: Plan) -> None:
+    """An endpoint runs what is deployed there, which is neither revision's code."""
+    same_requests = old.systems[0].record.digest == new.systems[0].record.digest
+    for step in (step for step in new.workflow.steps if step.http and same_requests):
+        problem = f'step "{step.id}" would ask the same server for both revisions.'
+        fix = "Take a snapshot with the old one deployed, then use `evalgate test diff`."
+        raise UsageError(f"{problem} {fix}", step.place)
+
+
 class RevisionDiff:
     """The old side takes the place of a snapshot, for this comparison only."""
 
@@ -139,6 +148,7 @@ class RevisionDiff:
         today.require_checks()
         # Both are loaded before any money is spent.
         new, old = (under_todays_checks(side, today) for side in (self._new, self._old))
+        _refuse_one_server(old, new)
         if options.dry_run:
             named = zip((old, new), (self._old, self._new), strict=True)
             systems = [replace(plan.systems[0], variant=side.name) for plan, side in named]
