@@ -11,7 +11,7 @@ from evalgate.report.schemas import RESULTS, schemas
 
 REPOSITORY = Path(__file__).parents[2]
 WORKFLOW = """
-    steps: [{id: a, model: haiku}]
+    steps: [{id: a, model: haiku, system: Say ok.}]
     cases: [{input: a, expected: ok}, {input: b, expected: ok}, {input: c, expected: ok}]
     checks: [{type: equals}]
     rules: [{metric: pass_rate, condition: ">= 0.5"}]
@@ -56,6 +56,7 @@ def test_real_output_fits(cli, write, provider):
     for command in ("test diff w", "analyze", "advanced monitor status"):
         reports.append(cli(*command.split(), "--json").json)
     reports.append(cli("advanced", "blame", "w", "--against", "HEAD", "--json").json)
+    reports.append(cli("advanced", "coverage", "w", "--json").json)
     provider.reply = lambda request: "ok" if request.prompt == "a" else "wrong"
     reports.append(cli("test", "snapshot", "w", "--json").json)
     finished = (report for report in reports if report.get("error") != report["headline"])

@@ -49,6 +49,7 @@ COMMANDS: dict[str, str | Group] = {
             "diff-eval": "revisions:diff_eval",
             "version-diff": "revisions:version_diff",
             "blame": "blame:blame",
+            "coverage": "coverage:coverage",
             "improve": "improve:improve",
             "calibrate": "calibrate:calibrate",
             "viz": "graph:viz",

@@ -1,12 +1,15 @@
 """Runs the trials that a search asks for, within its budget. `blame` and `coverage` share it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import pluralize
 from evalgate.commands.improve.call_budget import CallBudget, calls_in, usual_calls
 from evalgate.commands.run.dry_run import dry_run_report
+from evalgate.models import CallError
 from evalgate.report.model import Report
 from evalgate.report.wording import dollars
 from evalgate.runner.active import ActiveRun
@@ -14,9 +17,10 @@ from evalgate.runner.options import RunOptions, flag_of
 from evalgate.runner.plan import Plan
 from evalgate.runner.system import Job, System
 from evalgate.spec import Case
-from evalgate.trials import Trial
+from evalgate.trials import Reply, Request, Trial
 
 _TRIES = 3  # at a trial that ends in an error
+_CALLS_A_TRIAL = 5
 _NEVER = ("input", "shard", "trials", "batch", "cluster", "resume", "replay")
 
 
@@ -30,7 +34,7 @@ class SearchTrials:
     def __init__(self, max_calls: int) -> None:
         self.budget = CallBudget(max_calls, 0)
         self._repeats: Counter[str] = Counter()
-        self._charged = self._finished = 0
+        self._charged = self._asked = self._finished = 0
 
     async def run(self, run: ActiveRun, wanted: Sequence[tuple[System, Case]]) -> list[Trial]:
         """Return a trial for each pair, in order. Raises `SearchStoppedError` if none has a result.
@@ -65,9 +69,25 @@ class SearchTrials:
             raise SearchStoppedError(self._why_stopped(run, jobs[0], trials))
         return trials
 
-    def charge(self) -> None:
-        """Count a call that was made outside any trial."""
-        self._charged += 1
+    async def ask(self, run: ActiveRun, model: str, request: Request, attempt: int) -> Reply:
+        """Make a call outside any trial, within the same budget. Raises `SearchStoppedError`."""
+        if self._spent >= self.budget.max_calls:
+            raise SearchStoppedError(self._no_calls_left)
+        self._asked += 1
+        try:
+            return await run.ask(model, request, repeat=attempt)
+        except CallError as error:
+            raise SearchStoppedError(f"{model} gave no reply: {error.fault.message}") from None
+
+    @property
+    def _spent(self) -> int:
+        return max(self._charged + self._asked, self.budget.made)
+
+    @property
+    def _no_calls_left(self) -> str:
+        return (
+            f"the budget of {pluralize(self.budget.max_calls, 'call')} is spent. Raise --max-calls."
+        )
 
     def _next_repeat(self, case: Case) -> int:
         self._repeats[case.id] += 1
@@ -75,7 +95,7 @@ class SearchTrials:
 
     def _room(self, job: Job) -> int:
         """Return how many more trials the calls will pay for, going by those so far."""
-        left = self.budget.max_calls - max(self._charged, self.budget.made)
+        left = self.budget.max_calls - self._spent
         if self.budget.refused or left <= 0:
             return 0
         if self._finished:
@@ -87,8 +107,19 @@ class SearchTrials:
             return run.stopped
         if trials and self._room(job):
             return f"trials keep ending in errors: {trials[0].reason}"
-        spent = pluralize(self.budget.max_calls, "call")
-        return f"the budget of {spent} is spent. Raise --max-calls."
+        return self._no_calls_left
+
+
+def default_calls(plan: Plan, trials: int) -> int:
+    """Return a budget for so many trials. An agent, a judge or a second step makes more calls."""
+    system = plan.systems[0]
+    is_simple = not system.record.opaque and usual_calls(system, plan.cases[0]) == 1
+    return trials * (1 if is_simple else _CALLS_A_TRIAL)
+
+
+def file_of(case: Case) -> Path:
+    """Return the file that a case came from."""
+    return Path(re.sub(r":[^/]*$", "", case.place)).absolute()
 
 
 def refuse_options(options: RunOptions, verb: str, *more: str) -> None:

@@ -5,6 +5,7 @@ from typing import Literal, TypedDict
 from msgspec import Struct
 
 from evalgate.gate.stats.culprits import Relation
+from evalgate.gate.stats.guards import Status
 
 BlameReason = Literal["stopped", "no_change", "nothing_broke", "outside", "noise", "unsettled"]
 
@@ -37,3 +38,33 @@ class BlameResults(TypedDict, total=False):
     unexplained: list[str]
     suspects: list[Suspect]
     reason: BlameReason | None
+
+
+class CoveredInstruction(Struct):
+    """One instruction of a prompt, and whether any case fails without it."""
+
+    prompt: str  # a file, or words such as "system prompt of answer"
+    line: int
+    text: str
+    status: Status
+    cases: list[str]  # that guard it; the search stops at ten
+    tokens: int  # an estimate
+    usd_per_1000_calls: float | None  # at the list price, if one is known
+
+
+class DraftedCase(Struct):
+    """A model-labelled case that passes with an instruction, and fails without it."""
+
+    id: str
+    instruction: str
+
+
+class CoverageResults(TypedDict, total=False):
+    """`uncovered` repeats the unguarded of `instructions`. The last three come with --draft."""
+
+    instructions: list[CoveredInstruction]
+    uncovered: list[CoveredInstruction]
+    fit_cases: int
+    draft: str
+    proposed: int
+    drafted: list[DraftedCase]

@@ -15,7 +15,7 @@ from evalgate.gate.slices import CheckChange, CheckResult, TagChange, TagResult
 from evalgate.gate.stats import Change, Difference, Growth
 from evalgate.gate.stats.pattern import Pattern
 from evalgate.gate.tally import RunLabel
-from evalgate.report.edits import BlameResults
+from evalgate.report.edits import BlameResults, CoverageResults
 from evalgate.report.model import FORMAT, NOT_IN_JSON, NextStep, PromptChange, Report
 from evalgate.trials import Trial
 from evalgate.trials.snapshot_format import CaseLine, Header
@@ -98,6 +98,7 @@ class DiffResults(TypedDict, total=False):
     old_side: OldSideResults
     accepted: list[dict[str, Any]]
     to_accept: dict[str, Any]
+    unguarded_edits: list[str]
     results: list["DiffResults"]
 
 
@@ -158,6 +159,7 @@ RESULTS: dict[str, list[type]] = {
     "analyze": [AnalyzeResults],
     "ab-test": [AbTestResults],
     "blame": [BlameResults],
+    "coverage": [CoverageResults],
 }
 
 

@@ -1,6 +1,6 @@
 """A system under test: one workflow under one variant, ready to run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -38,6 +38,8 @@ class System:
     # Settings that a variant or an option gave, and that only users' own code could apply
     unproven: frozenset[str] = frozenset()
     swapped: frozenset[str] = frozenset()  # the steps whose seen calls get the step's model
+    # By step: passages to take out of the system prompts of its seen calls
+    left_out: Mapping[str, Collection[str]] = field(default_factory=dict)
 
     @property
     def root(self) -> Path:

@@ -11,13 +11,19 @@ from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize, shorten
 from evalgate.commands.blame.evidence import Evidence, known_evidence
 from evalgate.commands.blame.hunks import Hunk
-from evalgate.commands.blame.mixes import Mixes, OneTrace, file_of
+from evalgate.commands.blame.mixes import Mixes, OneTrace
 from evalgate.commands.blame.report import blame_report, file_shown
 from evalgate.commands.blame.scratch import MOST_HUNKS, Scratch
 from evalgate.commands.blame.search import Blame
 from evalgate.commands.diff.criteria import DiffOptions, open_criteria
 from evalgate.commands.diff.next_steps import Invocation
-from evalgate.commands.search_trials import refuse_options, require_one_live_system, search_dry_run
+from evalgate.commands.search_trials import (
+    default_calls,
+    file_of,
+    refuse_options,
+    require_one_live_system,
+    search_dry_run,
+)
 from evalgate.gate.stats.broken_cases import MOST_SEARCHED, broken_cases
 from evalgate.gate.stats.culprits import CASES_A_ROUND
 from evalgate.project.fingerprint import changed_files
@@ -33,7 +39,6 @@ from evalgate.runner.trace_file import locked
 from evalgate.trials.totals import Totals
 
 SEARCH_TRIALS = 400  # the default budget, beside what finding the broken cases takes
-_CALLS_A_TRIAL = 5  # allowed by default to an agent or a judged workflow
 
 
 async def blame_workflow(
@@ -52,7 +57,8 @@ async def blame_workflow(
         plan = make_plan(project, judged, options)
         require_one_live_system(plan, "blame")
         evidence = known_evidence(plan, loader)
-        max_calls = max_calls or _default_budget(plan, evidence)
+        finding = 0 if broken_cases(*evidence.sides) else 3 * len(plan.cases)
+        max_calls = max_calls or default_calls(plan, SEARCH_TRIALS + finding)
         files = _changed(plan, revision)
         scratch = Scratch(revision, files)
         mixes = Mixes(plan, scratch, max_calls)
@@ -119,14 +125,6 @@ def _is_same(old: Path, new: Path) -> bool:
         return not (old.exists() or new.exists())
     same_mode = old.stat().st_mode & 0o100 == new.stat().st_mode & 0o100
     return same_mode and filecmp.cmp(old, new, shallow=False)
-
-
-def _default_budget(plan: Plan, evidence: Evidence) -> int:
-    system = plan.systems[0]
-    judged = any(checker.models for checker in system.checkers(plan.cases[0]))
-    several = system.record.opaque or judged or len(system.prepared_steps) > 1
-    finding = 0 if broken_cases(*evidence.sides) else 3 * len(plan.cases)
-    return (SEARCH_TRIALS + finding) * (_CALLS_A_TRIAL if several else 1)
 
 
 def _dry_run(

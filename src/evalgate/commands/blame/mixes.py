@@ -1,6 +1,5 @@
 """Runs cases on a mix of a change's hunks, judged by the revision's own checks."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import BinaryIO
 from evalgate.base.errors import UsageError
 from evalgate.commands.blame.hunks import Hunk
 from evalgate.commands.blame.scratch import Scratch
-from evalgate.commands.search_trials import SearchTrials
+from evalgate.commands.search_trials import SearchTrials, file_of
 from evalgate.project.folder import CONFIG_NAMES
 from evalgate.project.rules import workflow_named
 from evalgate.project.workflows import load_workflow
@@ -21,11 +20,6 @@ from evalgate.runner.plan import Plan, make_plan
 from evalgate.spec import Case, Step
 from evalgate.trials import Trial
 from evalgate.trials.totals import Totals
-
-
-def file_of(case: Case) -> Path:
-    """Return the file that a case came from."""
-    return Path(re.sub(r":[^/]*$", "", case.place)).absolute()
 
 
 class Mixes:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from evalgate.base.files.text import display_path
+from evalgate.commands.coverage.saved import add_unguarded_edits
 from evalgate.commands.diff.sections import MAX_ROWS
 from evalgate.report.changed_lines import changed_lines
 from evalgate.report.model import PromptChange, Report, Section
@@ -45,6 +46,8 @@ def add_prompt_changes(
     shown += [f"… and {len(lines) - MAX_ROWS:,} more lines"] * (len(lines) > MAX_ROWS)
     title = f"Changed: {changes[0].place if len(changes) == 1 else f'{len(changes):,} places'}"
     report.sections.insert(1, Section(title, text="\n".join(shown), syntax="diff"))
+    before = (text or "" for texts in (*old.values(), *(seen or {}).values()) for text in texts)
+    add_unguarded_edits(report, plan, system, changes, before)
 
 
 def _changes(

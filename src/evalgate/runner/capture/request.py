@@ -49,6 +49,11 @@ class SeenRequest:
     fields: dict[str, str]
 
     @property
+    def is_signed(self) -> bool:
+        """Whether the provider would reject it if any of it were changed."""
+        return self.headers.get("authorization", "").startswith("AWS4")
+
+    @property
     def obstacle(self) -> Miss | None:
         """Why the request may not hold the whole system, if so."""
         if self.parsed.stored:

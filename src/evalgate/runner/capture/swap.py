@@ -15,7 +15,7 @@ def with_model(request: SeenRequest, name: str, config: Config) -> SeenRequest:
     model_id = _id_at_its_server(request, name, config)
     if model_id == request.model.id:
         return request
-    if request.headers.get("authorization", "").startswith("AWS4"):
+    if request.is_signed:
         raise cannot_swap(name, "its requests are signed, and a changed one would be rejected")
     try:
         url, body = request.protocol.swap_model(request.url, request.body, model_id)

@@ -9,6 +9,7 @@ from evalgate.models import CallError, RunStopped
 from evalgate.runner.capture.clock import StepClock
 from evalgate.runner.capture.live_call import BINARY_FRAMES, LiveCall
 from evalgate.runner.capture.mishaps import RECENT_SECONDS, Mishaps
+from evalgate.runner.capture.omission import without_passages
 from evalgate.runner.capture.request import SeenRequest, asks_a_model, read_request
 from evalgate.runner.capture.swap import cannot_swap, with_model
 from evalgate.runner.prepared_step import PreparedStep
@@ -105,6 +106,8 @@ class StepWatcher:
             self.on_call()
         self.caller.before_call()
         request = asked if message["reads_model"] else self._with_asked_model(asked)
+        if left_out := state.job.system.left_out.get(self._prepared.step.id):
+            request = without_passages(request, left_out, state.job.system.config)
         if self._is_over:
             self._capture.note("A model call came after its trial had ended. It is in no trial.")
         if recorded := self._capture.recorded_reply(state, request):

@@ -1,0 +1,1 @@
+"""`advanced coverage`: which instructions of the prompts the suite guards."""
