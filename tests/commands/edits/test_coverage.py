@@ -114,16 +114,31 @@ def test_inline_prompts_constraints_and_templates_are_covered(cli, suite):
     }
 
 
-@pytest.mark.parametrize("step", ['python: "agent:answer"', "command: python -S agent.py, env: [OPENAI_BASE_URL]"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        'python: "agent:answer"',
+        'python: "agent:answer", role: router',
+        "command: python -S agent.py, env: [OPENAI_BASE_URL]",
+    ],
+)
 def test_an_unchanged_agents_prompt_is_covered(cli, suite, write, step):
     suite(step, ["refund-1", "refund-2", "outage-1"])
     write("agent.py", AGENT.format(prompt=PROMPT))
     assert marks(cover(cli, "--json")) == MARKS
-    if "python:" in step:
+    if step == 'python: "agent:answer"':
         cli("test", "snapshot", "demo")
         write("agent.py", AGENT.format(prompt=PROMPT.replace("to fraud", "to sales")))
         diff = cli("test", "diff", "demo", "--json")
         assert diff.json["unguarded_edits"] == ["- Lost cards go to fraud."]
+
+
+def test_a_prompt_that_unseen_code_reads_by_itself_is_not_called_unguarded(cli, suite, write):
+    suite('python: "agent:answer", role: router', ["refund-1"])
+    reply = "'right' * ('Refunds' in open('prompts/router.md').read())"
+    write("agent.py", f"def answer(text):\n    return {reply}")
+    result = cover(cli, "--json")
+    assert {each["status"] for each in result.json["instructions"]} == {"undecided"}
 
 
 def test_noise_marks_nothing_as_guarded(cli, suite, provider):

@@ -89,7 +89,7 @@ def without(system: System, instructions: Sequence[Instruction]) -> System:
     """Return the system with these instructions left out. No file is changed."""
     if not instructions:
         return system
-    parts: dict[tuple[Source, str], list[Passage]] = defaultdict(list)
+    parts: dict[tuple[str, str | None], list[Passage]] = defaultdict(list)
     for each in instructions:
         parts[each.source, each.owner].append(each.passage)
 
@@ -111,11 +111,18 @@ def without(system: System, instructions: Sequence[Instruction]) -> System:
             return prepared
         return replace(prepared, step=step.model_copy(update=changes), template=template)
 
+    # An agent may read its role's file by itself, so its requests lose those passages too.
+    left_out = {
+        step.id: {
+            p.text for key in (("seen", step.id), ("role", step.role)) for p in parts.get(key, ())
+        }
+        for step in (prepared.step for prepared in system.prepared_steps if not prepared.model)
+    }
     return replace(
         system,
         prompts={role: cut("role", role, text) for role, text in system.prompts.items()},
         prepared_steps=tuple(map(shortened, system.prepared_steps)),
-        left_out={o: {p.text for p in some} for (s, o), some in parts.items() if s == "seen"},
+        left_out=left_out,
     )
 
 

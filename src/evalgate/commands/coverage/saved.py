@@ -58,7 +58,7 @@ def add_unguarded_edits(
         report.data["unguarded_edits"] = touched
         quoted = ", ".join(f'"{shorten(text, 80)}"' for text in touched[:_MOST_SHOWN])
         more = f" and {len(touched) - _MOST_SHOWN:,} more" * (len(touched) > _MOST_SHOWN)
-        text = f"This change touches an unguarded instruction, which no case tests: {quoted}{more}."
+        text = f"This change touches an unguarded instruction, which no case tests: {quoted}{more}"
         report.sections.insert(report.verdict != "pass", Section(text=text))
 
 

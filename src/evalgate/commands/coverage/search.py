@@ -39,8 +39,14 @@ class Coverage:
     @property
     def guards(self) -> list[Guard]:
         """What is known of each instruction."""
-        undecided = [Guard("undecided", [])] * len(self.instructions)
-        return self._search.guards() if self._search else undecided
+        undecided = Guard("undecided", [])
+        if not self._search:
+            return [undecided] * len(self.instructions)
+        marks = list(zip(self.instructions, self._search.guards(), strict=True))
+        # Code that was not seen may read its role's file by itself, and so have lost nothing.
+        unproven = {s.role for s in self._system.workflow.steps if s.id in self.unseen_steps}
+        unproven -= {each.owner for each, guard in marks if guard.cases}
+        return [undecided if e.source == "role" and e.owner in unproven else g for e, g in marks]
 
     @property
     def fit_cases(self) -> int:

@@ -12,7 +12,7 @@ MOST_NAMED = 10  # cases for one instruction; then it is kept in, and no more ar
 UNSEEN = 0.05  # the probability that some case needs an instruction which is called unguarded
 _SURE = 0.97  # that a case needs an instruction
 _LEAST_FAILURES = 2  # of some case with just that instruction left out
-_DOUBT = 0.1  # of a case needing a guarded instruction, below which it is not asked again
+_DOUBT = 0.1  # of a case needing an instruction, from which it is followed up at once
 _SPARE = 0.015  # a need so unlikely that the instruction may join any group
 _STEADY = 0.8
 _EVEN_ODDS = 0.5
@@ -120,17 +120,19 @@ class GuardSearch:
         """Return a trial for each case that has something to show. None is left at the end."""
         shown, doubts = self._shown(), self._doubts()
         named = shown.sum(axis=0)
-        # Cases are asked about an instruction until their doubts add up to little.
-        least = np.where(named, _DOUBT, UNSEEN / max(1, self._open().sum()))
-        asked = ((doubts > least) | self._untried()) & ~shown & (named < MOST_NAMED)
-        asked &= ~(self._unguarded() & (named == 0))
+        can_run = self._open() & (self._tries < _MOST_TRIES + 2 * self._shape[1])
+        unsettled = ~shown & (named < MOST_NAMED) & ~(self._unguarded() & (named == 0))
+        unsettled &= can_run[:, None]
+        pressing = ((doubts > _DOUBT) | self._untried()) & unsettled
+        # Small doubts matter only where they add up, and most vanish as the large ones settle.
+        slight = (doubts > UNSEEN / max(1, self._open().sum())) & unsettled & (named == 0)
+        asked = pressing | slight
         # Where many cases seem to need one instruction, the likeliest few are asked first.
         likely = asked & (doubts > _EVEN_ODDS)
         ranks = np.argsort(np.argsort(-doubts * likely, axis=0, kind="stable"), axis=0)
         asked &= ~likely | (ranks < MOST_NAMED - named)
-        can_run = self._open() & (self._tries < _MOST_TRIES + 2 * self._shape[1])
-        rows = np.flatnonzero(can_run & asked.any(axis=1)).tolist()
-        return [Omission(case, self._group(case, asked[case])) for case in rows]
+        rows = np.flatnonzero((pressing & asked if pressing.any() else asked).any(axis=1))
+        return [Omission(case, self._group(case, asked[case])) for case in rows.tolist()]
 
     def _group(self, case: int, asked: Flags) -> frozenset[int]:
         fit, chances = self.needs.fit[case], self.needs.chances[case]
