@@ -112,6 +112,7 @@ def test_a_check_that_can_score_nothing_stops_the_run(agent, run, check, cause):
     ran = run()
     assert (ran.result.code, len(ran.trials) <= 21) == (3, True), ran.result.text
     assert "could score none of 5 cases" in ran.result.text and cause in ran.result.text
+    assert "--resume" not in ran.result.text
 
 
 def test_waiting_out_a_rate_limit_does_not_use_the_steps_time(agent, run, answers):

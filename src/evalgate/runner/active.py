@@ -109,7 +109,9 @@ class ActiveRun:
         if self.stopped:
             notes.append(f"Stopped early: {self.stopped}")
         replayed = self.plan.uses_recording or self.plan.options.replay
-        if (self.stopped or self._errors) and self.trace != "-" and not replayed:
+        stop = self._services.stopped
+        needs_an_edit = stop and stop.fault.kind == "check"  # after which it cannot be resumed
+        if (stop or self._errors) and self.trace != "-" and not (replayed or needs_an_edit):
             notes.append(self.resume_advice)
         return notes
 

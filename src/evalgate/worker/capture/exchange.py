@@ -186,6 +186,16 @@ class Exchange:
         finally:
             self.is_reading = False
 
+    def copied(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        """Yield each piece of the reply as it comes, and end once all are read."""
+        while True:
+            with self.reading() as copy:
+                if (piece := next(pieces, None)) is None:
+                    break
+                copy(piece)
+            yield piece
+        self.end("read")
+
     def end(self, how: Ending, problem: str = "") -> None:
         """Hand in the reply as far as it was read. Only the first ending counts."""
         if not self._link.exchanges.pop(self._number, None):

@@ -119,14 +119,7 @@ class _CopiedStream:
         self._inner, self._exchange = inner, exchange
 
     def __iter__(self) -> Iterator[bytes]:
-        pieces = iter(self._inner)
-        while True:
-            with self._exchange.reading() as copy:
-                if (piece := next(pieces, None)) is None:
-                    break
-                copy(piece)
-            yield piece
-        self._exchange.end("read")
+        return self._exchange.copied(iter(self._inner))
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         pieces = aiter(self._inner)

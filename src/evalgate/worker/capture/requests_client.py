@@ -81,10 +81,10 @@ class _CopiedBody:
         setattr(self._inner, name, value)
 
     def __iter__(self) -> Iterator[bytes]:
-        return self._copied(iter(self._inner))
+        return self._exchange.copied(iter(self._inner))
 
     def stream(self, *arguments: Any, **options: Any) -> Iterator[bytes]:
-        return self._copied(self._inner.stream(*arguments, **options))
+        return self._exchange.copied(self._inner.stream(*arguments, **options))
 
     def read(self, *arguments: Any, **options: Any) -> Any:
         with self._exchange.reading() as copy:
@@ -94,12 +94,3 @@ class _CopiedBody:
     def close(self) -> None:
         self._exchange.end("left")
         self._inner.close()
-
-    def _copied(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
-        while True:
-            with self._exchange.reading() as copy:
-                if (piece := next(pieces, None)) is None:
-                    break
-                copy(piece)
-            yield piece
-        self._exchange.end("read")
