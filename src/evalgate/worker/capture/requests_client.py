@@ -71,6 +71,8 @@ class _Sender:
 
 
 class _CopiedBody:
+    _exchange: Exchange
+
     def __init__(self, inner: Any, exchange: Exchange) -> None:
         vars(self).update(_inner=inner, _exchange=exchange)
 
