@@ -18,6 +18,7 @@ from evalgate.runner.plan import Plan
 from evalgate.runner.system import Job, System
 from evalgate.spec import Case
 from evalgate.trials import Reply, Request, Trial
+from evalgate.trials.record import OWN_CODE_KINDS
 
 _TRIES = 3  # at a trial that ends in an error
 _CALLS_A_TRIAL = 5
@@ -146,8 +147,11 @@ def require_one_live_system(plan: Plan, verb: str) -> System:
 def search_dry_run(plan: Plan, trials: int, subject: str, max_calls: int) -> Report:
     """Estimate a search that takes about so many trials of the plan's cases."""
     report = dry_run_report(plan, trials / len(plan.cases))
-    size = f"about {pluralize(trials, 'trial')}, {dollars(report.data['cost_usd'])}"
-    report.headline = f"{plan.workflow.name}: {subject}; {size.replace('unknown', 'cost unknown')}"
+    if any(step.kind in OWN_CODE_KINDS for step in plan.workflow.steps):
+        report.data["cost_usd"] = None
+    price = "cost unknown" if (cost := report.data["cost_usd"]) is None else dollars(cost)
+    size = f"about {pluralize(trials, 'trial')}"
+    report.headline = f"{plan.workflow.name}: {subject}; {size}, {price}"
     report.notes.append(f"Noisy cases take more. It stops at {max_calls:,} calls (--max-calls).")
     report.data["max_calls"] = max_calls
     return report

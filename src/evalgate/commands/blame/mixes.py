@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from time import perf_counter
 from typing import BinaryIO
 
 from evalgate.base.errors import UsageError
@@ -30,6 +31,7 @@ class Mixes:
         self.totals = Totals()
         self._today, self._scratch, self._trials = today, scratch, SearchTrials(max_calls)
         self._cases: set[str] = set()
+        self._began = perf_counter()
 
     def files_that_matter(self, files: Sequence[str]) -> list[str]:
         """Drop the files that provably leave the system as it is. Code may read any file."""
@@ -112,6 +114,7 @@ class Mixes:
                 finally:
                     self._cases.update(case.id for case in cases)
                     self.totals += run.totals
+                    self.totals.seconds = perf_counter() - self._began
                     self.totals.cases = len(self._cases)
 
 

@@ -11,7 +11,8 @@ Status = Literal["guarded", "unguarded", "undecided"]
 MOST_NAMED = 10  # cases for one instruction; then it is kept in, and no more are sought
 UNSEEN = 0.05  # the probability that some case needs an instruction which is called unguarded
 _SURE = 0.97  # that a case needs an instruction
-_LEAST_FAILURES = 2  # of some case with just that instruction left out
+_SURE_OF_FIRST = 0.997  # of the first such case, as any of thousands could be a fluke
+_LEAST_FAILURES = 3  # of some case with just that instruction left out
 _DOUBT = 0.1  # of a case needing an instruction, from which it is followed up at once
 _SPARE = 0.015  # a need so unlikely that the instruction may join any group
 _STEADY = 0.8
@@ -97,7 +98,8 @@ class GuardSearch:
     def _shown(self) -> Flags:
         passes, failures = self._alone[..., 0], self._alone[..., 1]
         sure = (self.needs.chances >= _SURE) & (self.needs.fit >= _UNFIT)[:, None]
-        first = sure & (failures >= _LEAST_FAILURES + 2 * passes)
+        first = sure & (self.needs.chances >= _SURE_OF_FIRST)
+        first &= failures >= _LEAST_FAILURES + 2 * passes
         return np.asarray(sure & (failures > 2 * passes) & first.any(axis=0))
 
     def _open(self) -> Flags:
