@@ -49,13 +49,15 @@ def add_draft(report: Report, drafter: Drafter) -> None:
     kept, file = drafter.kept, display_path(drafter.path)
     reached = len({each.instruction for each in kept})
     text = (
-        f"Of {pluralize(drafter.proposed, 'proposed case')}, {len(kept):,} were kept: each passed "
-        f"{REPEATS} times with its instruction, and failed {REPEATS} times without it. They cover "
-        f"{reached:,} of the {len(report.data['uncovered']):,} unguarded."
+        f"Kept {len(kept):,} of {pluralize(drafter.proposed, 'proposed case')}. A kept case passed "
+        f"{REPEATS} times with its instruction, and failed {REPEATS} times without it. "
+        f"Unguarded instructions with a draft: {reached:,} of {len(report.data['uncovered']):,}."
     )
     if kept:
         report.headline += f"; {pluralize(len(kept), 'case')} drafted"
-        text += f" They are in {file}, tagged {MODEL_LABELLED}: review each before you add it."
+        text += (
+            f" The drafts are in {file}, tagged {MODEL_LABELLED}: review each before you add it."
+        )
     if drafter.stopped:
         report.verdict = "inconclusive"
         text += f" Drafting stopped, as {drafter.stopped}"
