@@ -7,6 +7,7 @@ file, are run. Every other command must parse, and every other YAML block must l
 import re
 import runpy
 import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -103,3 +104,26 @@ def test_the_command_reference_is_current():
     assert page == (REPOSITORY / "docs/commands.md").read_text("utf-8"), (
         "run scripts/command_reference.py"
     )
+
+
+@pytest.mark.parametrize("name", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_every_path_for_contributors_exists(name):
+    text = (REPOSITORY / name).read_text("utf-8")
+    paths = re.findall(r"[` ]((?:\w+/)+[\w.]*|\w+\.py)(?=[` ])", text)
+    folders = (REPOSITORY, REPOSITORY / "src/evalgate")
+    assert paths
+    assert [path for path in paths if not any((at / path).exists() for at in folders)] == []
+
+
+def test_the_architecture_has_the_layers_that_are_enforced():
+    settings = tomllib.loads((REPOSITORY / "pyproject.toml").read_text("utf-8"))
+    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    page = (REPOSITORY / "docs/architecture.md").read_text("utf-8")
+    rows = re.findall(r"^\| (`.*?) \|", page, re.MULTILINE)
+    assert [" | ".join(re.findall(r"`(\w+)", row)) for row in rows] == layers
+
+
+def test_the_readme_lists_every_page():
+    table = (REPOSITORY / "README.md").read_text("utf-8").partition("## Manual")[2]
+    pages = (f"docs/{page.name}" for page in REPOSITORY.glob("docs/*.md"))
+    assert [page for page in pages if f"({page})" not in table] == []
