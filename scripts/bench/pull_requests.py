@@ -206,8 +206,8 @@ def no_snapshot(tables: list[Odds], options: argparse.Namespace) -> None:
     """The scenarios of the gate's own benchmark, with both sides run."""
     rng, rows = np.random.default_rng(options.seed), defaultdict(list)
     for scenario in scenarios(tables, options.cases, options.suites, rng):
-        main, harmless = Main(scenario.before, rng), scenario.kind in HARMLESS
-        verdict = main.gate_with_no_snapshot(scenario.after)
+        main, harmless = Main(scenario.before[0], rng), scenario.kind in HARMLESS
+        verdict = main.gate_with_no_snapshot(scenario.after[0])
         stopped = verdict != "pass" if harmless else verdict == "fail"
         for group in (scenario.kind, "harmless" if harmless else "harmful", "all"):
             rows[group].append((stopped, main.calls / options.cases))

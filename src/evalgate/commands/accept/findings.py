@@ -36,7 +36,9 @@ def to_accept(comparison: Comparison, report: Report, edited: Collection[str] = 
     """
     kinds, pairing = set(report.data.get("reason_kinds", ())), comparison.pairing
     cases, checks = set[str](), set[str]()
-    if kinds & _OF_CASES:
+    # A drop that more runs may never settle can be intended too.
+    unsettled = comparison.assessed and comparison.assessed.worst.decision == "inconclusive"
+    if kinds & _OF_CASES or (unsettled and kinds & {"needs_repeats", "needs_snapshot"}):
         cases, checks = _fallen(comparison, edited)
     if "changed_checks" in kinds:
         changed = (pairing.check_names(k) for k in ("edited", "removed", "dropped", "added"))
