@@ -76,7 +76,8 @@ def test_a_reason_stays_text_and_a_damaged_acceptance_is_refused(team):
     team.workflow(a="break c0 c2")
     team.gate(code=1)
     assert team.cli("test", "accept", "w", "--reason", " ").code == 2
-    team.cli("test", "accept", "w", "--reason", '../x"\ncases: [c4] # 환불')
+    written = team.cli("test", "accept", "w", "--reason", '../x"\ncases: [c4] # 환불')
+    assert "next: evalgate test diff w --against main" in written.text
     (accepted,) = team.gate()["accepted"]
     assert (accepted["reason"], accepted["cases"]) == ('../x" cases: [c4] # 환불', ["c0", "c2"])
     Path(accepted["path"]).write_text("id: x\nreason: y\ncase: [c0]")

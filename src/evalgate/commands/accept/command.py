@@ -4,6 +4,7 @@ import json
 import re
 import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path, write_text
@@ -48,7 +49,9 @@ async def accept_findings(
     asked = Invocation(project, named, options, diff)
     found = [load_findings(project, name, variant) for variant in variants]
     ran = None
-    if diff.against and not any(each and each.state == state_of(project) for each in found):
+    if diff.against and not any(
+        each and (each.state, each.against) == (state_of(project), diff.against) for each in found
+    ):
         ran = await diff_workflow(project, workflow, options, observer, diff)
         found = [load_findings(project, name, variant) for variant in variants]
     if not any(found):
@@ -59,7 +62,8 @@ async def accept_findings(
         raise UsageError(
             f"the last diff of {name} found nothing to accept, if there was one. {fix}"
         )
-    written = Accepted()
+    against = next(each.against for each in found if each)
+    asked, written = replace(asked, diff=replace(diff, against=against)), Accepted()
     for variant, findings in zip(variants, found, strict=True):
         if findings:
             own = {"id": secrets.token_hex(4), "reason": reason}

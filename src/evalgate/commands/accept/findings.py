@@ -26,7 +26,8 @@ class Findings(Struct):
     """The outcome of one variant's last diff or update."""
 
     state: str  # of the project's files at the time
-    bound: dict[str, Any]  # empty if there was nothing to accept
+    bound: dict[str, Any]
+    against: str | None = None
 
 
 def to_accept(comparison: Comparison, report: Report, edited: Collection[str] = ()) -> Bound:
@@ -86,7 +87,9 @@ def _fall(case: CaseChange) -> float:
     return case.old[0] / case.old[1] - case.new[0] / case.new[1] if case.old and case.new else 0.0
 
 
-def save_findings(project: Project, workflow: str, variant: str, bound: Bound) -> None:
+def save_findings(
+    project: Project, workflow: str, variant: str, bound: Bound, against: str | None = None
+) -> None:
     """Keep what there is to accept. A folder that cannot be written to changes no verdict."""
     path = _path(project, workflow, variant)
     with suppress(OSError):
@@ -94,7 +97,8 @@ def save_findings(project: Project, workflow: str, variant: str, bound: Bound) -
             path.unlink(missing_ok=True)
         else:
             ignored_folder(project.state_dir)
-            write_text(path, to_json(Findings(state_of(project), bound.contents)).decode())
+            findings = Findings(state_of(project), bound.contents, against)
+            write_text(path, to_json(findings).decode())
 
 
 def load_findings(project: Project, workflow: str, variant: str) -> Findings | None:

@@ -166,7 +166,7 @@ def _report(runs: Runs, diff: VariantDiff, comparison: Comparison, edited: set[s
     if report.verdict != "pass" and not gaps:
         bound = to_accept(comparison, report, edited)
     report.data["to_accept"] = bound.contents
-    save_findings(diff.plan.project, first.workflow, first.variant, bound)
+    save_findings(diff.plan.project, first.workflow, first.variant, bound, diff.criteria.revision)
     return report
 
 
