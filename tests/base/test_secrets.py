@@ -259,8 +259,9 @@ def test_nothing_that_a_run_leaves_holds_a_secret(cli, write, monkeypatch):
     assert [result.code for result in results] == [0, 1, 1, 1, 0, 0, 1]
     left = left_behind(*results)
     assert [name for name, text in left.items() if VALUE[:8] in text] == []
-    for name in ("snapshots/w.jsonl", "out/r.json", "out/r.html", "out/r.xml", "stream 1"):
+    for name in ("out/r.json", "out/r.html", "out/r.xml", "stream 1"):
         assert MASK in left[name]
+    assert any(MASK in text for name, text in left.items() if ".evalgate/replies" in name)
     assert "dotenv" not in left["stream 0"]
 
 

@@ -24,6 +24,12 @@ def test_taking_it_again_changes_no_byte(team):
     assert team.git("status --porcelain") == ""
 
 
+def test_replies_stay_ignored_when_only_their_folder_is_restored(team, tmp_path):
+    team.start()
+    (tmp_path / ".evalgate/.gitignore").unlink(missing_ok=True)
+    assert team.git("status --porcelain") == ""
+
+
 def test_an_update_rewrites_only_the_lines_of_touched_cases(team):
     team.start()
     before = team.snapshot.read_text().splitlines()

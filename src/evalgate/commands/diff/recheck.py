@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from evalgate.base.errors import UsageError
-from evalgate.commands.diff.opening import Runs, old_options
+from evalgate.commands.diff.opening import Runs
 from evalgate.commands.diff.variant_diff import ROUNDS_OF_BOTH_SIDES, VariantDiff
 from evalgate.gate.comparison import CaseChange, join_names
 from evalgate.gate.stats import sides
@@ -71,12 +70,9 @@ async def recheck(runs: Runs, diff: VariantDiff, report: Report) -> None:
 
 def _plan(diff: VariantDiff, prompts: Prompts) -> Plan:
     plan = diff.plan
-    if plan.options.cluster is not None:
-        raise UsageError("a cluster cannot run other prompts than the files'.")
     old = _with_prompts(plan, diff.system, prompts.steps)
     check_cases(old, plan.cases)
-    options = old_options(plan.options, old.variant, diff.baseline.snapshot)
-    return replace(plan, systems=[old], options=replace(options, models=plan.options.models))
+    return replace(plan, systems=[old], options=replace(plan.options, trace=None, resume=None))
 
 
 def _with_prompts(plan: Plan, system: System, prompts: dict[str, tuple[str, str | None]]) -> System:

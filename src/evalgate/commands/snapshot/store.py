@@ -34,7 +34,7 @@ class ReplyStore:
     def put(self, content: bytes) -> str:
         """Keep some bytes, and return their digest."""
         name = digest_of(content)
-        ignored_folder(self.state_dir)
+        ignored_folder(self.folder.parent)  # this rule travels with a CI cache of the folder
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / f"{name}.jsonl"
         path.unlink(missing_ok=True)  # a restored cache could have left a link here

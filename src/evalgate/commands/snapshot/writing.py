@@ -66,6 +66,7 @@ def write_snapshot(
         before = CaseTrials()
     if record.recheck:
         record = replace(record, recheck=None, prompts=store.put(_masked_prompts(record)))
+    newest = masked_trial(newest)  # the rest of the header is names and digests
     run, named = newest.run, {record.prompts}
     facts = newest.workflow, newest.variant, count, run.cases, newest.system, usual, kinds
     record = replace(record, keys=_keys_set(backends))
@@ -82,7 +83,7 @@ def write_snapshot(
             return False
         body.seek(0)
         with atomic_write(path) as file:
-            file.write(redact_json(to_json(header)) + b"\n")
+            file.write(to_json(header) + b"\n")
             shutil.copyfileobj(body, file)
     return True
 
