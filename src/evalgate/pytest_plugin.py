@@ -15,6 +15,7 @@ _VERBS = {"evalgate": "diff", "evalgate_run": "run"}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add the flags and ini keys that name workflows to run as tests."""
     for key, verb in _VERBS.items():
         text = f"{verb} this evalgate workflow, as tests"
         flag = "--" + key.replace("_", "-")
@@ -27,6 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_collection_modifyitems(
     session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
 ) -> None:
+    """Add the tests of each workflow that a flag or ini key names."""
     # Someone who names test files wants those, not a paid run as well.
     everything = not any(argument.partition("::")[0].endswith(".py") for argument in config.args)
     for key, verb in _VERBS.items():
@@ -37,9 +39,12 @@ def pytest_collection_modifyitems(
 
 
 class Suite(pytest.Collector):
+    """One workflow's tests, which share a single run or diff."""
+
     verb: str
 
     def collect(self) -> Iterator[pytest.Item]:
+        """Yield a test for the verdict and, except under xdist, one for each case."""
         from evalgate.base.errors import EvalgateError
         from evalgate.project.folder import Project
         from evalgate.project.workflows import load_workflow
@@ -57,6 +62,7 @@ class Suite(pytest.Collector):
 
     @cached_property
     def report(self) -> Report:
+        """Run the workflow at first use. An `EvalgateError` gives an inconclusive report."""
         import asyncio
 
         from evalgate import api
@@ -69,6 +75,7 @@ class Suite(pytest.Collector):
 
     @cached_property
     def outcomes(self) -> dict[str, Any]:
+        """Each case's outcome, by the name of its test."""
         return {f"case[{outcome.name}]": outcome for outcome in self.report.outcomes}
 
 
@@ -80,7 +87,10 @@ class _Item(pytest.Item):
 
 
 class Verdict(_Item):
+    """The test of a workflow's verdict."""
+
     def runtest(self) -> None:
+        """Fail, showing the report, unless the verdict is a pass."""
         import io
 
         from evalgate.report.terminal import render
@@ -90,7 +100,10 @@ class Verdict(_Item):
 
 
 class CaseResult(_Item):
+    """The test of one case."""
+
     def runtest(self) -> None:
+        """Pass or fail as the case did. Skip if it was skipped or has no outcome."""
         from evalgate.report.safe_text import for_terminal
 
         outcome = self.parent.outcomes.get(self.name)

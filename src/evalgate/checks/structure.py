@@ -54,6 +54,7 @@ class JsonMatch(Comparing, SyncCheck):
 
     @cached_property
     def leeway(self) -> Leeway:
+        """The differences that this check's options allow."""
         return Leeway(self.tolerance, paths(self.ignore), self.subset)
 
     def read(self, value: Any) -> Any:

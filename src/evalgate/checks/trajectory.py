@@ -73,6 +73,7 @@ class ToolCalls(Comparing, Conduct):
 
     @cached_property
     def leeway(self) -> Leeway:
+        """The differences in a call's arguments that this check's options allow."""
         return Leeway(self.tolerance, paths(self.ignore))
 
     def read(self, value: Any) -> Any:

@@ -53,10 +53,12 @@ class Attachment(Observer):
         self._asking = asyncio.Lock()
 
     def drive(self, verb: Callable[[Observer], Coroutine[Any, Any, T]]) -> T:
+        """Run a command to its end with this as its observer, and return its result."""
         with redirect_stdout(sys.__stdout__), redirect_stderr(sys.__stdout__):
             return asyncio.run(verb(self))
 
     def show(self, report: Report, output: OutputOptions) -> None:
+        """Keep the masked report and its exit code, to be sent to the UI at the end."""
         shown = replace(report.masked(), data={}, outcomes=[], read_trials=None, read_snapshots=[])
         shown.notes = [*shown.notes, *(f"Wrote {path}." for path in output.reports)]
         self.ending, self.code = Ending(shown, edits_of(report)), report.exit_code

@@ -32,6 +32,8 @@ Level = Literal["ok", "warning", "problem"]
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """One thing that `doctor` looked at, and what it found."""
+
     level: Level
     subject: str
     message: str

@@ -11,6 +11,7 @@ from evalgate.report.model import Report, Section
 
 
 def list_workflows(project: Project) -> Report:
+    """Report every workflow. One that cannot be loaded is listed with its problem."""
     entries = []
     for name, path in project.workflow_files().items():
         entry: dict[str, object] = {"name": name, "source": _source(project, path)}
@@ -38,6 +39,7 @@ def list_workflows(project: Project) -> Report:
 
 
 def list_roles(project: Project) -> Report:
+    """Report every role, with its source and the start of its prompt."""
     roles = {
         role.id: ("roles/", role.description or role.system_prompt)
         for role in load_roles(project).values()

@@ -21,6 +21,7 @@ _QUOTED = "in single quotes so that your shell leaves it alone"
 
 
 def list_servers(project: Project) -> Report:
+    """Report the configured MCP servers, without starting any."""
     servers = [_summary(*entry) for entry in load_config(project.root).mcp_servers.items()]
     if not servers:
         following = "evalgate advanced mcp add NAME -- COMMAND"
@@ -89,6 +90,7 @@ def add_server(
 
 
 def remove_server(project: Project, name: str) -> Report:
+    """Take a server out of evalgate.yaml. An unknown name raises `UsageError`."""
     servers = load_config(project.root).mcp_servers
     if name not in servers:
         raise UsageError(f'there is no MCP server "{name}". {suggest(name, servers)}')

@@ -59,6 +59,7 @@ async def index_documents(
 async def search_index(
     project: Project, query: str, index: str = "default", top_k: int = 5
 ) -> Report:
+    """Report an index's `top_k` best passages for a query, best first."""
     if not query.strip():
         raise UsageError("the query is empty. Give some words to look for.")
     async with Toolbox(load_config(project.root), project.root) as toolbox:

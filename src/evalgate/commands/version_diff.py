@@ -26,15 +26,20 @@ _FOLDERS = ("workflows", "prompts", "roles", "gate-rules", "templates")
 
 @dataclass(frozen=True)
 class Side:
+    """The project at one revision, or in the working tree."""
+
     project: Project
     revision: Revision | None = None  # None for the working tree
 
     @property
     def name(self) -> str:
+        """What a report calls this version."""
         return self.revision.name if self.revision else WORKING_TREE
 
 
 class FileChange(Struct):
+    """How one file differs between the two versions."""
+
     path: str
     change: str  # added, removed or edited
     lines_added: int | None = None  # None for a file that is too large, or not text
@@ -65,6 +70,7 @@ def _side(project: Project, name: str | None) -> Iterator[Side]:
 
 
 def diff_versions(project: Project, old: str | None = None, new: str | None = None) -> Report:
+    """Report the prompt, workflow and rule files that differ between two versions."""
     with open_sides(project, old, new) as (before, after):
         changes = list(_changes(before.project, after.project))
     what = pluralize(len(changes), "file") if changes else "no prompt, workflow or rule"

@@ -13,6 +13,7 @@ Format = Literal["text", "mermaid"]
 
 
 def draw_workflow(project: Project, name: str, form: Format = "text") -> Report:
+    """Report a workflow's steps and their dependencies, as text or as a Mermaid diagram."""
     workflow = load_workflow(project, name).workflow
     steps = [{"id": s.id, "kind": s.kind, "depends_on": s.depends_on} for s in workflow.steps]
     return Report(

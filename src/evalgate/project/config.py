@@ -11,6 +11,7 @@ from evalgate.spec import Config, parse
 
 
 def load_config(root: Path) -> Config:
+    """Read evalgate.yaml, or else eddgate's settings. With neither, return the defaults."""
     ours, theirs = (root / name for name in CONFIG_NAMES)
     if (misnamed := ours.with_suffix(".yml")).is_file():
         problem = f"settings are read from {ours.name} only. Move them there."

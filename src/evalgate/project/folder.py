@@ -69,6 +69,7 @@ class Project:
 
     @cached_property
     def config(self) -> "Config":
+        """The project's settings, read at first use."""
         from evalgate.project.config import load_config
 
         return load_config(self.root)
@@ -102,6 +103,7 @@ class Project:
         return b"steps" in keys or b"checks" in keys or not (is_list or keys <= {b"cases", b"---"})
 
     def find_workflow(self, name_or_path: str) -> Path:
+        """Return a workflow's file by its name or path, or raise `UsageError`."""
         given = Path(name_or_path)
         if given.suffix in YAML or len(given.parts) > 1:
             found = next((p for p in (given, self.root / given) if p.is_file()), None)
@@ -137,13 +139,16 @@ class Project:
         return _by_stem([*folders, BUILTIN / "prompts"], PROMPT_ENDINGS)
 
     def prompt_path(self, role: str, near: Path | None = None) -> Path | None:
+        """Return the file of a role's prompt, or None if it has none."""
         return self.prompt_files(near).get(role)
 
     def role_files(self) -> dict[str, Path]:
+        """Return the YAML files that define roles, by name without the suffix."""
         files = _by_stem(self._folders("roles"), YAML)
         return {stem: refuse_twins(path, YAML) for stem, path in files.items()}
 
     def is_builtin(self, path: Path) -> bool:
+        """Whether a workflow or prompt file came with evalgate, and not with the project."""
         return self.root != BUILTIN and path.parent in (BUILTIN / "workflows", BUILTIN / "prompts")
 
 

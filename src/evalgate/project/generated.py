@@ -28,10 +28,12 @@ class Generated:
 
 
 def generated_dir(project: Project) -> Path:
+    """Return the folder of generated rules. It may not exist yet."""
     return project.rules_dir / "generated"
 
 
 def load_generated(project: Project, workflow: Workflow) -> Generated:
+    """Return what the enabled generated rules add to this workflow, with a note on each."""
     generated = Generated()
     for path in _rule_files(project):
         data = read_yaml(path)

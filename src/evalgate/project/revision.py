@@ -21,6 +21,8 @@ _SUBMODULE = "160000"  # its mode in a tree
 
 @dataclass(frozen=True)
 class Revision:
+    """The project as it was at one git commit."""
+
     name: str  # as the user wrote it
     commit: str
     project: Project  # a temporary copy

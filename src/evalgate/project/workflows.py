@@ -22,6 +22,8 @@ _CASES_SECONDS = 600.0  # for importing a module of cases
 
 @dataclass(frozen=True)
 class LoadedWorkflow:
+    """A validated workflow, with the project and file that it came from."""
+
     project: Project
     path: Path
     workflow: Workflow
@@ -81,6 +83,7 @@ class LoadedWorkflow:
         return paths
 
     def prompts(self, variant: Variant | None = None) -> dict[str, str]:
+        """Return the text of each role's prompt under a variant. A file wins over inline text."""
         inline = {s.role: s.system for s in self.workflow.steps if s.role and s.system is not None}
         return inline | {role: read_text(path) for role, path in self.prompt_paths(variant).items()}
 
@@ -93,6 +96,7 @@ class LoadedWorkflow:
 
 
 def load_workflow(project: Project, name_or_path: str) -> LoadedWorkflow:
+    """Read and validate a workflow, with its roles applied. Its cases are not read yet."""
     path = project.find_workflow(name_or_path)
     data = read_yaml(path)
     if not isinstance(data, Located):
@@ -118,6 +122,7 @@ def declared_name(path: Path) -> str:
 
 
 def load_roles(project: Project) -> dict[str, Role]:
+    """Read the project's role files, and return the roles by id."""
     roles = (
         parse(Role, read_yaml(path), display_path(path)) for path in project.role_files().values()
     )

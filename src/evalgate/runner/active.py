@@ -78,6 +78,7 @@ class ActiveRun:
 
     @property
     def stopped(self) -> str | None:
+        """Why the run stopped early, or None if it did not."""
         return self._services.stopped.fault.message if self._services.stopped else None
 
     @property
@@ -92,14 +93,17 @@ class ActiveRun:
 
     @property
     def planned(self) -> int:
+        """How many trials the run is to have, as far as is known."""
         return max(self._planned, self._record.planned)
 
     @property
     def totals(self) -> Totals:
+        """The run's totals so far."""
         return replace(self._totals, cases=len(self._cases), seconds=perf_counter() - self._began)
 
     @property
     def notes(self) -> list[str]:
+        """What a report should say of the run, such as that it stopped and how to resume it."""
         notes = list(self.plan.notes)
         if self.plan.uses_recording:
             model = self.plan.systems[0].record.model
@@ -117,6 +121,7 @@ class ActiveRun:
 
     @property
     def resume_advice(self) -> str:
+        """The sentence that tells how to finish this run."""
         return f"To finish, run it again with --resume {shlex.quote(self.trace)}"
 
     async def execute(self, jobs: Sequence[Job], on_trial: Callable[[Trial], None]) -> None:
@@ -180,6 +185,10 @@ class ActiveRun:
             raise UsageError(self._services.stopped.fault.message)
 
     async def rescore(self, trial: Trial, system: System, case: Case) -> Trial:
+        """Return a saved trial scored by this system's checks.
+
+        Judges' calls count in the totals.
+        """
         rescored = await rescore_trial(trial, Job(system, case, trial.repeat), self._services)
         self._count([call for call in rescored.all_calls() if call.purpose == "judge"])
         self._refuse_if_misconfigured()

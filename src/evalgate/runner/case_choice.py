@@ -50,6 +50,7 @@ def _sample_size(sample: str, total: int) -> int:
 
 
 def parse_shard(text: str) -> tuple[int, int]:
+    """Read `I/N` as (I, N), with I from 1 to N, or raise `UsageError`."""
     found = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise UsageError(f"--shard {text} should read I/N, from 1/N to N/N.")

@@ -14,17 +14,22 @@ from evalgate.spec import Case, Check, Turn
 
 @dataclass(frozen=True)
 class TurnChecks:
+    """The checks of one turn: on each step's output, by step id, and on the final one."""
+
     on_steps: dict[str, list[PreparedCheck]]
     at_end: list[PreparedCheck]
 
 
 @dataclass(frozen=True)
 class CaseChecks:
+    """The checks that apply to one case."""
+
     turns: list[TurnChecks]  # one, unless the case is a conversation
     left_out: list[PreparedCheck]  # they need an `expected` that the case lacks
 
     @cached_property
     def everything(self) -> list[PreparedCheck]:
+        """The checks of all turns and steps, without those that are left out."""
         groups = (group for turn in self.turns for group in (*turn.on_steps.values(), turn.at_end))
         return [checker for group in groups for checker in group]
 
@@ -68,6 +73,7 @@ class Checklist:
         return other
 
     def for_case(self, case: Case) -> CaseChecks:
+        """Return the workflow's checks with the case's own. An unknown step raises `UsageError`."""
         if not case.checks and not case.turns:
             return self._shared[case.expected is not None]
         for check in (*case.checks, *(check for turn in case.turns for check in turn.checks)):

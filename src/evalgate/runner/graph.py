@@ -15,6 +15,7 @@ from evalgate.trials import Attempt, Fault, Score, StepRecord
 
 
 async def run_steps(state: TrialState, checks: Mapping[str, list[PreparedCheck]]) -> None:
+    """Run each step once those that it depends on have ended. `checks` is by step id."""
     prepared_steps = state.job.system.prepared_steps
     if state.job.system.is_chain:
         for prepared in prepared_steps:
@@ -35,6 +36,7 @@ async def run_steps(state: TrialState, checks: Mapping[str, list[PreparedCheck]]
 async def run_step(
     state: TrialState, prepared: PreparedStep, checkers: list[PreparedCheck]
 ) -> None:
+    """Run and check one step, and record it. Once the trial has halted, record it as skipped."""
     step, began = prepared.step, perf_counter()
     record = StepRecord(step.id, "skipped", kind=step.kind, role=step.role or "", turn=state.turn)
     # A reused reply takes no time now, but keeps its place and length on the timeline.
@@ -120,6 +122,7 @@ def note_unscored(state: TrialState, scores: list[Score], checkers: list[Prepare
 
 
 def not_reached(checkers: list[PreparedCheck], step: str) -> list[Score]:
+    """Return skipped scores for the checks of a step that gave no output."""
     scores = skipped_scores(checkers, "not checked, as there was no output")
     for score in scores:
         score.step = step

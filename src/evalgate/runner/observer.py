@@ -16,13 +16,17 @@ class Observer:
     def planned(self, total: int) -> None:
         """The number of trials so far planned. An adaptive run raises it with each round."""
 
-    def step_started(self, job: "Job", step_id: str) -> None: ...
+    def step_started(self, job: "Job", step_id: str) -> None:
+        """A step of a trial is about to run."""
 
-    def step_finished(self, job: "Job", record: StepRecord) -> None: ...
+    def step_finished(self, job: "Job", record: StepRecord) -> None:
+        """A step of a trial has ended, or was skipped."""
 
-    def trial_finished(self, trial: Trial) -> None: ...
+    def trial_finished(self, trial: Trial) -> None:
+        """A trial has ended, with its scores."""
 
-    def note(self, text: str) -> None: ...
+    def note(self, text: str) -> None:
+        """There is something to tell the user now, before the report."""
 
     def stdout(self) -> BinaryIO:
         """Where the trace `-` goes."""

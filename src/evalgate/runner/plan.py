@@ -34,6 +34,8 @@ _CONFLICTS = (
 
 @dataclass
 class Plan:
+    """What a run will do. `cases` are those of `all_cases` that the options chose."""
+
     project: Project
     loaded: LoadedWorkflow
     options: RunOptions
@@ -47,6 +49,7 @@ class Plan:
 
     @property
     def workflow(self) -> Workflow:
+        """The workflow to run, with generated rules applied."""
         return self.loaded.workflow
 
     @property
@@ -63,6 +66,7 @@ class Plan:
         return self.workflow.recording is not None and not live
 
     def always_runs(self, case: Case) -> bool:
+        """Whether the case is protected, or has a tag that the workflow's `always_run` names."""
         return has_label(case.tags, PROTECTED, *self.workflow.always_run)
 
     def answer_files(self) -> Iterator[Path]:
@@ -102,6 +106,7 @@ def _are_shared(checkers: list[PreparedCheck], case: Case) -> bool:
 
 
 def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOptions) -> Plan:
+    """Load a workflow and choose its systems and cases. No model is called."""
     for pair in _CONFLICTS:
         if all(getattr(options, name) for name in pair):
             first, second = map(flag_of, pair)
@@ -139,6 +144,7 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
 
 
 def ad_hoc_case(text: str) -> Case:
+    """Return a case for an input given directly. The same text always gets the same id."""
     return Case(id=f"input-{digest(text)[:8]}", input=text, place=AD_HOC)
 
 

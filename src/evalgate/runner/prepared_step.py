@@ -20,6 +20,8 @@ from evalgate.spec import Check, Step
 
 @dataclass(frozen=True, eq=False)
 class PreparedStep:
+    """A step that is ready to run, with its model, templates and checks resolved."""
+
     step: Step  # with the workflow's and the variant's settings filled in
     checkers: list[PreparedCheck]
     template: Template | None
@@ -31,6 +33,7 @@ class PreparedStep:
 
     @property
     def templates(self) -> list[Template]:
+        """The templates of the prompt and of an HTTP body."""
         return [*([self.template] if self.template else []), *templates_in(self.body)]
 
     @property

@@ -34,6 +34,7 @@ class Recorder:
         self._kept_back: Trial | None = None
 
     def write(self, trial: Trial) -> None:
+        """Record a trial. While more may be planned, the trace is kept from looking complete."""
         if self._open_ended and self._path:
             self._writer.write(_planning(trial, trial.run.planned + 1))
         elif self._open_ended and not self._kept_back and trial.status != "error":
@@ -53,6 +54,7 @@ class Recorder:
                 note(f"{problem} It may read as short until it is resumed.")
 
     def break_off(self, planned: int) -> None:
+        """Write the trial that was kept back, marked so that the run reads as unfinished."""
         if self._kept_back:
             self._writer.write(_planning(self._kept_back, planned + 1))
 

@@ -29,6 +29,7 @@ class Resumed:
     errors: list[Trial] = field(default_factory=list)  # their replies can still be reused
 
     def load(self, key: Key, file: BinaryIO) -> Trial:
+        """Read one finished trial from the open trace."""
         file.seek(self.offsets[key])
         return _decode_trial(file.readline().removeprefix(BOM_UTF8))
 

@@ -60,6 +60,7 @@ class Services:
 
     @property
     def toolbox(self) -> "Toolbox":
+        """The run's tools. There are none until a step that needs them has been prepared."""
         assert self._toolbox is not None
         return self._toolbox
 
@@ -72,6 +73,7 @@ class Services:
 
     @cached_property
     def retriever(self) -> "Retriever":
+        """The run's retriever, opened at first use."""
         from evalgate.runner.rag import Retriever
 
         retriever = Retriever(self._project.root, self.toolbox)
@@ -82,6 +84,7 @@ class Services:
 
     @cached_property
     def http(self) -> "httpx2.AsyncClient":
+        """The client that HTTP steps share. It keeps no cookies."""
         from http.cookiejar import CookieJar, DefaultCookiePolicy
 
         import httpx2
@@ -100,6 +103,7 @@ class Services:
                 await self.prepare_step(prepared)
 
     async def prepare_step(self, prepared: PreparedStep) -> None:
+        """Open what a step needs, so that a wrong setting is refused before any trial."""
         self._prepared.add(prepared)
         step = prepared.step
         if (step.tools or step.retrieve) and self._toolbox is None:

@@ -43,6 +43,8 @@ class StepFault(Exception):
 
 @dataclass(slots=True)
 class TrialState:
+    """All that one trial gathers while it runs."""
+
     job: Job
     services: "Services"
     workspace: Path | None = None
@@ -67,17 +69,21 @@ class TrialState:
 
     @property
     def caller(self) -> Caller:
+        """The run's way to call models."""
         return self.services.caller
 
     @property
     def observer(self) -> Observer:
+        """The run's observer."""
         return self.services.observer
 
     @property
     def earlier_turns(self) -> list[dict[str, Any]]:
+        """The conversation so far, in the form that users' code and templates get."""
         return history_for_code(self.history) if self.history else []
 
     def template_values(self) -> dict[str, Any]:
+        """Return the values that a step's template may use, by name."""
         steps = {step: as_value(output) for step, output in self.outputs.items()}
         given = {} if self.input is None else {"input": self.input}
         ours = {"steps": steps, "history": self.earlier_turns, **given}
@@ -129,12 +135,14 @@ class TrialState:
         )
 
     def note_error(self, error: "StepFault | CallError") -> None:
+        """Keep the trial's first error. One that stops the run is passed on to the run."""
         if error.status == "error":
             self.error = self.error or error.fault
         if isinstance(error, RunStopped):
             self.services.stopped = self.services.stopped or error
 
     def working_seconds(self) -> float:
+        """The time that the trial's steps have worked so far."""
         return _span(self.records) or 0.0
 
     def subject(self, output: Any, records: Sequence[StepRecord], step: str = "") -> Subject:

@@ -25,6 +25,8 @@ _SETTINGS = sorted(ModelSettings.model_fields.keys() - {"place"})
 
 @dataclass(frozen=True, eq=False)
 class System:
+    """One variant of a workflow, ready to run and to be checked."""
+
     workflow: Workflow
     variant: str
     project: Project
@@ -43,10 +45,12 @@ class System:
 
     @property
     def root(self) -> Path:
+        """The project's folder."""
         return self.project.root
 
     @property
     def config(self) -> Config:
+        """The project's settings."""
         return self.project.config
 
     @property
@@ -55,6 +59,7 @@ class System:
         return self.judges.default
 
     def with_prompts(self, name: str, prompts: Mapping[str, str]) -> "System":
+        """Return a copy under another variant name, with these roles' prompts replaced."""
         return replace(self, variant=name, prompts={**self.prompts, **prompts})
 
     def only_step(self, step_id: str, given: Mapping[str, Any]) -> "System":
@@ -75,6 +80,7 @@ class System:
         return self.checklist.for_case(case).everything
 
     def judge_model(self, name: str | None) -> Model:
+        """Resolve a judge's model by name. With no name, it is the system's own judge."""
         return resolve_model(name or self.judge, self.judges.config, self.workflow.place)
 
     @cached_property
@@ -104,10 +110,12 @@ class System:
 
     @cached_property
     def output_step(self) -> str:
+        """The id of the step whose output is the workflow's."""
         return self.workflow.output_step
 
     @cached_property
     def record(self) -> SystemRecord:
+        """What each trial stores of this system: its digests, models and settings."""
         models = [prepared.model for prepared in self.prepared_steps if prepared.model]
         prompts = digest(
             [self.system_prompts, [prepared.step.prompt for prepared in self.prepared_steps]]

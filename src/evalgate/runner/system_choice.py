@@ -11,6 +11,7 @@ from evalgate.spec import DEFAULT_VARIANT, Variant, Workflow, parse
 
 
 def build_systems(loaded: LoadedWorkflow, options: RunOptions) -> list[System]:
+    """Return a system for each variant and model that the options choose."""
     workflow = loaded.workflow
     variants = {DEFAULT_VARIANT: Variant()} | workflow.variants
     models = list(dict.fromkeys(options.models))
@@ -44,6 +45,7 @@ def _variant_names(workflow: Workflow, options: RunOptions) -> list[str]:
 
 
 def kept_models(workflow: Workflow, options: RunOptions) -> list[str]:
+    """Return a note that names the steps which `-m` leaves alone, if there are any."""
     kept = [
         step.id for step in workflow.steps if options.models and keeps_own_model(step, workflow)
     ]
@@ -51,6 +53,7 @@ def kept_models(workflow: Workflow, options: RunOptions) -> list[str]:
 
 
 def with_generated(loaded: LoadedWorkflow, generated: Generated) -> LoadedWorkflow:
+    """Return the workflow with generated guidance and checks added to its steps."""
     steps = tuple(
         step.model_copy(
             update={

@@ -62,12 +62,14 @@ async def run_trial(job: Job, services: Services, run: Run) -> Trial:
 
 
 def given_step(output: object, step_id: str, turn: int = 0) -> StepRecord:
+    """Return the record of a step that did not run, because its output was given."""
     return StepRecord(
         step_id or "recorded", "passed", [Attempt(output)], kind="recorded", turn=turn
     )
 
 
 def recorded_step(recorded: Recorded, turn: int) -> StepRecord:
+    """Return a step's record for the output and tool calls that a case came with."""
     output = recorded.output
     record = given_step(
         split_reasoning(output, "")[0] if isinstance(output, str) else output, "", turn
@@ -87,6 +89,7 @@ async def _run_turn(state: TrialState, turn: Case | Turn, checks: TurnChecks) ->
 
 
 async def build_trial(state: TrialState, run: Run, produce: Produce) -> Trial:
+    """Take a case through its turns, with outputs from `produce`, and return the scored trial."""
     system, case, repeat, _ = state.job
     started = time.time()
     if case.attachments:

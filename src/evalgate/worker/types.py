@@ -55,7 +55,8 @@ class Adapter(Protocol):
     `async`. `run` is called for many cases at once, so keep a case's state in the context.
     """
 
-    def run(self, input: Any, context: Context) -> Any: ...
+    def run(self, input: Any, context: Context) -> Any:
+        """Return the system's output for one input."""
 
 
 @dataclass(slots=True)

@@ -62,6 +62,7 @@ class EvalgateApp(App[None]):
         self.theme, self.ansi_theme_dark = _THEME.name, PALETTE
 
     async def on_mount(self) -> None:
+        """Read the settings, and open the home screen."""
         await self._read_settings()
         self.push_screen(Home(self.root.resolve().name))
 

@@ -32,6 +32,7 @@ class Dashboard(Vertical):
         self._trials, self._printed = Static(id="trials"), Static(id="printed")
 
     def compose(self) -> ComposeResult:
+        """Yield the panels: totals, steps, latest trials and messages."""
         self._steps.border_title = plain(self._say("Steps"))
         self._trials.border_title = plain(self._say("Latest trials"))
         self._printed.border_title = plain(self._say("Messages"))

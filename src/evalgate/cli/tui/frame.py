@@ -50,12 +50,14 @@ class Frame(Screen[T]):
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
+        """Yield the heading, the screen's own body, the command line and the keys."""
         yield Static(id="heading")
         yield from self.body()
         yield Static(id="command")
         yield Static(id="keys")
 
     def on_mount(self) -> None:
+        """Fill in the heading and the command line."""
         self.show_heading(self.heading)
         self.show_command(self.command_line)
 

@@ -71,6 +71,7 @@ class Home(Frame[None]):
 
     @on(OptionList.OptionHighlighted, "#actions")
     def on_descendant_focus(self) -> None:
+        """Show the highlighted action's command, and the keys that work in this panel."""
         action = self._offered[self._actions.highlighted or 0]
         has_command = not isinstance(action, FileAction)
         self.show_command(action.command_line(self.ui.values_of(action)) if has_command else "")

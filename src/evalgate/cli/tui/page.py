@@ -37,6 +37,7 @@ class Page(ScrollView, can_focus=True):
         self.on_resize()
 
     def on_resize(self) -> None:
+        """Lay the content out again for the new width, in the background."""
         if width := min(self._widest, self.size.width - self.styles.scrollbar_size_vertical):
             self._width = max(width, 20)
             self.run_worker(self._lay_out, exclusive=True)  # type: ignore[arg-type]
@@ -47,6 +48,7 @@ class Page(ScrollView, can_focus=True):
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
+        """Return the line at row `y` of the view, or a blank one past the end."""
         number, width = y + self.scroll_offset.y, self.size.width
         if number >= len(self.lines):
             return Strip.blank(width, self.rich_style)

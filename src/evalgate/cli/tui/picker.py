@@ -30,6 +30,7 @@ class Line(Input):
             self.text = text
 
     def on_paste(self, event: events.Paste) -> None:
+        """Insert printable text. Text with line breaks or tabs is posted as `Pasted`."""
         text = event.text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
         if text.isprintable():
             self.insert_text_at_cursor(text)

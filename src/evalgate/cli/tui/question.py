@@ -42,6 +42,7 @@ class Question(Frame[str]):
         self.show_keys([*keys, ("↑↓", self.say("scroll")), ("Esc", self.say(self._answers[0]))])
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
+        """Close the screen with the button's name as the answer."""
         if self.is_active:
             self.dismiss(event.button.name)
 

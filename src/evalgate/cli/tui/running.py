@@ -37,6 +37,7 @@ class Running(Frame[None]):
         self._wait()
 
     async def on_unmount(self) -> None:
+        """Stop the command if it has not ended."""
         if not self._ending:
             await self.process.stop()
 

@@ -16,6 +16,7 @@ from evalgate.trials.lines import Note
 
 
 def rescored_path(project: Project, name: str) -> Path:
+    """Return a new path for rescored trials, in a folder that git ignores."""
     folder = ignored_folder(project.state_dir) / "rescored"
     folder.mkdir(exist_ok=True)
     return folder / f"{safe_name(name)}-{new_run_id()[:22]}.jsonl"
@@ -33,6 +34,7 @@ def clear_trace(path: Path, project: Project, sources: Sequence[str | Path], not
 
 
 def clear_results(path: Path) -> None:
+    """Empty an earlier results file. Raise `UsageError` if the file holds something else."""
     if _holds_other_than(path, b"[]", b'[{"stepId"', b'[{"file"', b'[{"traceFile"'):
         raise UsageError(
             "this file holds something other than results. Name another.", display_path(path)

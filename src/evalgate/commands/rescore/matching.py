@@ -26,6 +26,10 @@ class CaseMatcher:
         self._claims: dict[tuple[str, str, str, int], str] = {}
 
     def match(self, trial: Trial) -> Case | None:
+        """Return the case that a trial answers, by id or else by input.
+
+        None unless just one fits.
+        """
         record = trial.case
         case = self._by_id.get(record.id)
         if case and (case.digest == record.digest or _asks_the_same(case, trial)):

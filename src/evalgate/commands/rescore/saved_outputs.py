@@ -20,6 +20,8 @@ from evalgate.trials.selection import select_runs
 
 @dataclass(frozen=True)
 class Saved:
+    """Outputs that are to be rescored, as trials."""
+
     trials: Callable[[], Iterable[Trial]]  # may be called again
     count: int
     case_ids: set[str]
@@ -97,4 +99,5 @@ def from_rows(workflow: str, rows: Sequence[Case]) -> Saved:
 
 
 def has_output(case: Case) -> bool:
+    """Whether the case, or any of its turns, comes with a recorded output."""
     return any(turn.recorded for turn in case.turns or (case,))

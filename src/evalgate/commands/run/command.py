@@ -31,6 +31,7 @@ async def run_workflow(
     *,
     gate: bool = True,
 ) -> Report:
+    """Run a workflow's cases and report the results. With `gate`, the report has a verdict."""
     with marking_refusal(project, workflow, options):
         return await _run(make_plan(project, workflow, options), observer, gate)
 

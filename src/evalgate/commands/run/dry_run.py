@@ -19,6 +19,8 @@ JUDGE_PROMPT_TOKENS = 300
 
 @dataclass
 class CostEstimate:
+    """The calls that one step of one variant would make. `cost_usd` is None if unknown."""
+
     variant: str
     step: str
     after: list[str]

@@ -17,6 +17,7 @@ from evalgate.trials.selection import REFUSED
 def marking_refusal(
     project: Project, workflow: str | LoadedWorkflow, options: RunOptions
 ) -> Iterator[None]:
+    """If the block raises `UsageError`, leave an empty trace in place of the refused run."""
     try:
         yield
     except UsageError:

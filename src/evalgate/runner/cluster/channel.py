@@ -40,10 +40,12 @@ class WorkerChannel:
         return time.monotonic() - self._heard
 
     def tell(self, *message: Any) -> None:
+        """Queue a message for the client. Any thread may call this."""
         with suppress(RuntimeError):  # the worker is shutting down
             self._loop.call_soon_threadsafe(self._outgoing.put_nowait, message)
 
     def ask(self, kind: str, *details: Any) -> Future[Any]:
+        """Send the client a question. The answer is cancelled if the channel closes."""
         number, answer = next(self._numbers), Future[Any]()
         self._asked[number] = answer
         if self._closed:
@@ -52,6 +54,10 @@ class WorkerChannel:
         return answer
 
     async def collect(self) -> list[Message]:
+        """Return the queued messages, after a short wait for one.
+
+        Each call keeps the channel open.
+        """
         self._heard = time.monotonic()
         self._lease.cancel()
         self._lease = self._loop.call_later(_ABANDONED_SECONDS, self.close)
@@ -62,6 +68,7 @@ class WorkerChannel:
         return [first, *(self._outgoing.get_nowait() for _ in range(self._outgoing.qsize()))]
 
     def deliver(self, message: Message) -> None:
+        """Take a message from the client: an answer, an order, or the request to close."""
         match message:
             case "answer", number, value:
                 if not self._closed:
@@ -72,6 +79,7 @@ class WorkerChannel:
                 self.on_order(message)
 
     def close(self) -> None:
+        """End the session and cancel open questions. Last messages can still be collected."""
         if not self._closed:
             self._closed = True
             self.on_order(("close",))
@@ -93,10 +101,12 @@ async def open_line(token: str, briefing: bytes) -> None:
 
 
 async def collect(token: str) -> bytes:
+    """Return the pickled messages that a session has for the client."""
     return pickle.dumps(await _result_queues[token].collect())
 
 
 async def deliver(token: str, messages: bytes) -> None:
+    """Hand the client's pickled messages to a session."""
     for message in pickle.loads(messages):
         _result_queues[token].deliver(message)
 

@@ -28,6 +28,8 @@ _ALL_LOST = Fault("provider", "every worker of the cluster was lost. Start them 
 
 
 class Cluster:
+    """Spreads a run's jobs over the workers of a cluster."""
+
     def __init__(self, services: Services, systems: Sequence[System]) -> None:
         self.links: list[Link] = []
         self._services = services
@@ -35,6 +37,7 @@ class Cluster:
         self._stopping = False
 
     def stop(self, why: RunStopped) -> None:
+        """Stop the run here and on every worker. The first reason is kept."""
         self._services.stopped = self._services.stopped or why
         if not self._stopping:
             self._stopping = True

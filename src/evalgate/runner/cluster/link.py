@@ -32,12 +32,15 @@ class Commons:
     handed_back: dict[Lookup, list[Call]] = field(default_factory=dict)  # by lost workers
 
     def take(self, lookup: Lookup) -> Call | None:
+        """Return a recorded reply, first one that a worker handed back. None if there is none."""
         if calls := self.handed_back.get(lookup):
             return calls.pop()
         return self.replies.take(*lookup) if self.replies else None
 
 
 class Link:
+    """The client's connection to one worker."""
+
     def __init__(self, client: Any, address: str, commons: Commons) -> None:
         self.address = address
         self.lost = False
@@ -51,9 +54,11 @@ class Link:
         self._gone = asyncio.Event()
 
     def open(self, briefing: bytes) -> None:
+        """Start the worker's session, and listen to it in the background."""
         self._start(self._listen(briefing))
 
     def send(self, *message: Any) -> None:
+        """Queue a message for the worker."""
         self._outgoing.put_nowait(message)
 
     async def next_trial(self) -> Trial | None:

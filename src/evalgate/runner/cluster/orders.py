@@ -37,6 +37,7 @@ class Recipe:
 
     @classmethod
     def of(cls, system: System) -> "Recipe":
+        """Describe a system so that a worker can build the same one."""
         settled: dict[str, Any] = dict.fromkeys(ModelSettings.model_fields.keys() - {"place"})
         settled |= {
             "steps": tuple(prepared.step for prepared in system.prepared_steps),
@@ -57,6 +58,7 @@ class Recipe:
         )
 
     def build(self, project: Project) -> System:
+        """Build the system in a worker's project. Raise `UsageError` if it comes out different."""
         variant = Variant(data=dict(self.data))
         loaded = LoadedWorkflow(project, project.root, self.workflow)
         built = build_system(loaded, self.variant, variant, self.prompts)
@@ -94,6 +96,7 @@ class Briefing:
     def of(
         cls, plan: Plan, workers: int, replies: Literal["none", "reuse", "replay"]
     ) -> "Briefing":
+        """Describe a plan to its workers, with each rate limit divided among them."""
         root = plan.project.root
         inside = (path for path in _deciding_files(plan) if path.is_relative_to(root))
         answers = (path.resolve() for path in plan.answer_files())

@@ -36,6 +36,7 @@ class WorkerSession(Observer):
         self._task: asyncio.Task[Any] | None = None
 
     def run(self, briefing: bytes) -> None:
+        """Serve the client in this thread until the session ends. Errors are sent to the client."""
         try:
             with closing(self._loop):
                 self._task = self._loop.create_task(self._serve(pickle.loads(briefing)))
@@ -50,6 +51,7 @@ class WorkerSession(Observer):
             self._channel.tell("closed")
 
     def take_order(self, message: Message) -> None:
+        """Pass an order to the session's own thread. After its end, orders are dropped."""
         with suppress(RuntimeError):  # this shift has ended
             self._loop.call_soon_threadsafe(self._obey, message)
 

@@ -20,6 +20,8 @@ _HEADING_OR_FENCE = re.compile(r"^(?:(#{1,6})[ \t]+(\S.*)| {0,3}(`{3,}|~{3,})(.*
 
 
 class Chunk(NamedTuple):
+    """A passage of a document: the unit that is indexed and retrieved."""
+
     id: str  # guide.md#3, report.pdf#page2.1
     source: str
     headings: str  # those above it: they are searched too, since a passage seldom repeats them
@@ -57,6 +59,7 @@ def _documents_in(place: Path, note: Callable[[str], None]) -> Iterator[Path]:
 
 
 def chunk_document(source: str, path: Path) -> list[Chunk]:
+    """Split a file into passages, none across a page or a Markdown section."""
     chunks = []
     for page_number, page in enumerate(read_pages(path), 1):
         prefix = f"{source}#page{page_number}." if is_pdf(path) else f"{source}#"

@@ -117,6 +117,7 @@ class EmbeddedIndex:
             self._vectors = Vectors(embedder, (block for (block,) in blocks))
 
     def search(self, query: str, top_k: int) -> list[Source]:
+        """Return the best passages, best first: by keywords, and by vectors if there are any."""
         with self._reading():
             scores = self._by_keywords(query, max(top_k, _CANDIDATES))
             if self._vectors:
@@ -124,6 +125,7 @@ class EmbeddedIndex:
             return [self._hit(number, score) for number, score in islice(scores.items(), top_k)]
 
     def close(self) -> None:
+        """Close the index's database."""
         self._database.close()
 
     def _by_keywords(self, query: str, count: int) -> dict[int, float]:

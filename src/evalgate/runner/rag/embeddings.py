@@ -10,6 +10,8 @@ from evalgate.base.values import digest, shorten
 
 
 class Embedder:
+    """Turns texts into vectors with a model2vec model. Raises `UsageError` if it cannot load."""
+
     def __init__(self, name: str, root: Path) -> None:
         try:
             from model2vec import StaticModel

@@ -55,6 +55,7 @@ class PineconeIndex:
         await self._mark(field, edition, documents=json.dumps(documents))
 
     async def search(self, query: str, top_k: int) -> list[Source]:
+        """Return the best passages of the index's current edition, best first."""
         async with self._asking:
             self._known = self._known or (await self._text_field(), await self._edition())
         field, edition = self._known

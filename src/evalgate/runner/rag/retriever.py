@@ -65,6 +65,7 @@ class Retriever:
             self._embedded[name] = EmbeddedIndex(self._path(name), self._root)
 
     async def search(self, index: str, query: str, top_k: int) -> list[Source]:
+        """Return up to `top_k` passages from a local or remote index, best first."""
         self.check(index, "")
         name = self._existing(index, "")
         if name in self._embedded:
@@ -95,6 +96,7 @@ class Retriever:
         return done
 
     def close(self) -> None:
+        """Close the local indexes that were opened."""
         while self._embedded:
             self._embedded.popitem()[1].close()
 

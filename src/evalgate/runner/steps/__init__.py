@@ -19,5 +19,6 @@ Perform = Callable[[TrialState, PreparedStep, Attempt, Repairs], Awaitable[None]
 
 @cache
 def performer(kind: str) -> Perform:
+    """Return the function that runs steps of this kind, importing its module if need be."""
     perform: Perform = import_module(f"{__name__}.{kind}").perform
     return perform

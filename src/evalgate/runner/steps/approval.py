@@ -10,6 +10,7 @@ from evalgate.trials import Attempt
 async def perform(
     state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
 ) -> None:
+    """Pass the step's input on if a person approves it. Otherwise raise `StepFault`."""
     step = prepared.step
     shown = state.incoming(prepared)
     approved = await state.observer.approve(step, as_text(shown))

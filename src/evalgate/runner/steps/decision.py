@@ -11,6 +11,7 @@ from evalgate.trials import Attempt
 async def perform(
     state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
 ) -> None:
+    """Output the step's input, with the time and the status of this turn's other steps."""
     earlier = (record for record in state.records if record.id != prepared.step.id)
     attempt.output = {
         "decided": state.incoming(prepared),

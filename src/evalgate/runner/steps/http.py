@@ -40,6 +40,7 @@ def target(http: Http) -> tuple[str, dict[str, str]]:
 async def perform(
     state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
 ) -> None:
+    """Call the endpoint and record its answer. No reply, or no 2xx status, raises `StepFault`."""
     http = prepared.step.http
     assert http
     body = _body(state, prepared, repairs)

@@ -22,6 +22,7 @@ _UNFINISHED = {
 async def perform(
     state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
 ) -> None:
+    """Ask the step's model, running the tools that it calls. `repairs` are rejected answers."""
     step, services = prepared.step, state.services
     assert prepared.model
     system_prompt = state.job.system.system_prompts[step.id]

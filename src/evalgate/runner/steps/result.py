@@ -34,6 +34,7 @@ from evalgate.worker.types import StepResult
 
 @asynccontextmanager
 async def time_limit(step: Step, attempt: Attempt) -> AsyncIterator[None]:
+    """Time an attempt, and raise `StepFault` once it passes the step's timeout."""
     began = perf_counter()
     try:
         async with asyncio.timeout(step.timeout):

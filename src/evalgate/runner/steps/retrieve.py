@@ -11,6 +11,7 @@ from evalgate.trials import Attempt
 async def perform(
     state: TrialState, prepared: PreparedStep, attempt: Attempt, repairs: Repairs
 ) -> None:
+    """Search the step's index, and output the passages as a numbered list."""
     wanted = prepared.step.retrieve
     assert wanted
     search = state.services.retriever.search

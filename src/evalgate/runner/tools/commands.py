@@ -18,6 +18,8 @@ _GIT_DIFF = (
 
 
 class CommandTools:
+    """Built-in tools that run a program. A model reads each method's docstring."""
+
     def __init__(self, folder: Folder, settings: ToolSettings) -> None:
         self.folder = folder
         self.settings = settings

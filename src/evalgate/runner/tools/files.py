@@ -24,6 +24,8 @@ _editing = Lock()  # two edits of one file, made at once, must both land
 
 
 class FileTools:
+    """Built-in tools for files. A model reads each method's docstring."""
+
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
 

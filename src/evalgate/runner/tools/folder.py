@@ -26,6 +26,8 @@ _NOT_WALKED = {"node_modules", "__pycache__", ".venv", "venv"}
 
 
 class Folder:
+    """The folder that built-in tools work in, and which of its files they may reach."""
+
     def __init__(
         self, root: Path, settings: ToolSettings, workspace: Path | None, answers: Collection[str]
     ) -> None:
@@ -39,6 +41,7 @@ class Folder:
         self._evaluation = [path for path in evaluation if not self.path.is_relative_to(path)]
 
     def name(self, path: Path) -> str:
+        """Return a path as a model sees it: relative to the folder, with forward slashes."""
         return path.relative_to(self.path).as_posix()
 
     def locate(self, name: str) -> Path:
@@ -65,6 +68,7 @@ class Folder:
         return path
 
     def shows(self, path: Path) -> bool:
+        """Whether a tool may read this path."""
         try:
             self.locate(self.name(path))
         except ToolFailure:

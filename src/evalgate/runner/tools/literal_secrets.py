@@ -23,6 +23,7 @@ _SIGNS = re.compile(
 
 
 def address_holds_secret(server: McpServer) -> bool:
+    """Whether a server's URL or command seems to hold a secret itself, not a variable's name."""
     address = REFERENCE.sub("\0", server.url or " ".join(server.argv))
     return redact_known(address) != address or bool(_SIGNS.search(address))
 

@@ -24,6 +24,8 @@ class ToolFailure(Exception):
 
 
 class Tool(NamedTuple):
+    """What a model is told of a tool, and the function that runs it."""
+
     spec: ToolSpec
     run: Callable[[dict[str, Any], Path | None], Awaitable[str]]  # arguments, workspace
     origin: str = ""  # tells apart two tools of one name

@@ -60,6 +60,7 @@ class Toolbox:
                 self._local_tools(name, step.place)
 
     async def specs(self, step: Step) -> list[ToolSpec]:
+        """Return the descriptions of the tools that a step may call."""
         return [tool.spec for tool in (await self._tools(step)).values()]
 
     async def run(self, step: Step, call: ToolCall, workspace: Path | None) -> None:
@@ -89,6 +90,7 @@ class Toolbox:
         return servers[name]
 
     def connection(self, name: str) -> "Connection":
+        """Return the connection to an MCP server. All steps share one for each server."""
         from evalgate.runner.tools.servers import Connection
 
         if name not in self._connections:
