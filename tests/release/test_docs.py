@@ -16,6 +16,7 @@ from evalgate.base.files.located import Located
 from evalgate.base.files.yaml import parse_yaml
 from evalgate.checks import CheckBuilder
 from evalgate.cli.main import build
+from evalgate.commands.accept.acceptance import Acceptance
 from evalgate.project.code import ProjectCode
 from evalgate.project.eddgate import translate_workflow
 from evalgate.spec import Config, Workflow, parse
@@ -62,6 +63,8 @@ def test_every_yaml_block_loads(page):
             parse(Config, data)
         elif "workflow" in data:
             parse(GeneratedRule, data)
+        elif "reason" in data:
+            parse(Acceptance, data)
         elif "jobs" not in data:
             data.setdefault("name", "example")
             workflow = parse(Workflow, translate_workflow(data, {}))
@@ -71,12 +74,18 @@ def test_every_yaml_block_loads(page):
             )
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @each_page
 def test_every_link_leads_somewhere(page):
-    for target in re.findall(
-        r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"`[^`]*`", "", page.read_text("utf-8"))
-    ):
-        assert (page.parent / target).exists(), target
+    text = re.sub(r"`[^`]*`", "", page.read_text("utf-8"))
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)", text):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
 @pytest.mark.parametrize(
