@@ -24,6 +24,7 @@ from evalgate.base.errors import UsageError, describe_error
 from evalgate.worker import capture
 from evalgate.worker.blame import outside_cause
 from evalgate.worker.calls import describe_crash
+from evalgate.worker.capture.children import serve_children
 from evalgate.worker.host import Host, Request
 from evalgate.worker.imports import ProjectImporter
 from evalgate.worker.secrets import LoadedVariables
@@ -236,6 +237,7 @@ def main() -> None:
     root, checkout, working_tree = map(Path, settings["folders"])
     importer = ProjectImporter(root, checkout, working_tree, settings["shared"])
     capture.install()
+    serve_children()
     importer.install()
     Server(Host(importer), *channels).serve()
 

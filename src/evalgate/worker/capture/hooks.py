@@ -1,6 +1,7 @@
 """Puts the watching in place: in HTTP clients as they load, in thread pools, and on sockets."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,13 @@ from types import ModuleType
 from typing import Any
 
 from evalgate.worker.capture.exchange import MODEL_PATH, in_client
-from evalgate.worker.capture.watch import NOT_A_STEP, busy_links, current_watch, current_work
+from evalgate.worker.capture.watch import (
+    NOT_A_STEP,
+    busy_links,
+    current_watch,
+    current_work,
+    owner_of_call,
+)
 
 _CLIENTS = {
     "httpx": "httpx_client",
@@ -23,6 +30,8 @@ _CLIENTS = {
 watched_clients: set[str] = set()  # those that have been imported, and hooked
 _EVENTS = {"socket.connect", "http.client.send", "subprocess.Popen", "os.system", "os.fork"}
 _ABOUT_THE_MACHINE = ("uname", "file", "ldconfig", "lsb_release", "sw_vers")  # SDKs ask these
+_ASK_MODELS = ("claude", "codex", "gemini", "aider", "opencode", "ollama", "llm")
+_PLAIN_NAME = re.compile(r"[\w.+-]+")
 
 
 @cache
@@ -98,24 +107,46 @@ def _carry_into_pools() -> None:
 
 
 def _note_other_ways_out(event: str, details: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or in_client.get() or not (watch := current_watch.get()):
+    if event not in _EVENTS or in_client.get():
         return
+    place, is_model = _way_out(event, details)
+    if place and (watch := owner_of_call() if is_model else current_watch.get()):
+        watch.note_unseen(place, is_model=is_model)
+
+
+def _way_out(event: str, details: tuple[Any, ...]) -> tuple[str, bool]:
+    """Return the place that an audit event reaches, if any, and whether it is a model's."""
     if event == "socket.connect":
         address = details[1]
         is_network = isinstance(address, tuple)
-        watch.note_unseen(":".join(map(str, address[:2])) if is_network else "a local socket")
-    elif event == "http.client.send":  # urllib, and urllib3 under Amazon's SDK
+        return ":".join(map(str, address[:2])) if is_network else "a local socket", False
+    if event == "http.client.send":  # urllib, and urllib3 under Amazon's SDK
         connection, data = details
-        if isinstance(data, bytes) and data.startswith(b"POST "):
-            is_model = bool(MODEL_PATH.search(data.split(b" ", 2)[1].decode("latin-1")))
-            watch.note_unseen(f"{connection.host}:{connection.port}", is_model=is_model)
-    elif event != "subprocess.Popen":
-        watch.note_unseen("another process")
-    elif (program := PurePath(os.fsdecode(details[0] or "sh")).name) not in _ABOUT_THE_MACHINE:
-        watch.note_unseen(f"the program {program}")
+        if not (isinstance(data, bytes) and data.startswith(b"POST ")):
+            return "", False
+        path = data.split(b" ", 2)[1].decode("latin-1")
+        return f"{connection.host}:{connection.port}", _is_a_models(path)
+    if event == "os.fork":
+        return "another process", False
+    words = [os.fsdecode(word) for word in (details[1] if event != "os.system" else details)]
+    in_shell = event == "os.system" or (words[1:2] == ["-c"] and words[0].endswith("sh"))
+    words = words[-1].split() if in_shell else words
+    program = PurePath(words[0] if words else "sh").name
+    if program in _ABOUT_THE_MACHINE and not in_shell:
+        return "", False
+    if not _PLAIN_NAME.fullmatch(program):  # such as KEY=VALUE, which may be a secret
+        program = "sh"
+    urls = [word.strip("'\"") for word in words if program == "curl" and "://" in word]
+    return f"the program {program}", program in _ASK_MODELS or any(map(_is_a_models, urls))
+
+
+def _is_a_models(url: str) -> bool:
+    """Mail and chat services have a `/messages` too, and here there is no body to tell by."""
+    found = MODEL_PATH.search(url)
+    return bool(found and (found[2] != "messages" or "/v1/messages" in url))
 
 
 def _stop_watching() -> None:
-    """A forked child has no way to evalgate."""
+    """A forked child cannot use these links. A worker's gets its own: see `children`."""
     busy_links.clear()
     current_watch.set(NOT_A_STEP)
