@@ -82,3 +82,16 @@ def test_other_children_and_mail_services_leave_the_figures_known(agent, run, wr
     ran = run()
     assert (ran.statuses, ran.trials[0].output) == (["passed"], "mine")
     assert ran.trials[0].usage.cost_usd > 0
+
+
+def test_a_python_commands_calls_count_once_each_at_any_address(agent, run, provider):
+    code = f"""
+        ask("relayed")
+        URL = "{provider.url}/v1/messages"
+        print(ask("fixed"))
+    """
+    step = {"command": [sys.executable, "agent.py"], "env": ["ANTHROPIC_BASE_URL"]}
+    agent(code, cases=2, step=step, checks=NO_RM)
+    ran = run()
+    assert ran.statuses == ["passed"] * 2
+    assert [call.reply.text for call in ran.calls] == ["re: relayed", "re: fixed"] * 2

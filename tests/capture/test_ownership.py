@@ -82,3 +82,36 @@ def test_a_blocking_call_or_an_open_stream_does_not_wait_for_itself(agent, run):
     ran = run("--concurrency", 1, "--max-budget-usd", 1)
     assert ran.statuses == ["passed"]
     assert [call.wire.status for call in ran.calls] == ["whole"] * 4
+
+
+LATE_THREAD = """
+import threading
+go, started = threading.Event(), []
+def run(text):
+    if started:
+        go.set()
+        started[0].join()
+    started.append(threading.Thread(target=lambda: go.wait() and ask("late"), daemon=True))
+    started[-1].start()
+    return ask(text)
+"""
+LATE_TASK = """
+go, started = asyncio.Event(), []
+async def later():
+    await go.wait()
+    await asyncio.to_thread(ask, "late")
+async def run(text):
+    if started:
+        go.set()
+        await started[0]
+    started.append(asyncio.create_task(later()))
+    return ask(text)
+"""
+
+
+@pytest.mark.parametrize("code", [LATE_THREAD, LATE_TASK], ids=["thread", "task"])
+def test_what_a_trial_left_running_is_not_charged_to_the_next(agent, run, code):
+    agent(code, cases=2)
+    ran = run("--concurrency", 1)
+    assert ran.statuses == ["passed"] * 2
+    assert [call.reply.text for call in ran.calls if call.reply] == ["re: q0", "re: q1"]

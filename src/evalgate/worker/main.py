@@ -118,6 +118,7 @@ class Server:
         watch = capture.NOT_A_STEP
         if request.get("watched"):
             watch = self._watches[number] = self._link.open(number)
+            self._link.is_for_one_trial = request.get("only_trial", False)
         # The tasks that a class step's `setup` starts will make calls for its trials.
         capture.current_watch.set(None if request["role"] == "setup" else watch)
         try:

@@ -54,6 +54,7 @@ class ProjectCode:
         self._adapters: dict[int, str] = {}  # the class steps in use, with their references
         self._ending: dict[Worker, asyncio.Task[None]] = {}
         self.runs_steps_alone = False  # since a worker could not tell their model calls apart
+        self._renews_workers = False  # since a step left something running that made one
         weakref.finalize(self, _close_all, self._workers)
 
     def interpreter(self) -> Interpreter:
@@ -95,8 +96,12 @@ class ProjectCode:
         while True:
             home = scratchpad.home if scratchpad is not None and scratchpad.is_bound else None
             alone = bool(watcher) and self.runs_steps_alone
+            if renews := alone and self._renews_workers:
+                request["only_trial"] = True
             if home in self._workers and not home.ended:
                 worker = home
+            elif renews:
+                worker = self._start()
             else:
                 worker = self._free_worker() if alone else self._worker()
             call_in = partial(self._call_in, request, seconds, scratchpad, watcher)
@@ -105,10 +110,14 @@ class ProjectCode:
                 return await call_in(worker)
             except WorkerLost as lost:
                 self.runs_steps_alone |= worker.crowded
+                self._renews_workers |= worker.had_leftover
                 if lost.failure and request.get("id") in lost.suspects:
                     return await self._call_alone(lost, request["id"], call_in)
             finally:
                 worker.steps -= alone
+                if renews:
+                    worker.retired = True
+                    worker.on_idle()
 
     def stop_watching(self) -> None:
         """Let go of a run that has ended. It refers to this object, which could then never go."""

@@ -100,6 +100,7 @@ class Worker:
         self.retired = False  # it takes no new trial, as a call may still be running in it
         self.ended = False
         self.crowded = False  # it could not tell which of its steps made a model call
+        self.had_leftover = False  # such a call came from what an ended step left running
         self.steps = 0  # that were given to it to run alone, and have not ended
         self.on_idle: Callable[[], None] = lambda: None
 
@@ -204,7 +205,7 @@ class Worker:
             if "watch" in message:
                 self._pass_on(message)
             elif "crowded" in message:
-                self.crowded = True
+                self.crowded, self.had_leftover = True, message["leftover"]
                 self._lose(None)
                 break
             elif "held_by" in message:

@@ -14,6 +14,7 @@ from evalgate.models.providers import PROVIDERS
 from evalgate.project.code.watcher import LocalLink, Watcher
 from evalgate.worker.capture import Watch
 from evalgate.worker.capture.aiohttp_client import send_watched
+from evalgate.worker.capture.children import Listener
 from evalgate.worker.capture.exchange import MODEL_PATH, host_of
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Relay:
         self._link = LocalLink()
         self._routes: dict[str, _Route] = {}
         self._listener: asyncio.Future[asyncio.Server] | None = None
+        self._pythons = Listener(self._watch_of)  # for their calls to any other address
         self._server: web.Server | None = None
         self._session: aiohttp.ClientSession | None = None
 
@@ -53,16 +55,15 @@ class Relay:
         self, watcher: Watcher, base_urls: Mapping[str, str], environment: Mapping[str, str]
     ) -> AsyncIterator[dict[str, str]]:
         """Yield the variables that bring one run of a command here."""
-        if not base_urls:
-            yield {}
-            return
         self._listener = self._listener or asyncio.ensure_future(
             asyncio.get_running_loop().create_server(self._accept, "127.0.0.1", 0, backlog=1024)
         )
         port = (await asyncio.shield(self._listener)).sockets[0].getsockname()[1]
         token = secrets.token_hex(12)
         variables = {name: f"http://127.0.0.1:{port}/{token}/{name}" for name in base_urls}
-        if (proxies := _proxies(environment)).keys() - {"no"} and proxies.get("no") != "*":
+        variables |= self._pythons.variables(token, environment)
+        proxies = _proxies(environment)
+        if base_urls and proxies.keys() - {"no"} and proxies.get("no") != "*":
             direct = ",".join(filter(None, [proxies.get("no"), "127.0.0.1"]))
             variables |= {"NO_PROXY": direct, "no_proxy": direct}
         with self._link.watching(watcher) as watch:
@@ -74,12 +75,16 @@ class Relay:
 
     async def close(self) -> None:
         """Stop listening, and close every connection."""
+        self._pythons.close()
         if self._listener:
             (await self._listener).close()
         if self._server and self._session:
             self._server.pre_shutdown()
             await self._session.close()
             await self._server.shutdown(0.1)
+
+    def _watch_of(self, token: str) -> Watch | None:
+        return route.watch if (route := self._routes.get(token)) else None
 
     def _accept(self) -> asyncio.Protocol:
         """aiohttp is slow to load, and many commands call no model."""

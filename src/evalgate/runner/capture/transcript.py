@@ -28,9 +28,9 @@ def add_seen_calls(attempt: Attempt, calls: list[Call], unseen: Mapping[str, boo
     for call in own:
         _withhold_if_secret(call)
     replies = [call.reply for call in own if call.reply]
-    tool_calls = _tool_calls(own)
-    if not attempt.tool_calls or _are_the_last(attempt.tool_calls, tool_calls):
-        attempt.tool_calls = tool_calls
+    by_provider = [call for reply in replies for call in reply.provider_calls]
+    attempt.tool_calls = _with_reported(attempt.tool_calls, _tool_calls(own), by_provider)
+    attempt.searched |= bool(by_provider)
     if attempt.bare or not attempt.messages:
         attempt.messages = list(_messages(own))
     attempt.sources = attempt.sources or [source for reply in replies for source in reply.sources]
@@ -43,6 +43,18 @@ def add_seen_calls(attempt: Attempt, calls: list[Call], unseen: Mapping[str, boo
     if missed:  # so that the step's tokens and cost are unknown, and not too low
         attempt.calls.append(Call(os.urandom(8).hex(), "unseen", missed[0], Usage()))
     return 0.0
+
+
+def _with_reported(
+    reported: list[ToolCall], seen: list[ToolCall], by_provider: list[ToolCall]
+) -> list[ToolCall]:
+    """The tools that a step lists are its own. It has not denied those that its provider ran."""
+    providers = {call.name for call in by_provider}
+    own, own_seen = ([c for c in calls if c.name not in providers] for calls in (reported, seen))
+    if not own or _are_the_last(own, own_seen):
+        return seen
+    named = {call.name for call in reported}
+    return [*(call for call in by_provider if call.name not in named), *reported]
 
 
 def _are_the_last(reported: Sequence[ToolCall], seen: Sequence[ToolCall]) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -78,12 +79,12 @@ async def _run(
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, entries))
     environment |= {f"EVALGATE_{key}": str(value).replace("\0", "") for key, value in facts.items()}
     capture, base_urls = state.services.capture, _base_urls(state, prepared, environment)
+    route: AbstractAsyncContextManager[dict[str, str]] = (
+        capture.relay.route(watcher, base_urls, environment) if step.capture else nullcontext({})
+    )
     began = perf_counter()
     try:
-        async with (
-            capture.relay.route(watcher, base_urls, environment) as relayed,
-            step_timeout(step.timeout, watcher),
-        ):
+        async with route as relayed, step_timeout(step.timeout, watcher):
             finished = await run_process(
                 prepared.argv,
                 stdin=text.encode(errors="replace"),
@@ -99,7 +100,9 @@ async def _run(
     if step.capture and not watcher.recorded:
         for name in sorted(BASE_URLS.keys() - base_urls.keys() - environment.keys()):
             problem = f'The project\'s code names {name}, which is unset for step "{step.id}"'
-            capture.note(f"{problem}, so calls that use it are not seen. Give it a value in .env.")
+            capture.note(
+                f"{problem}, so calls to it may not be seen. Give it a value in .env."
+            )
     if finished.code:
         said = _cause(redact(finished.stderr.decode(errors="replace")), environment)
         watcher.cause = (raised.lastgroup or "") if (raised := _SDK_ERROR.match(said)) else ""

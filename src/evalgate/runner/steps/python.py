@@ -16,7 +16,7 @@ from evalgate.trials import Attempt, Fault
 from evalgate.worker.types import StepResult
 
 _ALONE = (
-    "A model call came from a thread or task that no one trial owns, "
+    "A model call came from a thread, task or process that no one trial owns, "
     "so each trial now runs in a process of its own."
 )
 

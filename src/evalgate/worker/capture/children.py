@@ -1,7 +1,7 @@
-"""Watches the model calls of the Python processes that a worker's steps fork or start.
+"""Watches the model calls of other Python processes: a step's children, and commands.
 
-A child sends its own requests, and asks evalgate about each through a connection to the worker.
-It may serve many trials, so its calls have no step of their own, like those of a bare thread.
+Such a process sends its own requests, and asks about each through a connection to the process
+that watches it. That is the worker for a step's child, and evalgate itself for a command.
 """
 
 import json
@@ -9,9 +9,9 @@ import os
 import socket
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -27,41 +27,76 @@ from evalgate.worker.capture.watch import (
     owner_of_call,
 )
 
-_WORKER = "EVALGATE_WORKER"  # its port on loopback, and the password that it asks for
+_WATCHER = "EVALGATE_WATCHER"  # its port on loopback, and the password that it asks for
 _START = str(Path(__file__).with_name("child_start"))
 
 
-def serve_children() -> None:
-    """Have this worker's children report their calls to it. Call it after `install`."""
-    listener = socket.create_server(("127.0.0.1", 0), backlog=128)
-    address = f"{listener.getsockname()[1]}:{os.urandom(16).hex()}"
-    os.environ.update(_leading_here(os.environ, address))
-    os.register_at_fork(after_in_child=join_worker)
-    _set_environments(address)
+class Listener:
+    """Takes the calls of other processes. `find` gives the step that a password stands for."""
 
-    def accept() -> None:
+    def __init__(self, find: Callable[[str], Watch | None]) -> None:
+        self._find = find
+        self._socket = socket.create_server(("127.0.0.1", 0), backlog=128)
+        self._port = self._socket.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def variables(self, password: str, environment: Mapping[str, str]) -> dict[str, str]:
+        """Return what an environment needs for its Python processes to report here."""
+        entries = filter(None, [_START, *environment.get("PYTHONPATH", "").split(os.pathsep)])
+        path = os.pathsep.join(dict.fromkeys(entries))
+        return {_WATCHER: f"{self._port}:{password}", "PYTHONPATH": path}
+
+    def close(self) -> None:
+        """Take no more connections."""
+        with self._socket, suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self) -> None:
+        self._socket.setblocking(True)  # whatever default the agent has set
         with suppress(OSError):
             while True:
-                arguments = (listener.accept()[0], address)
-                threading.Thread(target=_serve, args=arguments, daemon=True).start()
+                connection = self._socket.accept()[0]
+                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
 
-    threading.Thread(target=accept, daemon=True).start()
+    def _serve(self, connection: socket.socket) -> None:
+        with connection:
+            messages = _received(connection)
+            if not isinstance(first := next(messages, None), dict):
+                return
+            if not (watch := self._find(str(first.get("password")))):
+                _send(connection, {"do": "pass"})
+            elif first["event"] == "unseen":
+                watch.note_unseen(first["place"], is_model=True)
+            else:
+                _ChildsCall(watch, connection).follow(first, messages)
 
 
-def join_worker() -> None:
-    """In a child, watch every model call on behalf of the worker that the environment names."""
-    if address := os.environ.get(_WORKER):
-        install()
-        busy_links.add(_LinkToWorker(address))
+def serve_children() -> None:
+    """Have this worker's children report their calls to it. Call it after `install`.
+
+    A child may serve many trials, so its calls have no step of their own, like a bare thread's.
+    """
+    password = os.urandom(16).hex()
+    listener = Listener(lambda given: owner_of_call() if given == password else None)
+    os.environ.update(listener.variables(password, os.environ))
+    os.register_at_fork(after_in_child=_join)
+    _set_environments(partial(listener.variables, password))
+
+
+def join_watcher() -> None:
+    """Have every model call of this process and its forks watched, as the environment says."""
+    install()
+    os.register_at_fork(after_in_child=_join)
+    _join()
+
+
+def _join() -> None:
+    if address := os.environ.get(_WATCHER):
+        busy_links.add(_LinkToWatcher(address))
         current_watch.set(None)
 
 
-def _leading_here(environment: Mapping[str, str], address: str) -> dict[str, str]:
-    entries = [entry for entry in environment.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    return {_WORKER: address, "PYTHONPATH": os.pathsep.join(dict.fromkeys([_START, *entries]))}
-
-
-def _set_environments(address: str) -> None:
+def _set_environments(variables: Callable[[Mapping[str, str]], dict[str, str]]) -> None:
     """A step may give its child an environment of its own. A check's child is not the step's."""
     original: Any = subprocess.Popen.__init__
 
@@ -69,12 +104,12 @@ def _set_environments(address: str) -> None:
     def start(process: Any, *arguments: Any, **options: Any) -> None:
         given = options.get("env")
         if current_watch.get() is NOT_A_STEP:
-            options["env"] = {**(os.environ if given is None else given), _WORKER: ""}
+            options["env"] = {**(os.environ if given is None else given), _WATCHER: ""}
         elif given is not None:
-            options["env"] = {**given, **_leading_here(given, address)}
+            options["env"] = {**given, **variables(given)}
         original(process, *arguments, **options)
 
-    subprocess.Popen.__init__ = start  # type: ignore[method-assign]
+    subprocess.Popen.__init__ = start  # type: ignore[assignment,method-assign]
 
 
 def _send(connection: socket.socket, message: Message) -> None:
@@ -83,28 +118,14 @@ def _send(connection: socket.socket, message: Message) -> None:
 
 
 def _received(connection: socket.socket) -> Iterator[Message]:
-    connection.setblocking(True)  # whatever default the agent has set
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with suppress(OSError, ValueError), connection.makefile("rb") as lines:
+        connection.setblocking(True)  # whatever default the agent has set
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         yield from map(json.loads, lines)
 
 
-def _serve(connection: socket.socket, address: str) -> None:
-    with connection:
-        messages = _received(connection)
-        first = next(messages, None)
-        if not isinstance(first, dict) or first.pop("to", None) != address:
-            return
-        if not (watch := owner_of_call()):
-            _send(connection, {"do": "pass"})
-        elif first["event"] == "unseen":
-            watch.note_unseen(first["place"], is_model=True)
-        else:
-            _ChildsCall(watch, connection).follow(first, messages)
-
-
 class _ChildsCall(Exchange):
-    """Stands in the worker for a call that a child makes."""
+    """Stands, in the watching process, for a call that another makes."""
 
     def __init__(self, watch: Watch, connection: socket.socket) -> None:
         super().__init__(watch, None)  # type: ignore[arg-type]
@@ -135,16 +156,17 @@ class _WholeChild(Watch):
             self.link.post({"call": 0, "watch": 0, "event": "unseen", "place": place})
 
 
-class _LinkToWorker(Link):
-    """Each call has a connection of its own, which the worker closes once it has told evalgate."""
+class _LinkToWatcher(Link):
+    """Each call has a connection of its own, which the watcher closes once it has it all."""
 
     def __init__(self, address: str) -> None:
         super().__init__(self._post, is_worker=True)
-        self._address, self._watch = address, _WholeChild(self, 0)
+        self._port, _, self._password = address.partition(":")
+        self._watch = _WholeChild(self, 0)
         self._calls: dict[int, tuple[socket.socket, threading.Thread]] = {}
 
     def owner(self, carried: Watch | None) -> Watch:
-        """The worker decides which step it is."""
+        """The watcher decides which step it is."""
         return self._watch
 
     def _post(self, message: Message) -> None:
@@ -152,7 +174,7 @@ class _LinkToWorker(Link):
         del message["watch"]
         if event in ("request", "unseen"):
             call = self._connect(number)
-            message["to"] = self._address
+            message["password"] = self._password
         else:
             call = self._calls.get(number)
         if not call:
@@ -167,9 +189,8 @@ class _LinkToWorker(Link):
     def _connect(self, number: int) -> tuple[socket.socket, threading.Thread] | None:
         try:
             with inside("other"):
-                port = int(self._address.partition(":")[0])
-                connection = socket.create_connection(("127.0.0.1", port))
-        except OSError:  # this process has outlived the worker
+                connection = socket.create_connection(("127.0.0.1", int(self._port)))
+        except OSError:  # this process has outlived its watcher
             return None
         reader = threading.Thread(target=self._read, args=(number, connection), daemon=True)
         call = self._calls[number] = connection, reader

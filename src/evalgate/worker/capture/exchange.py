@@ -26,6 +26,8 @@ MODEL_PATH = re.compile(
     r"(/(messages|completions|responses|interactions|invoke[\w-]*|converse(-stream)?"
     r"|api/(chat|generate)|v\d/chat)|Predict|enerateContent)/?(\?|$)"
 )
+# A command's call to one of the base URLs that it was given is watched where it arrives.
+RELAYED = re.compile(r"/[0-9a-f]{24}/[A-Z_]+_BASE_URL/")
 # `read`: to the end. `left`: the step closed it, or was cancelled. `broken`: the connection did.
 Ending = Literal["read", "left", "broken"]
 # Where one client is built on another, only the outer one watches.
@@ -86,7 +88,7 @@ def inside(kind: Literal["other", "model"]) -> Iterator[None]:
 
 def watch_for(method: str, url: str) -> Watch | None:
     """Return the step to watch a request for. Any other request of a step is noted as unseen."""
-    if in_client.get() == "model":
+    if in_client.get() == "model" or RELAYED.search(url):
         return None
     if method.upper() == "POST" and MODEL_PATH.search(url):
         return owner_of_call()

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, wraps
@@ -12,13 +13,15 @@ from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
-from evalgate.worker.capture.exchange import MODEL_PATH, in_client
+from evalgate.worker.capture.exchange import MODEL_PATH, RELAYED, in_client
 from evalgate.worker.capture.watch import (
     NOT_A_STEP,
+    STARTER,
     busy_links,
     current_watch,
     current_work,
     owner_of_call,
+    starter_of_thread,
 )
 
 _CLIENTS = {
@@ -41,6 +44,7 @@ def install() -> None:
         _patch(sys.modules[name])
     sys.meta_path.insert(0, _ClientFinder())
     _carry_into_pools()
+    _note_who_starts_threads()
     sys.addaudithook(_note_other_ways_out)
     os.register_at_fork(after_in_child=_stop_watching)
 
@@ -106,6 +110,18 @@ def _carry_into_pools() -> None:
     ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]
 
 
+def _note_who_starts_threads() -> None:
+    original = threading.Thread.start
+
+    @wraps(original)
+    def start(thread: threading.Thread) -> None:
+        if starter := current_watch.get() or starter_of_thread():
+            vars(thread)[STARTER] = starter
+        original(thread)
+
+    threading.Thread.start = start  # type: ignore[assignment,method-assign]
+
+
 def _note_other_ways_out(event: str, details: tuple[Any, ...]) -> None:
     if event not in _EVENTS or in_client.get():
         return
@@ -142,11 +158,11 @@ def _way_out(event: str, details: tuple[Any, ...]) -> tuple[str, bool]:
 
 def _is_a_models(url: str) -> bool:
     """Mail and chat services have a `/messages` too, and here there is no body to tell by."""
-    found = MODEL_PATH.search(url)
+    found = not RELAYED.search(url) and MODEL_PATH.search(url)
     return bool(found and (found[2] != "messages" or "/v1/messages" in url))
 
 
 def _stop_watching() -> None:
-    """A forked child cannot use these links. A worker's gets its own: see `children`."""
+    """A forked child cannot use these links. `children` may give it its own."""
     busy_links.clear()
     current_watch.set(NOT_A_STEP)

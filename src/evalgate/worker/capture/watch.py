@@ -50,6 +50,7 @@ class Watch:
 NOT_A_STEP = Watch(None, 0)  # checks, tools, imports, and steps with `capture: false`
 current_watch: ContextVar[Watch | None] = ContextVar("current_watch", default=None)
 current_work: ContextVar[Helper | None] = ContextVar("current_work", default=None)
+STARTER = "_evalgate_starter"  # an attribute of threads
 busy_links: "set[Link]" = set()  # those with a step open
 
 
@@ -58,7 +59,9 @@ class Link:
 
     A call can lose its step: in a bare thread, or in a consumer task that an earlier trial
     started. With one step open, it is that step's. With more, a worker reports `crowded`, and
-    evalgate runs them again, each in a worker of its own.
+    evalgate runs them again, each in a worker of its own. What an ended step left running may
+    be a consumer, or that step's own late work. So a call from it is reported with `leftover`,
+    and each step then gets a new worker.
     """
 
     def __init__(self, post: Callable[[Message], None], *, is_worker: bool) -> None:
@@ -66,6 +69,7 @@ class Link:
         self.post, self._is_worker = post, is_worker
         self.exchanges: dict[int, Exchange] = {}
         self.last_helped: tuple[int, Helper] | None = None  # the newest whole call by a helper
+        self.is_for_one_trial = False
         self._open: dict[int, Watch] = {}
         self._last_closed: Watch | None = None
         self._thread = threading.current_thread()
@@ -124,13 +128,17 @@ class Link:
             if threading.current_thread() is not self._thread:  # where evalgate's own calls are
                 self._report_crowd()
             return None
-        if len(running) > 1:
+        starter = carried or starter_of_thread()
+        is_leftover = starter and starter.link is self and not starter.is_open
+        if running and is_leftover and not self.is_for_one_trial:
+            self._report_crowd(leftover=True)
+        elif len(running) > 1:
             self._report_crowd()
         return running[0] if running else self._last_closed
 
-    def _report_crowd(self) -> None:
+    def _report_crowd(self, *, leftover: bool = False) -> None:
         if self._is_worker:
-            self.post({"crowded": True})
+            self.post({"crowded": True, "leftover": leftover})
             return
         for watch in list(self._open.values()):
             watch.note_unseen("a thread or task that belongs to no trial", is_model=True)
@@ -142,3 +150,8 @@ def owner_of_call() -> Watch | None:
     if carried:
         return carried.link.owner(carried) if carried.link else None
     return next(filter(None, [link.owner(None) for link in list(busy_links)]), None)
+
+
+def starter_of_thread() -> Watch | None:
+    """Return the step that started this thread, or the thread that started it."""
+    return getattr(threading.current_thread(), STARTER, None)

@@ -1,8 +1,9 @@
-"""Any Python that a step starts runs this first, as the worker puts this folder on PYTHONPATH.
+"""Any Python that a step starts runs this first, as `children` puts this folder on PYTHONPATH.
 
 It does nothing until that Python imports an HTTP client, and it must parse in every Python 3.
 """
 
+import os
 import sys
 
 _FOLDER = __file__.rpartition("/")[0]
@@ -28,9 +29,9 @@ def _watch() -> None:
     package.__path__ = [_FOLDER.rsplit("/", 3)[0]]
     sys.modules["evalgate"] = package
     try:
-        from evalgate.worker.capture.children import join_worker
+        from evalgate.worker.capture.children import join_watcher
 
-        join_worker()
+        join_watcher()
     finally:
         del sys.modules["evalgate"]
         sys.modules.update({"evalgate": own} if own else {})
@@ -46,6 +47,6 @@ def _run_hidden_namesake() -> None:
 
 
 if __name__ == "sitecustomize":
-    if sys.version_info >= (3, 10):  # noqa: UP036
+    if sys.version_info >= (3, 10) and os.environ.get("EVALGATE_WATCHER"):
         sys.meta_path.insert(0, _FirstClient())  # type: ignore[arg-type]
     _run_hidden_namesake()
