@@ -100,9 +100,7 @@ async def _run(
     if step.capture and not watcher.recorded:
         for name in sorted(BASE_URLS.keys() - base_urls.keys() - environment.keys()):
             problem = f'The project\'s code names {name}, which is unset for step "{step.id}"'
-            capture.note(
-                f"{problem}, so calls to it may not be seen. Give it a value in .env."
-            )
+            capture.note(f"{problem}, so calls to it may not be seen. Give it a value in .env.")
     if finished.code:
         said = _cause(redact(finished.stderr.decode(errors="replace")), environment)
         watcher.cause = (raised.lastgroup or "") if (raised := _SDK_ERROR.match(said)) else ""
