@@ -133,3 +133,19 @@ def test_many_labels_are_listed_from_the_worst(cli, write):
     write("w.yaml", f"checks: [{OPEN}]\ncases: {cases}")
     text = cli("run", "w.yaml").text
     assert "got instead l0 1 - 0.0% l1 (1) l1 1 50.0% 100.0%" in text and "other 5" in text
+
+
+@pytest.mark.parametrize(
+    ("output", "label"),
+    [
+        ("Shipping. It has billing aspects too.", ""),
+        ("Category: shipping (with some billing in it)", ""),
+        ("Certainly. This one is about billing.", "billing"),
+    ],
+)
+def test_a_label_that_is_only_mentioned_beside_another_answer_is_not_chosen(score, output, label):
+    assert chosen(score, LISTED, output, "billing") == label
+
+
+def test_a_decimal_is_not_the_label_that_it_starts_with(score):
+    assert chosen(score, OPEN, "4.5", "4") == "4.5"

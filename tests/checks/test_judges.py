@@ -49,6 +49,8 @@ def test_only_the_judges_own_verdict_counts(score, reply, grade):
         Reply('{"score": 0.9}', stop_reason="max_tokens"),
         Reply('{"score": 0.9}', stop_reason="refusal"),
         '{"score": 7}',
+        '{"score": 1, "max_score": 5}',
+        'Score: 1/10\n{"score": 1}',
         '{"score": -0.1}',
         '{"score": true}',
         '{"score": NaN}',

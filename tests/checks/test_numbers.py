@@ -143,3 +143,38 @@ def test_a_fragment_is_never_the_number(output):
 )
 def test_the_whole_expression_is_compared(verdict, output, expected):
     assert verdict({"type": "number"}, output, expected) == "fail"
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "The answer is 20, which is 2 more than 18.",
+        "So the answer is 20 because each of the 18 counts.",
+        "The answer is 20.\n\nShe had 2 and got 18.",
+        "The answer is 18.\n\nChecking again: so she has 20.",
+        "She has **20 apples** after 18 days.",
+        "**Step 18:** she has 20",
+        "With **18** boxes she has 20.",
+        "That is **18** + 2 = 20",
+        "#### 20\n\nThat covers all 18.",
+        "#### 18. Conclusion\nShe has 20.",
+        "<answer>20</answer> checked 18 times",
+        "If the answer is 18, one is left over. It is 20.",
+        "The answer is 18. Wait, it is 20.",
+        '{"answer": 20, "steps": 18}',
+        '{"total": 20, "note": "see line 18"}',
+    ],
+)
+def test_the_number_that_is_set_apart_is_the_answer(verdict, output):
+    assert [verdict({"type": "number"}, output, n) for n in (20, 18)] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        *("It is less than 18.", "3 out of 18", "2 hours and 18 minutes", "18 and a half"),
+        *("It is not **18**.", "It is 17 or **18**.", '{"apples": 20, "days": 18}'),
+    ],
+)
+def test_a_bound_or_a_part_of_an_amount_is_not_the_answer(verdict, output):
+    assert verdict({"type": "number"}, output, 18) == "fail"

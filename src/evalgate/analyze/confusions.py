@@ -1,6 +1,5 @@
 """Which label is given for which, in tasks whose answers come from a small set."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,8 +10,6 @@ from evalgate.trials.confusion import label_key, label_results
 _MOST_LABELS = 500
 _LONGEST_LABEL = 60
 _MOST_PAIRS = 20_000
-# The check may have looked at one field or one step, so its reason is what knows the answer.
-_GOT = re.compile(r'\bgot "(.*)"(?: \(with U\+[^)]*\))?\)?\Z', re.DOTALL)
 
 
 class Confusion(NamedTuple):
@@ -41,7 +38,7 @@ class Confusions:
 
     def add(self, trial: Trial) -> None:
         """Count a trial's expected label, and what it got if that was another."""
-        labelled = next((score.labels for score in trial.scores if score.labels), None)
+        labelled = next((s.labels for s in trial.scores if s.type == "choice"), None)
         label = labelled[0] if labelled else trial.case.expected
         if not isinstance(label, str) or len(label) > _LONGEST_LABEL:
             return
@@ -79,6 +76,6 @@ class Confusions:
 def _wrong_answer(trial: Trial) -> str | None:
     for score in trial.scores if trial.status == "failed" else ():
         if score.type == "equals" and not (score.passed or score.skipped):
-            said = _GOT.search(score.reason)
-            return said[1] if said else str(trial.output)
+            # The check may have looked at one field or one step.
+            return score.labels[1] if score.labels else str(trial.output)
     return None

@@ -46,6 +46,13 @@ class CheckType(Spec):
         """
         return None
 
+    def slip(self, output: Any, subject: Subject) -> str:
+        """Return how to mend a value that missed the output only for the way in which it is typed.
+
+        Asked before a negated check passes, as a ban that can never match would go unnoticed.
+        """
+        return ""
+
 
 class SyncCheck(CheckType):
     """A check that waits for nothing."""

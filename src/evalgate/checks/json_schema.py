@@ -1,7 +1,7 @@
 """Checks an output against a JSON Schema, with no network and no runaway pattern."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from evalgate.checks.subject import Subject
 
 # Those that need no further package, so that every machine gives the same verdict.
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
-_OF_CONTAINERS = {"properties", "required", "items"}
+_OF_CONTAINERS = {"properties": dict, "required": dict, "items": list}
+_OTHER_KEYWORDS = ("minContains", "maxContains", "exclusiveMinimum", "exclusiveMaximum")
 
 
 def _pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[Exception]:
@@ -37,6 +38,21 @@ def _outside_references(part: Any) -> Iterator[str]:
         yield from _outside_references(inner)
 
 
+def _refuse_misspelt(schema: dict[str, Any], keywords: Collection[str]) -> None:
+    """The standard ignores a keyword that it does not know, so a typo would check nothing."""
+    from rapidfuzz.distance import OSA
+    from referencing.jsonschema import DRAFT202012
+
+    for key in schema.keys() - {*keywords, *_OTHER_KEYWORDS}:
+        spelt = str(key).replace("_", "").lower()
+        for keyword in sorted(keywords):
+            if OSA.distance(spelt, keyword.lower()) <= (len(keyword) > 3):
+                raise ValueError(f'the schema has the unknown key "{key}". Write "{keyword}".')
+    for inner in DRAFT202012.subresources_of(schema):
+        if isinstance(inner, dict):
+            _refuse_misspelt(inner, keywords)
+
+
 def _not_in_schema(reference: str) -> str:
     return f'"{reference}" is not in the schema. Nothing is fetched: put it under #/$defs.'
 
@@ -55,6 +71,7 @@ def _validator(schema: Any) -> Any:
         raise ValueError(f"this is not a JSON Schema: {problem}. Correct it.") from None
     if not schema.keys() & draft.VALIDATORS.keys():
         raise ValueError('the schema would allow anything. Give it a "type" and "properties".')
+    _refuse_misspelt(schema, draft.VALIDATORS.keys())
     if reference := next(_outside_references(schema), None):
         raise ValueError(_not_in_schema(reference))
     limited: Any = validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
@@ -87,9 +104,10 @@ with warnings.catch_warnings():
             from jsonschema.exceptions import best_match
             from referencing.exceptions import Unresolvable
 
-            # By the standard, "required" and "items" hold of any text, an apology included.
+            # By the standard, "required" holds of all that is no object, an apology included.
             schema = self._validator.schema
-            if isinstance(output, str) and "type" not in schema and schema.keys() & _OF_CONTAINERS:
+            implied = tuple(kind for key, kind in _OF_CONTAINERS.items() if key in schema)
+            if implied and "type" not in schema and not isinstance(output, implied):
                 raise OutputMismatch(f"expected JSON that fits the schema, got {quoted(output)}")
             if not is_finite(output):  # NaN would be within any bounds
                 raise OutputMismatch(f"expected JSON, got NaN or infinity in {quoted(output)}")

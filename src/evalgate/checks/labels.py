@@ -50,9 +50,13 @@ _ENDS_LABEL = re.compile(
 _ALTERNATIVE = re.compile(r"[\s,;(]*(?:(?:and/or|or|and|but|also|maybe|possibly)\b\s*|[/&|,;]\s*)+")
 _HEDGE = re.compile(r"[\s,;(]*(?:or|and/or)\b", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"[.!?。]\s|\n")
-_PHRASE = re.compile(r"[\w+#/&'-]+(?:[ .][\w+#/&'-]+){0,3}?(?=[\"')\]}]*\s*(?:$|[.!:(,]|-\s))")
+_PHRASE = re.compile(
+    r"[\w+#/&'-]+(?:[ .][\w+#/&'-]+){0,3}?(?=[\"')\]}]*\s*(?:$|\.(?![0-9])|[!:(,]|-\s))"
+)
+_ONE_WORD = re.compile(rf"((?:{_NOUNS}) ?[:=] *)?([\w-]+) *(?:$|[.(—]|-\s)", re.IGNORECASE)
 _SPACED = "0-9A-Za-z_À-ӿ"
 _ASIDES = {"reason", "reasoning", "explanation", "rationale", "note", "confidence", "sure", "ok"}
+_FILLERS = {*_ASIDES, "okay", "yes", "hmm", "well", "certainly", "understood", "thanks", "analysis"}
 _LONGEST = 20_000  # of a longer output, only the two ends are read
 
 
@@ -122,7 +126,13 @@ class LabelReader:
             concluded = _distinct(label for rest in rests for label in self._at_start(rest))
             if concluded and not _DOUBT.search(self._label.sub("", last)):
                 return concluded
-        return self._mentioned(text) if self._complete else []
+        return self._mentioned(text) if self._complete and not self._has_stray(lines) else []
+
+    def _has_stray(self, lines: list[str]) -> bool:
+        """Tell whether it answers with a word that is no label. It then only mentions the rest."""
+        opening = ((at, _ONE_WORD.match(line)) for at, line in enumerate(lines))
+        words = (found[2] for at, found in opening if found and (found[1] or not at))
+        return any(not (self.named(w) or w.lower() in _FILLERS or w.isdigit()) for w in words)
 
     def _is_taken_back(self, label: str, text: str) -> bool:
         """Tell whether the text has second thoughts after it last names the label."""

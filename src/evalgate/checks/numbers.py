@@ -8,10 +8,12 @@ from pydantic import model_validator
 
 from evalgate.base.values import as_text, shorten, to_json
 from evalgate.checks.base import Amount, Comparing, SyncCheck
-from evalgate.checks.finding import Finding, OutputMismatch, quoted
+from evalgate.checks.finding import Finding, OutputMismatch, quoted, quoted_list
 from evalgate.checks.json_values import decimal, is_number, whole_json
 from evalgate.checks.numeric_answers import final_number, only_number
 from evalgate.checks.subject import Subject
+
+_ANSWER_KEYS = ("finalanswer", "answer", "result")
 
 
 def _shown(value: Decimal, written: str) -> str:
@@ -50,11 +52,19 @@ class Number(Comparing, SyncCheck):
 
 
 def _unescaped(output: Any) -> str:
-    """Return an object's values, one to a line. JSON's brackets and escapes are no mathematics."""
+    """Return an object's answer, or else its values, one to a line. Raises OutputMismatch.
+
+    JSON's brackets and escapes are no mathematics.
+    """
     value = whole_json(output) if isinstance(output, str) and "{" in output else output
-    if isinstance(value, dict):
-        return "\n".join(map(_unescaped, value.values()))
-    return as_text(output)
+    if not isinstance(value, dict):
+        return as_text(output)
+    keys = {re.sub(r"[\W_]", "", str(key)).lower(): key for key in value}
+    if named := next((keys[name] for name in _ANSWER_KEYS if name in keys), None):
+        return _unescaped(value[named])
+    if len(numbers := [key for key, one in value.items() if is_number(one)]) > 1:
+        raise OutputMismatch(f'got several numbers ({quoted_list(numbers)}). Name one as "field".')
+    return "\n".join(_unescaped(value[key]) for key in numbers or value if key != "confidence")
 
 
 class _Bounded(SyncCheck):

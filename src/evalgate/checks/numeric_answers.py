@@ -15,10 +15,24 @@ _NUMERAL = re.compile(r"(?s).*(?:[0-9]|\\pi|π)")
 _ANSWER_LINE = re.compile(
     r"(?im)(?:\bfinal answer(?: is\b|\W{0,2}:)|^\W{0,6}answer\W{0,2}:)(.{1,200})$"
 )
+_MARKED = re.compile(
+    r"(?im)<(?:final_)?answer>([^<]{1,200})</|^#### *([-$]*[0-9][0-9,./]*)(?<!\.) *$"
+)
+# Only in the text's first or last line, and up to the clause that explains it.
+_ANSWER_SENTENCE = re.compile(
+    r"(?i)(?:^|[.!] )\W{0,3}(?:(?:so|thus|therefore|hence),? )?the (?:correct )?answer is\b"
+    r"(.{1,60}?)(?:[.;] |,? (?:which|because|since)\b|, (?:as|not)\b|$)"
+)
+_CONCLUSION = re.compile(r"(?i)=|\b(?:so|thus|therefore|hence|total|answer|but)\b")
+_BOLD = re.compile(r"(?<![0-9*])\*\*(?=\S)([^*]*[0-9][^*]*)\*\*(?![0-9])")
+# What shows bold words to be a heading, a premise or a part of something longer.
+_BEFORE_NO_ANSWER = re.compile(r"(?i)(?:^\W*|\b(?:with|after|for|in|at|on|from|if|given) )\Z")
+_AFTER_NO_ANSWER = re.compile(r"\s*(?:[-+*/^×÷:0-9]|(?:or|to|and)\b)|.*(?:=|\b(?:so|but|total)\b)")
 _REMARK = re.compile(r"\s\([^()]*[^\W\d]{3}[^()]*\)")
 # What comes before a number that is denied, ends a range, or is one of two solutions.
 _UNSETTLED = re.compile(
-    r"(?:\bnot|n't|\bbetween \S+ and|(?<!from )(?<![0-9.,])[0-9.,]+ to|[0-9] *,? or +\w *=)"
+    r"(?:\bnot|n't|\bbetween \S+ and|(?<!from )(?<![0-9.,])[0-9.,]+ to|[0-9] *,? or +\w *="
+    r"|\b(?:less|fewer|more|greater) than|[0-9] out of)"
     r" *\Z"
 )
 _TAIL = 400  # characters before the last digit that are read first
@@ -50,6 +64,12 @@ _REWRITES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = 
         (r"(?<=[A-Z]{2})-(?=[0-9])", ""),  # the 19 of COVID-19
         (r"(\\[dtc]?frac) ?([0-9]) ?([0-9])", r"\1{\2}{\3}"),
         (r"(?<=[A-Za-z])\.(?=[0-9])", ". "),
+        (r"(?<=[0-9]) and a half\b", " 1/2"),
+        (  # one amount in two units reads as 2:30 does
+            r"(?<=[0-9]) (?:hours?|minutes?|feet|foot|dollars?),? (?:and )?"
+            r"(?=[0-9]+ (?:minute|second|inch|cent))",
+            ":",
+        ),
         (r"\b(?:[Nn]egative |(?<![0-9] )minus )(?=[0-9])", "-"),
     )
 ]
@@ -63,15 +83,15 @@ class Answer(NamedTuple):
 
 
 def final_number(text: str) -> Answer | None:
-    """Return what is in the last `\\boxed{}`, or else on an answer's line, or else last of all.
+    """Return what is in the last `\\boxed{}`, or else marked as the answer, or else last of all.
 
     None if the text has no number.
     """
     if (box := boxed(text)) is not None:
         return _in_box(box)
-    for line in list(_ANSWER_LINE.finditer(text))[-1:]:
-        answer = only_number(_REMARK.sub("", line[1]))
-        if answer and not RETRACTION.search(text, line.start(1)):
+    for start, marked in _marked_answers(text):
+        answer = only_number(_REMARK.sub("", marked))
+        if answer and not RETRACTION.search(text, start):
             return answer
     if len(text) > _TAIL and (numerals := _NUMERAL.match(text)):
         start = text.rfind("\n", 0, max(0, numerals.end() - _TAIL)) + 1
@@ -79,6 +99,27 @@ def final_number(text: str) -> Answer | None:
         if answer := next(_from_the_end(text[start:]), None):
             return answer
     return next(_from_the_end(text), None)
+
+
+def _marked_answers(text: str) -> Iterator[tuple[int, str]]:
+    """Yield the passages that the text sets apart as its answer, surest first, with their start."""
+    for pattern in (_MARKED, _ANSWER_LINE):
+        for found in list(pattern.finditer(text))[-1:]:
+            yield found.start(), found[found.lastindex or 0]
+    if not (numerals := _NUMERAL.match(text)):
+        return
+    start = text.rfind("\n", 0, numerals.end()) + 1
+    line = text[start:].partition("\n")[0]
+    for found in list(_ANSWER_SENTENCE.finditer(line))[-1:]:
+        yield start + found.start(1), found[1]
+    if len(bold := list(_BOLD.finditer(line))) == 1 and not bold[0][1].endswith(":"):
+        before, after = line[: bold[0].start()], line[bold[0].end() :]
+        is_part = _UNSETTLED.search(before[-40:]) or re.search(r"[0-9]\W*(?:or\W*)?\Z", before[-9:])
+        if not (is_part or _BEFORE_NO_ANSWER.search(before) or _AFTER_NO_ANSWER.match(after)):
+            yield start + bold[0].start(), bold[0][1]
+    opening = _ANSWER_SENTENCE.match(text.partition("\n")[0])
+    if start and opening and not _CONCLUSION.search(line):
+        yield opening.start(1), opening[1]
 
 
 def only_number(text: str) -> Answer | None:

@@ -65,7 +65,12 @@ class _Search:
     """A check's pattern. It may be written /so/i. It overlooks typography unless it names some."""
 
     def __init__(self, source: str) -> None:
-        source = _APOSTROPHE.sub("'", source)
+        if "\b" in source:
+            raise ValueError(
+                r"the pattern holds a backspace, which is what \b means between double quotes. "
+                r"Write \\b, or in YAML use single quotes."
+            )
+        self.source = source = _APOSTROPHE.sub("'", source)
         self._as_written = has_typography(source) or bool(_NAMES_CHARACTERS.search(source))
         self._between_slashes: Pattern | None = None
         if slashed := _SLASHED.fullmatch(source):
@@ -118,8 +123,20 @@ class Regex(Comparing, SyncCheck):
             raise ValueError("a pattern is text. Put quotes around it.")
         return _search(as_text(value))
 
+    def _pattern_for(self, subject: Subject) -> _Search:
+        return _search(self.pattern) if self.pattern else self.wanted(subject)
+
+    def slip(self, output: Any, subject: Subject) -> str:
+        source = self._pattern_for(subject).source
+        bare = source.removesuffix("\n")
+        is_block = bare != source and bare.strip() and not bare.endswith(("\n", "\\"))
+        if is_block and (pattern := _search(bare)).finds(as_text(output)):
+            fix = "The pattern ends with a line end: in YAML, write |- in place of |."
+            return f"did not expect a match for {pattern.shown}, got {quoted(output)}. {fix}"
+        return ""
+
     def examine(self, output: Any, subject: Subject) -> Finding:
-        pattern: _Search = _search(self.pattern) if self.pattern else self.wanted(subject)
+        pattern = self._pattern_for(subject)
         wanted = f"a match for {pattern.shown}"
         if output is None:
             raise OutputMismatch(f"expected text to search for {pattern.shown}, got null")

@@ -89,6 +89,8 @@ async def _apply(
         # An agent that says nothing has not earned "does not contain".
         if checker.check.negate and options.reads_output and not options.accepts_nothing:
             _require_output(subject.output)
+            if not finding.holds and (slip := options.slip(output, subject)):
+                raise OutputMismatch(slip)
         if finding.metrics:
             _record(finding.metrics, subject, measured)
     except OutputMismatch as mismatch:

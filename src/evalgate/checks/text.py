@@ -1,6 +1,7 @@
 """Checks on the words of an output."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
@@ -12,6 +13,10 @@ from evalgate.checks.equal_text import comparable, plain, verbatim
 from evalgate.checks.finding import Finding, OutputMismatch, contrasted, quoted, quoted_list
 from evalgate.checks.json_values import Leeway, is_number, parsed
 from evalgate.checks.subject import Subject
+
+_LONGEST_LABEL = 120
+_SEPARATOR = re.compile(r"[;|\n，、]|(?<![0-9]),|,(?![0-9]{3})")
+_BRACKETED = re.compile(r"""\s*\[\s*["'“‘].*\]\s*""", re.DOTALL)
 
 
 class Equals(Comparing, SyncCheck):
@@ -35,8 +40,10 @@ class Equals(Comparing, SyncCheck):
         if isinstance(wanted, dict | list) or isinstance(output, dict | list):
             difference = Leeway(exact=self.exact).difference(parsed(wanted), parsed(output))
             return Finding(not difference, *(difference or (quoted(wanted), quoted(output))))
-        shown = contrasted(as_text(wanted).strip(), as_text(output).strip())
-        return Finding(self._same(wanted, output), *shown)
+        texts = as_text(wanted).strip(), as_text(output).strip()
+        holds = self._same(wanted, output)
+        is_confusion = not holds and max(map(len, texts)) <= _LONGEST_LABEL
+        return Finding(holds, *contrasted(*texts), labels=texts if is_confusion else None)
 
     def _same(self, wanted: Any, output: Any) -> bool:
         if self._reduced(wanted) == self._reduced(output):
@@ -76,6 +83,12 @@ def searchable(output: Any) -> str:
     return text
 
 
+def _pieces(text: str) -> list[str]:
+    """Split a list that was typed as one text: `a, b`, or as Python prints it."""
+    pieces = (piece.strip().strip("[]'\"“”‘’ ") for piece in _SEPARATOR.split(text))
+    return [piece for piece in pieces if piece]
+
+
 class _Searching(Comparing, SyncCheck):
     ignore_case: bool = False
 
@@ -89,6 +102,20 @@ class _Searching(Comparing, SyncCheck):
             raise OutputMismatch("expected text to search, got null")
         return comparable(output, wanted, self.ignore_case)
 
+    def slip_among(self, output: Any, items: list[str], *, are_pieces: bool) -> str:
+        """Find an item that the output holds as whole words, once its outer spaces are gone."""
+        for item in items:
+            if (are_pieces or item != item.strip()) and any(map(str.isalnum, item)):
+                text, part = self.texts(searchable(output), item.strip())
+                if re.search(rf"(?<![A-Za-z0-9]){re.escape(part)}(?![A-Za-z0-9])", text):
+                    fix = (
+                        'List the texts for contains_any, as in ["a", "b"].'
+                        if are_pieces
+                        else "Remove the space or line end around it in the check."
+                    )
+                    return f"did not expect {quoted(item.strip())}, got {quoted(output)}. {fix}"
+        return ""
+
 
 class Contains(_Searching):
     """The output holds the value."""
@@ -97,6 +124,10 @@ class Contains(_Searching):
         wanted = self.wanted(subject)
         text, part = self.texts(searchable(output), wanted)
         return Finding(part in text, f"text containing {quoted(wanted)}", quoted(output))
+
+    def slip(self, output: Any, subject: Subject) -> str:
+        is_list = bool(_BRACKETED.fullmatch(wanted := self.wanted(subject)))
+        return self.slip_among(output, _pieces(wanted) if is_list else [wanted], are_pieces=is_list)
 
 
 class StartsWith(_Searching):
@@ -121,14 +152,15 @@ class EndsWith(_Searching):
 
 class _SearchingSeveral(_Searching):
     def read(self, value: Any) -> Any:
+        """Return the texts: a list of them, or a tuple of the one that was given in its place."""
         value = as_value(value)
-        listed = items_as_typed(value) if isinstance(value, list | tuple) else [value]
-        items = [as_text(item) for item in listed]
+        is_list = isinstance(value, list | tuple)
+        items = [as_text(item) for item in (items_as_typed(value) if is_list else [value])]
         if not items or not all(items):
             raise ValueError("the list is empty, or has an empty item. Fill it in.")
-        return items
+        return items if is_list else tuple(items)
 
-    def found(self, output: Any, items: list[str]) -> list[str]:
+    def found(self, output: Any, items: Sequence[str]) -> list[str]:
         whole = searchable(output)
         pairs = ((item, *self.texts(whole, item)) for item in items)
         return [item for item, text, part in pairs if part in text]
@@ -144,6 +176,12 @@ class ContainsAny(_SearchingSeveral):
         )
         return Finding(bool(found), wanted, quoted(output))
 
+    def slip(self, output: Any, subject: Subject) -> str:
+        items = self.wanted(subject)
+        if isinstance(items, tuple) and (pieces := _pieces(items[0])) != [items[0].strip()]:
+            return self.slip_among(output, pieces, are_pieces=True)
+        return self.slip_among(output, list(items), are_pieces=False)
+
 
 class ContainsAll(_SearchingSeveral):
     """The output holds every one of the values."""
@@ -154,6 +192,14 @@ class ContainsAll(_SearchingSeveral):
         return Finding(
             not missing, f"text containing {quoted_list(missing or items)}", quoted(output)
         )
+
+    def slip(self, output: Any, subject: Subject) -> str:
+        items = self.wanted(subject)
+        pieces = _pieces(items[0]) if isinstance(items, tuple) else []
+        if pieces and self.found(output, pieces) == pieces:
+            fix = 'List the texts, as in ["a", "b"].'
+            return f"did not expect all of {quoted_list(pieces)}, got {quoted(output)}. {fix}"
+        return ""
 
 
 class Enum(SyncCheck):

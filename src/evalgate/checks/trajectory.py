@@ -159,6 +159,8 @@ class ForbiddenTools(Conduct):
 
     def prepare(self, root: Path) -> Any:
         for name in self.tools:
+            if re.search(r"[,;|]", name):
+                raise ValueError(f'"{name}" is not one name. Write a list, as in [rm, drop].')
             if name == "file_ops" or (name.startswith("mcp:") and name.count(":") == 1):
                 raise ValueError(f'"{name}" is a set of tools, which no call names. List them.')
 

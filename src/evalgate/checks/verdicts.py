@@ -12,6 +12,7 @@ _MAX_OBJECTS = 200  # tried in one reply
 _OBJECT_START = re.compile(r"""\{\s*(?:["'“]|\w+\s*:)""")
 _LAYOUT = re.compile(r"\\[nrt]|[\s\\]")
 _VERDICT_KEYS = ("pass", "passed", "verdict", "result", "grade")
+_SCALE_KEY = re.compile(r"(?i)max(?:imum)?[ _]?(?:score)?|out[ _]?of|scale")
 _PASSES = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), True),
     **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), False),
@@ -58,6 +59,9 @@ def verdict_in(reply: Reply, key: str, material: str) -> dict[str, Any]:
         raise Unreadable("held several verdicts")
     if _disagrees(own[-1], parsed(own[-1][key])):
         raise Unreadable("gave a score that its own verdict contradicts")
+    scales = (parsed(value) for name, value in own[-1].pairs if _SCALE_KEY.fullmatch(name))
+    if any(is_number(top) and top != 1 for top in scales):
+        raise Unreadable("gave a score on another scale than 0 to 1")
     return own[-1]
 
 
@@ -81,9 +85,8 @@ def _outermost(text: str, shown: str) -> Iterator[tuple[_Object, int, int]]:
 
 
 def _stated_in_prose(prose: str, key: str, shown: str) -> Iterator[str]:
-    statement = (
-        rf"""\b{key}\b["'*\s]*(?:[:=]|\bis\b|should be)["'*\s]*([0-9]*\.?[0-9]+|[AB]\b|tie\b)"""
-    )
+    number = r"[0-9]*\.?[0-9]+(?: ?(?:/|out of) ?(?:[2-9]|1[0-9]))?"  # 1/5 is not the score 1
+    statement = rf"""\b{key}\b["'*\s]*(?:[:=]|\bis\b|should be)["'*\s]*({number}|[AB]\b|tie\b)"""
     for found in re.finditer(statement, prose, re.IGNORECASE):
         if _LAYOUT.sub("", found[0]) not in shown:
             yield found[1]

@@ -224,7 +224,7 @@ class Tally:
             known = {check.name: check for check in (*(case.checks if ran else ()), *checks)}
             case.checks = self._share(tuple(known.values()))
         for score in trial.scores:
-            if score.labels:
+            if score.labels and score.type == "choice":
                 self.confusions[score.name].add(case.id, *score.labels)
             if score.skipped:
                 self.columns["skipped", score.name].add(row, 0.0)

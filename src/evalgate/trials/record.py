@@ -63,7 +63,7 @@ class Score(Record):
     message: str = ""  # the check's own message: the workflow's words, never a user's data
     skipped: bool = False  # not reached, as something failed earlier; it counts as 0
     copy_of: str = ""  # of a judge's verdict that another trial paid for: digest of what it saw
-    labels: tuple[str, str] | None = None  # of a choice: expected, and chosen (empty if unclear)
+    labels: tuple[str, str] | None = None  # expected, and got: of a choice or a failed equals
     kind: str = ""  # how it failed, if its type does not tell: missing_field, wrong_arguments
 
     @property

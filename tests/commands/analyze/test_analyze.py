@@ -35,6 +35,18 @@ def test_clusters_give_count_share_examples_and_confusions(cli, save):
     assert "fraud freeze 3 of 3" in shown.text
 
 
+def test_confusions_come_from_the_field_that_equals_looked_at(cli, write):
+    pairs = [("fraud", "freeze"), ("fraud", "freeze"), ("freeze", "freeze")]
+    cases = ", ".join(
+        f"{{input: q{n}, expected: {expected}, output: {{route: {got}}}}}"
+        for n, (expected, got) in enumerate(pairs)
+    )
+    write("w.yaml", f"cases: [{cases}]\nchecks: [{{type: equals, field: route, message: Oops}}]")
+    assert "by label" not in cli("run", "w.yaml").stdout
+    confusions = cli("analyze", "--json").json["confusions"]
+    assert [(c["expected"], c["got"], c["times"]) for c in confusions] == [("fraud", "freeze", 2)]
+
+
 def test_repeats_of_cases_with_answers_of_their_own_are_no_label_task(cli, save):
     save(*(labelled(n, str(n), "0", repeat=r) for n in range(1, 5) for r in range(4)))
     assert cli("analyze", "--json").json["confusions"] == []
