@@ -40,6 +40,8 @@ def errors(results):
         Answer(body={"choices": None, "content": None}),
         Answer(body={"choices": [{}], "content": [], "stop_reason": None}),
         Answer(body={"choices": [SHORT_OF_MACHINES]}),
+        Answer(body={"choices": [SHORT_OF_MACHINES | {"finish_reason": "aborted"}]}),
+        Answer(body={"choices": [SHORT_OF_MACHINES | {"finish_reason": "tool_calls"}]}),
         Answer("cut", headers={"content-length": 9999, "connection": "close"}),
     ],
 )

@@ -10,6 +10,7 @@ from starlette.responses import PlainTextResponse
 
 from evalgate.base.errors import UsageError
 from evalgate.runner.tools import ToolboxError
+from evalgate.runner.tools.tool import ToolHung
 
 
 def test_a_stdio_server_from_start_to_crash(tools, monkeypatch, capfd):
@@ -104,6 +105,14 @@ def test_every_page_of_tools_is_listed(tools):
     with serving(Server("paged", on_list_tools=list_tools).streamable_http_app()) as address:
         paged = tools("mcp:paged", servers={"paged": {"url": f"{address}/mcp"}})
         assert list(paged.specs) == ["tool0", "tool1", "tool2"]
+
+
+def test_a_hang_is_the_systems_fault_only_if_we_started_the_server(tools, shop_url):
+    local = {"command": [sys.executable, local_mcp.__file__]}
+    for server, kind in ((local, ToolHung), ({"url": shop_url}, ToolboxError)):
+        with pytest.raises(ToolboxError, match="did not finish") as raised:
+            tools("mcp:shop", servers={"shop": server | {"timeout": 0.03}}).call("hang")
+        assert raised.type is kind
 
 
 def test_a_hung_server_is_given_up_on(tools, shop_url):

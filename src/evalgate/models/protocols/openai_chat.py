@@ -25,7 +25,8 @@ from evalgate.models.protocols.streams import DONE
 from evalgate.trials.calls import Attachment, Message, Reply, Request, ToolCall, ToolSpec
 
 _STOP_REASONS = {"length": "max_tokens", "model_length": "max_tokens", "content_filter": "refusal"}
-_GAVE_UP = ("error", "abort", "insufficient_system_resource")  # the server did, not the model
+# The server did, not the model.
+_GAVE_UP = ("error", "abort", "aborted", "cancelled", "insufficient_system_resource")
 # Reasoning and its signatures, which DeepSeek, Gemini and OpenRouter want back in a tool loop.
 _SENT_BACK = ("reasoning", "reasoning_content", "reasoning_details", "extra_content")
 _STREAMED_TEXTS = ("content", "refusal", "reasoning", "reasoning_content", "arguments", "input")
@@ -120,12 +121,14 @@ class OpenAIChat(WireProtocol):
         stop_reason = _STOP_REASONS.get(choice.finish_reason or "", usual)
         blocks = _to_send_back(body["choices"][0]["message"]) if calls else None
         said_nothing = choice.finish_reason is None and message == _Message()
+        lost_calls = choice.finish_reason in ("tool_calls", "function_call") and not calls
+        broke_off = completion.cut or choice.finish_reason in _GAVE_UP
         return ParsedReply(
             Reply(text, reasoning, calls, stop_reason, blocks),
             usage_of(completion.usage),
             id=str(completion.id or ""),
             model=completion.model or "",
-            whole=not (completion.cut or said_nothing or choice.finish_reason in _GAVE_UP),
+            whole=not (broke_off or said_nothing or lost_calls),
             error=choice.error,
         )
 

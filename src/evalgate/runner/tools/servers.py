@@ -25,7 +25,7 @@ from evalgate.runner.tools.mcp_client import (
     http_status,
     http_transport,
 )
-from evalgate.runner.tools.tool import ToolboxError, ToolFailure
+from evalgate.runner.tools.tool import ToolboxError, ToolFailure, ToolHung
 from evalgate.runner.tools.variables import filled_server
 from evalgate.spec.tools import McpServer
 from evalgate.trials import ToolSpec
@@ -79,7 +79,9 @@ class Connection:
             if self._timeouts >= MAX_TIMEOUTS_IN_A_ROW:
                 self._failure = f"{self._timeouts} calls in a row timed out"
             problem = f'did not finish "{tool}" in {seconds:g} s'
-            raise ToolboxError(self._message(problem, 'If it is slow, raise "timeout".')) from None
+            # A server that we started is part of the system. A distant one may only be busy.
+            kind = ToolboxError if self._server.url else ToolHung
+            raise kind(self._message(problem, 'If it is slow, raise "timeout".')) from None
         except Exception as error:
             if blames_arguments(error):
                 raise ToolFailure(str(error)) from None
