@@ -15,6 +15,7 @@ from evalgate.project.folder import Project
 from evalgate.project.generated import load_generated
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.runner.case_choice import narrowed, parse_shard, sampled, sharded
+from evalgate.runner.default_prompt import require_fair_question
 from evalgate.runner.inputs import require_sendable
 from evalgate.runner.options import RunOptions, flag_of
 from evalgate.runner.system import System
@@ -167,6 +168,7 @@ def check_cases(system: System, cases: list[Case]) -> None:
     }
     for case in cases:
         require_sendable(case, system.prepared_steps)
+        require_fair_question(case, system)
         for name, template in needed.items():
             has_input = case.input is not None or case.turns
             if name not in case.shown_variables and not (name == "input" and has_input):

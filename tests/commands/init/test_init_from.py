@@ -272,3 +272,19 @@ def test_a_refusal_writes_nothing(cli, write, text, said):
     result = cli("init", "--from", write("a.yaml", text))
     assert (result.code, said in result.text) == (2, True), result.text
     assert (mine.read_text(), Path("workflows").exists()) == ("mine", False)
+
+
+def test_an_assertion_with_no_weight_fails_nothing(cli, write, provider):
+    write(
+        "promptfooconfig.yaml",
+        """
+        prompts: ["Say {{word}}"]
+        providers: ["anthropic:messages:claude-haiku-4-5"]
+        tests:
+          - vars: {word: ant}
+            assert: [{type: contains, value: ant}, {type: contains, value: bee, weight: 0}]
+        """,
+    )
+    assert convert(cli, "promptfooconfig.yaml") == []
+    provider.reply = lambda request: request.prompt
+    assert cli("run", "promptfoo").code == 0

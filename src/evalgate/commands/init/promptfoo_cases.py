@@ -165,7 +165,7 @@ class CaseConverter:
             others = sorted(assertion.keys() & {"transform", "contextTransform", "config"})
             new.lose(name + (f' with "{others[0]}"' if others else ""), place, _OWN_CHECK)
             return None
-        return {key: value for key, value in check.items() if value is not False}
+        return {k: value for k, value in check.items() if value is not False or k == "required"}
 
     def _fit_to_templates(self, rows: list[dict[str, Any]]) -> None:
         """Spell variables as templates do; one that a test lacks is empty, as in promptfoo."""

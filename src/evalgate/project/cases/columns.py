@@ -28,7 +28,7 @@ _NAMES = {
     "recorded": "",
 }
 USUAL_NAMES = {part: tuple(names.split()) for part, names in _NAMES.items()}
-_CHATS = ("messages", "conversation", "conversations", "chat", "dialogue", "dialog")
+_CHATS = ("messages", "conversation", "conversations", "chat", "dialogue", "dialog", "contents")
 _NAMEABLE = ("id", "input", "expected", "tags", "split", "output")
 _TYPOS_ALLOWED = {"expected": 2, "checks": 1, "tags": 1, "input": 1, "output": 1}
 _MEANT_AS_CHECKS = re.compile(r"as+e+r+t+(ion)?s*|asse?tr|aser?t|assrt|evaluators")

@@ -48,9 +48,11 @@ def read_items(path: Path) -> tuple[Iterator[Placed], bool]:
             listing = bytes(parts[key]) if (key := _list_key(starts, file)) else data
         if listing.lstrip().startswith(b"["):
             return with_included(_json_items(data, listing, file), key), True
-        return with_included(placed_items(_decoded(listing, file), f"{file}:1"), key), bool(key)
+        items = _listed(_decoded(listing, file))
+        is_list = bool(key) or isinstance(items, list)
+        return with_included(placed_items(items, f"{file}:1"), key), is_list
     document = read_value(path)
-    items = document[key] if (key := _list_key(document, file)) else document
+    items = _listed(document[key] if (key := _list_key(document, file)) else document)
     placed = placed_items([] if items is None else items, file)
     return with_included(placed, key), isinstance(items, list) or key == "tests"
 
@@ -84,6 +86,29 @@ def with_included(items: Iterator[Placed], key: str | None) -> Iterator[Placed]:
             raise UsageError(f"{problem} Save them as CSV, JSON or YAML.", place)
         else:
             yield place, item
+
+
+def _listed(document: Any) -> Any:
+    """Return the cases of a mapping that has them by id or by column. Else return it as it is."""
+    if not isinstance(document, dict) or len(document) < 2:
+        return document
+    values = list(document.values())
+    if not _is_case(document):
+        if not all(_is_case(value, surely=True) for value in values):
+            return document
+        return [
+            case.holding({"id": name} | case) if isinstance(case, Located) else {"id": name} | case
+            for name, case in document.items()
+        ]
+    if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
+        if values[0] and all(str(row).isdigit() for row in values[0]):  # as pandas saves a table
+            return [{name: cells[row] for name, cells in document.items()} for row in values[0]]
+    elif all(isinstance(value, list) and len(value) == len(values[0]) > 1 for value in values):
+        # One case's `input` may be a list, but hardly its `question`.
+        names = set(USUAL_NAMES["input"]) - {"inputs"}
+        if any(snake_case(str(k)) in names and isinstance(v[0], str) for k, v in document.items()):
+            return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    return document
 
 
 def _start_of(raw: bytes) -> Any:

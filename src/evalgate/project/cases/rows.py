@@ -29,7 +29,9 @@ from evalgate.trials.attached import structured
 from evalgate.trials.chats import is_chat, is_message, stray_message
 
 _PLAIN = frozenset(("id", "input", "expected", "tags", "split", "output", "variables", "place"))
-_OTHER_TOOLS = frozenset(("vars", "assert", "outputs", "initial_content", "evaluators", "role"))
+_OTHER_TOOLS = frozenset(
+    ("vars", "assert", "outputs", "initial_content", "evaluators", "role", "custom_id")
+)
 _TAG_SEPARATOR = re.compile(r"[,;|\n]")
 
 
@@ -103,9 +105,25 @@ def _rows(
         return [file_edit_as_ours(item, place)]
     if is_example(item):
         return [example_as_ours(item)]
+    if "custom_id" in item and (row := _batch_request(item)):
+        return [row]
     if item.get("evaluators") == []:  # as pydantic-evals saves a case with none
         return [{key: value for key, value in item.items() if key != "evaluators"}]
     return expand_test(item, place, folders) if is_promptfoo_test(item) else [item]
+
+
+def _batch_request(item: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return what a line of OpenAI's or Anthropic's batch files asks, with its system prompt."""
+    body = item.get("body", item.get("params"))
+    if not isinstance(body, Mapping) or not (asked := body.get("messages") or body.get("input")):
+        return None
+    if system := body.get("system") or body.get("instructions"):
+        chat = asked if isinstance(asked, list) else [{"role": "user", "content": asked}]
+        asked = [{"role": "system", "content": system}, *chat]
+    rest = {
+        k: v for k, v in item.items() if k not in ("custom_id", "method", "url") and v is not body
+    }
+    return {"id": item["custom_id"], "input": asked} | rest
 
 
 def _layout_of_keys(item: Mapping[str, Any], source: CasesFile, place: str) -> Layout:
@@ -125,7 +143,10 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
         value = cells[index]
         if isinstance(item, Located) and isinstance(value, int | float):
             value = item.as_typed.get(list(item)[index], value)
-        if part == "input":
+        if part == "input" and type(value) is list and value and all(map(is_chat, value)):
+            turns = [{"input": chat} for chat in value]  # as BFCL lists each turn's messages
+            fields |= turns[0] if len(turns) == 1 else {"turns": turns}
+        elif part == "input":
             fields[part] = value
         elif part == "output" and value is not None:
             fields[part] = Recorded(output=value)

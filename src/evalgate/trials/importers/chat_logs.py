@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -36,17 +38,18 @@ _KEYS = {
     ),
 }
 _SESSIONS = ("conversation_id", "session_id", "thread_id", "chat_id")
+_TIMES = ("timestamp", "created_at", "createdAt", "created", "sent_at", "time", "ts")
 _SYSTEM = SystemRecord("log", opaque=True)
 
 
 def logged_trials(
     records: Iterable[Any], lines: Lines, columns: Mapping[str, str]
 ) -> Iterator[Trial]:
-    """Yield a trial for each chat. Records that share a session's id are one chat, in order.
+    """Yield a trial for each chat. Records that share a session's id are one chat.
 
     `columns` may give the path of each record's "input" and "output".
     """
-    sessions: dict[str, list[Message]] = {}
+    sessions: dict[str, list[tuple[float | None, list[Message]]]] = {}
     found = others = 0
     keys: set[str] = set()
     for record in records:
@@ -63,13 +66,14 @@ def logged_trials(
         others += not messages
         keys |= set() if found else fields.keys()
         if session is not None:
-            sessions.setdefault(session, []).extend(messages)
+            sessions.setdefault(session, []).append((_time_of(fields), messages))
         elif messages:
             yield _trial(messages, lines.name)
     if not found:
         problem = "no record holds a chat, or a question under a key that is known."
         raise UsageError(f"{problem} Pass --column input=KEY. {suggest('', keys)}", lines.name)
-    yield from (_trial(messages, lines.name) for messages in sessions.values() if messages)
+    chats = map(_in_order, sessions.values())
+    yield from (_trial(messages, lines.name) for messages in chats if messages)
     if others:
         lines.note(f"{lines.name}: left out {pluralize(others, 'record')} with no question.")
 
@@ -80,6 +84,27 @@ def session_of(record: Any) -> str | None:
     return next(
         (as_text(v) for k, v in fields if v is not None and snake_case(k) in _SESSIONS), None
     )
+
+
+def _time_of(fields: Mapping[str, Any]) -> float | None:
+    """Return when a record was logged. A small number under "time" is how long it took."""
+    for key in _TIMES:
+        if isinstance(value := fields.get(key), int | float) and (key != "time" or value > 1e8):
+            return value
+        if isinstance(value, str):
+            with suppress(ValueError, OverflowError):
+                return datetime.fromisoformat(value).timestamp()
+    return None
+
+
+def _in_order(records: list[tuple[float | None, list[Message]]]) -> list[Message]:
+    """Join a session's records, by time if all have one: an export may list the newest first."""
+    times = [time for time, messages in records if messages and time is not None]
+    records = [record for record in records if record[1]]
+    if len(times) == len(records) > 1:
+        records = records[::-1] if times[0] > times[-1] else records  # for those of the same time
+        records.sort(key=lambda record: record[0] or 0)
+    return [message for _, messages in records for message in messages]
 
 
 def _side(fields: Mapping[str, Any], side: str, columns: Mapping[str, str]) -> Any:
