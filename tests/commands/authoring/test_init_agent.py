@@ -69,3 +69,10 @@ def test_an_agent_that_does_not_run_leaves_no_workflow(cli, write, source):
     write("cases.csv", "input,expected\na,a\n")
     write("support.py", source)
     assert (cli(*INIT).code, Path("workflows").exists()) == (2, False)
+
+
+@pytest.mark.parametrize(("answer", "fails"), [("It is Oslo.", False), ("Bern", True)])
+def test_it_says_when_the_answer_fails_the_check_that_it_picked(cli, write, answer, fails):
+    write("cases.csv", "input,expected\nq,Oslo\n")
+    write("support.py", f"def answer(_): return {answer!r}")
+    assert ("does not pass" in cli(*INIT).text) == fails

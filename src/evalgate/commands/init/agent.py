@@ -66,7 +66,7 @@ async def init_agent(
         problem = f'the agent gave no answer to case "{tried.id}", so nothing was written'
         raise UsageError(f"{problem}: {trial.reason}", agent)
     calls = [call for call in trial.all_calls() if call.purpose == "step"]
-    check = await first_check(plan.all_cases, tried, trial.output, system.judges.builder)
+    check, fails = await first_check(plan.all_cases, tried, trial.output, system.judges.builder)
     if check and check["type"] == "reference" and calls and calls[0].backend != "anthropic":
         written["judge_model"] = f"{calls[0].backend}:{calls[0].model}"
     is_checked = check or any(case.checks for case in plan.all_cases)
@@ -75,6 +75,8 @@ async def init_agent(
     files = [path, *_write_ci_file(project, name, calls)]
     rows = [*_seen(trial, calls), ["python", project.code.interpreter().path]]
     notes = [meaning(check) + " Change `checks` if that is not what you mean."] if check else []
+    if fails:
+        notes.append("The answer above does not pass. Look at it before you take a snapshot.")
     if not is_checked:
         notes.append("No case has an `expected`. Add that column, or a check, before a snapshot.")
     notes.append("The CI file runs evalgate's action. Its first lines say where it must be.")

@@ -24,21 +24,26 @@ _PASSES_WHEN = {
 
 async def first_check(
     cases: Sequence[Case], tried: Case, output: Any, builder: CheckBuilder
-) -> dict[str, Any] | None:
-    """Return the strictest fitting check that the answer passes; None if nothing is expected."""
+) -> tuple[dict[str, Any] | None, bool]:
+    """Return a check, and whether the answer fails it. None if nothing is expected.
+
+    It is the strictest fitting check that the answer passes, or else the loosest.
+    """
     expected = [
         t.expected for case in cases for t in case.turns or (case,) if t.expected is not None
     ]
     if not expected:
-        return None
-    *strict, loosest = _fitting(expected)
+        return None, False
+    fitting = _fitting(expected)
     last = tried.turns[-1] if tried.turns else tried
     subject = Subject(output, last.input, last.expected)
-    for check in strict if last.expected is not None else ():
+    for check in fitting:
+        if last.expected is None or check["type"] == "reference":
+            return fitting[-1], False
         (score,) = await run_checks(builder.build([Check(**check)]), lambda _: subject, _no_judge)
         if score.passed:
-            return check
-    return loosest
+            return check, False
+    return fitting[-1], True
 
 
 def meaning(check: dict[str, Any]) -> str:
@@ -66,4 +71,4 @@ def _fitting(expected: list[Any]) -> list[dict[str, Any]]:
 
 
 async def _no_judge(model: str | None, request: Request) -> Reply:
-    raise AssertionError("only the loosest check may be a judge")
+    raise AssertionError("a judge is never tried")
