@@ -55,10 +55,10 @@ class Suite(pytest.Collector):
                 cases = load_workflow(project, self.name).load_cases()
         except EvalgateError as error:
             raise pytest.UsageError(str(error)) from None
-        yield Verdict.from_parent(self, name="verdict")
+        yield VerdictItem.from_parent(self, name="verdict")
         # Each xdist worker that got a case would pay for the whole run.
         for case in () if hasattr(self.config, "workerinput") else cases:
-            yield CaseResult.from_parent(self, name=f"case[{case.id}]")
+            yield CaseItem.from_parent(self, name=f"case[{case.id}]")
 
     @cached_property
     def report(self) -> Report:
@@ -86,7 +86,7 @@ class _Item(pytest.Item):
         return self.config.rootpath, 0, f"{self.parent.name}: {self.name}"
 
 
-class Verdict(_Item):
+class VerdictItem(_Item):
     """The test of a workflow's verdict."""
 
     def runtest(self) -> None:
@@ -99,7 +99,7 @@ class Verdict(_Item):
             pytest.fail(render(self.parent.report, io.StringIO()), pytrace=False)
 
 
-class CaseResult(_Item):
+class CaseItem(_Item):
     """The test of one case."""
 
     def runtest(self) -> None:

@@ -1,7 +1,7 @@
 """Why trials failed, and what they cost: pure functions of trials."""
 
-from evalgate.analyze.causes import CAUSES, Cause
+from evalgate.analyze.causes import CAUSES, FailureCause
 from evalgate.analyze.clusters import Analysis, Cluster
 from evalgate.analyze.diagnosis import Failure, diagnose, failures
 
-__all__ = ["CAUSES", "Analysis", "Cause", "Cluster", "Failure", "diagnose", "failures"]
+__all__ = ["CAUSES", "Analysis", "Cluster", "Failure", "FailureCause", "diagnose", "failures"]

@@ -16,7 +16,7 @@ BINS = 5
 K = TypeVar("K", bound=Hashable)
 
 
-class Point(NamedTuple):
+class TrendPoint(NamedTuple):
     """The mean of one run, or of several pooled, over `size` values."""
 
     time: float  # Unix time at which its first run started
@@ -50,7 +50,7 @@ class Series:
         """The mean of all values, or None if there are none."""
         return sum(self._sums) / self.size if self._sizes else None
 
-    def points(self) -> list[Point]:
+    def points(self) -> list[TrendPoint]:
         """Return the runs, oldest first, pooled evenly where there are more than POINTS."""
         runs = sorted(set(self._times))
         slots = min(POINTS, len(runs))
@@ -60,7 +60,7 @@ class Series:
             sums[slot_of[time]] += value
             sizes[slot_of[time]] += size
         starts = (runs[ceil(slot * len(runs) / slots)] for slot in range(slots))
-        return [Point(start, sums[i] / sizes[i], sizes[i]) for i, start in enumerate(starts)]
+        return [TrendPoint(start, sums[i] / sizes[i], sizes[i]) for i, start in enumerate(starts)]
 
 
 class RunTimes:

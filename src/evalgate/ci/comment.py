@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from evalgate.base.values import digest
-from evalgate.ci.hosts import Host
+from evalgate.ci.hosts import GitHost
 
 _NO_VERDICT = "### ⚠️ No verdict\n\nevalgate ended without one. The job's log has the cause.\n"
 _PASS = re.compile(r"#+ \S+ PASS\b")
@@ -12,7 +12,7 @@ _QUICK_ACTION = re.compile(r"^(?=/)", re.MULTILINE)  # GitLab obeys a line such 
 
 
 def post_comment(
-    host: Host, pull: int, gate: str, markdown: Path, *, passed: bool, commit: str = ""
+    host: GitHost, pull: int, gate: str, markdown: Path, *, passed: bool, commit: str = ""
 ) -> None:
     """Post a Markdown report, in place of the one that the gate of this name posted before.
 

@@ -18,7 +18,7 @@ class HostError(EvalgateError):
     """The host refused a request, or could not be reached."""
 
 
-class Host(ABC):
+class GitHost(ABC):
     """Where the repository lives. Any request may raise `HostError`."""
 
     remote = "origin"  # what git fetches from and pushes to
@@ -63,7 +63,7 @@ class Host(ABC):
                 return
 
 
-class GitHub(Host):
+class GitHub(GitHost):
     """git uses the credentials that the checkout left."""
 
     def __init__(self, job: Mapping[str, str]) -> None:
@@ -97,7 +97,7 @@ class GitHub(Host):
         return str((found[0] if found else self._call("POST", path, asked))["html_url"])
 
 
-class GitLab(Host):
+class GitLab(GitHost):
     """A job's own token can neither push nor comment, so git is given ours."""
 
     def __init__(self, job: Mapping[str, str]) -> None:
@@ -129,7 +129,7 @@ class GitLab(Host):
         return str((found[0] if found else self._call("POST", self._requests, asked))["web_url"])
 
 
-def find_host(job: Mapping[str, str]) -> Host:
+def find_host(job: Mapping[str, str]) -> GitHost:
     """Return the host that a job's variables describe."""
     try:
         return GitLab(job) if "GITLAB_CI" in job else GitHub(job)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import digest
-from evalgate.ci.hosts import Host, HostError
+from evalgate.ci.hosts import GitHost, HostError
 
 _TRIES = 5
 _AUTHOR = {
@@ -25,7 +25,7 @@ class SnapshotBranch:
     Where main refuses a push, the snapshot waits in one commit on a branch of its own.
     """
 
-    def __init__(self, host: Host, snapshots: Path, workflow: str) -> None:
+    def __init__(self, host: GitHost, snapshots: Path, workflow: str) -> None:
         self._host, self._top = host, snapshots.parent
         self._top = Path(self._git("rev-parse", "--show-toplevel"))
         self._folder = snapshots.resolve().relative_to(self._top).as_posix()

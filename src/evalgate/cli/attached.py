@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_UPDATES = 0.1
 
 
-class Attachment(Observer):
+class UiObserver(Observer):
     """Stands in for the terminal, and sends a command's progress and report to the UI."""
 
     def __init__(self, connection: Connection) -> None:
@@ -147,7 +147,7 @@ def main(descriptor: int, arguments: list[str]) -> None:
     """Run one command, in touch with the UI through this file descriptor."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # it may have been ignored
     os.set_inheritable(descriptor, False)
-    attachment = Attachment(Connection(descriptor))
+    attachment = UiObserver(Connection(descriptor))
     threading.Thread(target=attachment.keep_in_touch, daemon=True).start()
     shell.attached.set(attachment)
     with redirect_stdout(_Terminal()), redirect_stderr(io.StringIO()) as message:

@@ -20,14 +20,16 @@ from rich.text import Text
 from evalgate.base.files.text import read_text, write_text
 from evalgate.cli.options import OutputOptions
 from evalgate.cli.shell import finish
-from evalgate.commands.improve import Edit, objection, review
+from evalgate.commands.improve import PromptEdit, objection, review
 from evalgate.report.model import Report
 from evalgate.report.safe_text import for_terminal
 
 _QUESTION = "[a]pprove, [m]odify or [s]kip? "
 
 
-def review_at_terminal(report: Report, edits: Sequence[Edit], output: OutputOptions) -> NoReturn:
+def review_at_terminal(
+    report: Report, edits: Sequence[PromptEdit], output: OutputOptions
+) -> NoReturn:
     """Show the verdict first; the diffs follow side by side."""
     sections = [section for section in report.sections if section.syntax != "diff"]
     with suppress(typer.Exit):
@@ -35,7 +37,7 @@ def review_at_terminal(report: Report, edits: Sequence[Edit], output: OutputOpti
     # Asked outside the event loop, where Ctrl-C ends a question at once.
     answers = iter([_ask(edit) for edit in edits])
 
-    async def decide(_: Edit) -> str | None:
+    async def decide(_: PromptEdit) -> str | None:
         return next(answers)
 
     for line in asyncio.run(review(edits, decide)):
@@ -43,7 +45,7 @@ def review_at_terminal(report: Report, edits: Sequence[Edit], output: OutputOpti
     raise typer.Exit(report.exit_code)
 
 
-def _ask(edit: Edit) -> str | None:
+def _ask(edit: PromptEdit) -> str | None:
     text = edit.after
     _show(edit)
     while True:
@@ -63,7 +65,7 @@ def _ask(edit: Edit) -> str | None:
             _show(replace(edit, after=text, validated=edit.validated and text == edit.after))
 
 
-def _show(edit: Edit) -> None:
+def _show(edit: PromptEdit) -> None:
     table = Table(expand=True)
     table.add_column(Text(for_terminal(f"{edit.role}: now")), ratio=1, overflow="fold")
     table.add_column("accepted" if edit.validated else "unvalidated", ratio=1, overflow="fold")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalgate.analyze.spend import Spend, calls_by_step, total
-from evalgate.analyze.trends import Health, Point, Quality, RunTimes, Series
+from evalgate.analyze.trends import Health, Quality, RunTimes, Series, TrendPoint
 from evalgate.base.values import pluralize, shorten
 from evalgate.commands.analyze.next_commands import command
 from evalgate.commands.analyze.scope import Scope, ScopeReader
@@ -222,7 +222,7 @@ def _system(workflow: str, variant: str) -> str:
     return workflow if variant == "default" else f"{workflow} ({variant})"
 
 
-def _trend(points: list[Point]) -> str:
+def _trend(points: list[TrendPoint]) -> str:
     return sparkline(point.mean for point in points)
 
 

@@ -25,7 +25,7 @@ _FOLDERS = ("workflows", "prompts", "roles", "gate-rules", "templates")
 
 
 @dataclass(frozen=True)
-class Side:
+class Version:
     """The project at one revision, or in the working tree."""
 
     project: Project
@@ -48,7 +48,9 @@ class FileChange(Struct):
 
 
 @contextmanager
-def open_sides(project: Project, old: str | None, new: str | None) -> Iterator[tuple[Side, Side]]:
+def open_sides(
+    project: Project, old: str | None, new: str | None
+) -> Iterator[tuple[Version, Version]]:
     """With no revision, take the uncommitted changes, or else the last commit's."""
     if old is None:
         with at_revision(project, "HEAD") as head:
@@ -61,12 +63,12 @@ def open_sides(project: Project, old: str | None, new: str | None) -> Iterator[t
 
 
 @contextmanager
-def _side(project: Project, name: str | None) -> Iterator[Side]:
+def _side(project: Project, name: str | None) -> Iterator[Version]:
     if name is None:
-        yield Side(project)
+        yield Version(project)
         return
     with at_revision(project, name) as revision:
-        yield Side(revision.project, revision)
+        yield Version(revision.project, revision)
 
 
 def diff_versions(project: Project, old: str | None = None, new: str | None = None) -> Report:

@@ -48,7 +48,7 @@ from evalgate.trials.record import Origin
 from evalgate.trials.totals import Totals
 
 if TYPE_CHECKING:
-    from evalgate.runner.cluster import Cluster
+    from evalgate.runner.cluster import ClusterClient
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -64,7 +64,7 @@ class ActiveRun:
         trace: str,
         sinks: Sequence[Callable[[Trial], None]],
         resumed: Resumed | None,
-        cluster: "Cluster | None",
+        cluster: "ClusterClient | None",
     ) -> None:
         self.plan, self.trace, self.id = plan, trace, record.id
         self._record, self._services, self._sinks, self._resumed = record, services, sinks, resumed
@@ -298,7 +298,7 @@ async def _prepare(
     exits: AsyncExitStack,
     budget: LocalBudget | None,
     offline: bool,
-) -> tuple[Services, "Cluster | None"]:
+) -> tuple[Services, "ClusterClient | None"]:
     cap = plan.options.max_budget_usd
     budget = budget or (None if cap is None else LocalBudget(cap))
     replies = Replies((), replay=True) if offline else saved_replies(plan, observer, resumed)

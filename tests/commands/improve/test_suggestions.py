@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from evalgate.base.errors import UsageError
-from evalgate.commands.improve import Edit, review
+from evalgate.commands.improve import PromptEdit, review
 
 BEFORE, AFTER = "Name the colour.\n", "Name the colour in one word.\n"
 
@@ -95,7 +95,9 @@ def test_a_rejected_candidate_is_not_offered_at_a_terminal(colours, write, at_te
 
 
 def reviewed(write, answers):
-    edits = [Edit(r, "Old {x}", "New {x}", str(write(f"{r}.md", "Old {x}")), True) for r in answers]
+    edits = [
+        PromptEdit(r, "Old {x}", "New {x}", str(write(f"{r}.md", "Old {x}")), True) for r in answers
+    ]
 
     async def decide(edit):
         return answers[edit.role]

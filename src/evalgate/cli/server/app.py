@@ -20,7 +20,7 @@ from starlette.routing import Route
 from evalgate.base.errors import EvalgateError, suggest
 from evalgate.base.redaction import redact_json
 from evalgate.base.values import shorten, to_json
-from evalgate.cli.server.guard import Guard
+from evalgate.cli.server.guard import RequestGuard
 from evalgate.cli.server.queue import QueueFullError, RunQueue
 from evalgate.cli.server.runs import describe_run, newest_run_ids
 from evalgate.commands.run.dry_run import dry_run_report
@@ -62,7 +62,7 @@ def build_app(
             Route("/runs/{id}", api.run),
             Route("/runs/{id}/cancel", api.cancel, methods=["POST"]),
         ],
-        middleware=[Middleware(Guard, token, hosts)],
+        middleware=[Middleware(RequestGuard, token, hosts)],
         exception_handlers=dict.fromkeys((HTTPException, EvalgateError, OSError), _refusal),
         lifespan=lifespan,
     )

@@ -23,7 +23,7 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-class Guard:
+class RequestGuard:
     """Middleware that refuses a request unless its token, host and origin are allowed."""
 
     def __init__(self, app: ASGIApp, token: str | None, hosts: Collection[str]) -> None:

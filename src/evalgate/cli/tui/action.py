@@ -13,7 +13,7 @@ ON = "on"
 _PLACEHOLDERS = ("WORKFLOW", "QUERY")  # a suggested command leaves these to its reader
 
 
-class Choice(NamedTuple):
+class FieldChoice(NamedTuple):
     """A value that a field offers, with a note shown beside it."""
 
     value: str
@@ -31,7 +31,7 @@ class Field:
     # `choice` takes only its choices. `name` also takes other text, but prefers a choice that
     # holds what was typed. `words` repeats its flag, and `path` also offers files.
     kind: Literal["text", "choice", "name", "words", "path", "switch"] = "text"
-    choices: Callable[[Project, Values], list[Choice]] | None = None
+    choices: Callable[[Project, Values], list[FieldChoice]] | None = None
 
     def words(self, value: str) -> list[str]:
         """Return the flag with this value. An argument or an empty value gives nothing."""

@@ -23,7 +23,7 @@ from evalgate.cli.tui.korean import KOREAN
 from evalgate.cli.tui.menus import BROWSE, MENUS
 from evalgate.cli.tui.messages import Ending, failure
 from evalgate.cli.tui.picker import Picker
-from evalgate.cli.tui.result import Result
+from evalgate.cli.tui.result import ResultScreen
 from evalgate.cli.tui.running import Running
 from evalgate.project.folder import Project
 
@@ -121,7 +121,7 @@ class EvalgateApp(App[None]):
             try:
                 self.push_screen(Running(heading, line, arguments))
             except (OSError, ValueError) as error:  # as for a pasted text past the system's limit
-                self.push_screen(Result(heading, line, failure(f"{error}. Give -i a file.")))
+                self.push_screen(ResultScreen(heading, line, failure(f"{error}. Give -i a file.")))
 
     @work
     async def _perform(self, action: FileAction, values: Values) -> None:
@@ -132,7 +132,7 @@ class EvalgateApp(App[None]):
         except (EvalgateError, OSError) as error:
             ending = failure(str(error))
         await self._read_settings()
-        self.push_screen(Result(self._heading(action), line, ending))
+        self.push_screen(ResultScreen(self._heading(action), line, ending))
 
     def _heading(self, action: Action) -> str:
         menu = next(menu for menu in MENUS if action in menu.actions)

@@ -22,7 +22,7 @@ from evalgate.cli.tui.frame import Frame
 from evalgate.cli.tui.menus import TIMELINE
 from evalgate.cli.tui.messages import failure
 from evalgate.cli.tui.page import Page, plain
-from evalgate.cli.tui.result import Result
+from evalgate.cli.tui.result import ResultScreen
 from evalgate.commands.trace import timeline
 from evalgate.report.model import Report, Section
 from evalgate.report.terminal import renderables
@@ -110,7 +110,7 @@ class Browser(Frame[None]):
         except (EvalgateError, OSError) as error:
             problem = str(error)
         if problem:
-            self.app.switch_screen(Result(self.heading, self.command_line, failure(problem)))
+            self.app.switch_screen(ResultScreen(self.heading, self.command_line, failure(problem)))
             return
         if count > LISTED:
             self._notes.append(f"Listed {LISTED:,} of {count:,} cases. Timeline draws any other.")

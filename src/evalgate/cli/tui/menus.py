@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from evalgate.cli.tui import choices, file_actions
 from evalgate.cli.tui import fields as f
-from evalgate.cli.tui.action import ON, Action, Choice, Field, FileAction, Menu
+from evalgate.cli.tui.action import ON, Action, Field, FieldChoice, FileAction, Menu
 from evalgate.cli.tui.fields import switch
 from evalgate.cli.tui.file_actions import setting, viewing
 
@@ -245,7 +245,9 @@ _WORKFLOWS = (
     ),
 )
 
-_LANGUAGES = choices.fixed(Choice("en", "English"), Choice("ko", "한국어 (model-translated)"))
+_LANGUAGES = choices.fixed(
+    FieldChoice("en", "English"), FieldChoice("ko", "한국어 (model-translated)")
+)
 _SETTINGS = (
     setting(
         "Default model",

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from evalgate.analyze.spend import Spend
-from evalgate.commands.improve import Edit
+from evalgate.commands.improve import PromptEdit
 from evalgate.report.model import Report
 
 KEPT_LINES = 200
@@ -46,7 +46,7 @@ class Ending:
     """A command's last message: its report, and any edits to review."""
 
     report: Report
-    edits: list[Edit] = field(default_factory=list)
+    edits: list[PromptEdit] = field(default_factory=list)
     is_error: bool = False  # the report holds nothing but the message
 
 

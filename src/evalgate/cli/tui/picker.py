@@ -14,7 +14,7 @@ from textual.widgets import Input, OptionList, Static
 from evalgate.base.errors import EvalgateError
 from evalgate.base.threads import call_off_loop
 from evalgate.cli.tui import choices
-from evalgate.cli.tui.action import Choice, Field, Values
+from evalgate.cli.tui.action import Field, FieldChoice, Values
 from evalgate.cli.tui.frame import Frame, row
 from evalgate.cli.tui.page import plain
 
@@ -54,8 +54,8 @@ class Picker(Frame[str | None]):
         super().__init__(heading)
         self._field, self._values = field, values
         self._current = values.get(field.label, "")
-        self._offered: list[Choice] = []
-        self._listed: list[Choice] = []
+        self._offered: list[FieldChoice] = []
+        self._listed: list[FieldChoice] = []
         self._listing = asyncio.Lock()  # Enter waits for the list that fits what was typed
 
     def body(self) -> ComposeResult:
@@ -113,9 +113,9 @@ class Picker(Frame[str | None]):
         )
         if wanted and field.kind != "choice" and wanted not in (each.value for each in listed):
             place = len(listed) if field.kind == "name" else 0
-            listed.insert(place, Choice(wanted, self.say("as typed")))
+            listed.insert(place, FieldChoice(wanted, self.say("as typed")))
         if field.unset and not typed:
-            listed.insert(0, Choice(""))
+            listed.insert(0, FieldChoice(""))
         self._listed = listed
         names = [
             each.value.replace("\n", " ")[:200] or f"({self.say(field.unset)})" for each in listed

@@ -11,7 +11,7 @@ from evalgate.cli.tui.frame import Frame
 from evalgate.cli.tui.page import Page, Parts, plain
 
 
-class Question(Frame[str]):
+class QuestionScreen(Frame[str]):
     """The first answer is the harmless one: it has the focus, and Esc gives it."""
 
     AUTO_FOCUS = "Button"

@@ -15,11 +15,11 @@ from evalgate.cli.tui.menus import action_for
 from evalgate.cli.tui.messages import Ending
 from evalgate.cli.tui.page import Page, plain
 from evalgate.cli.tui.review import decide
-from evalgate.commands.improve import Edit, review
+from evalgate.commands.improve import PromptEdit, review
 from evalgate.report.terminal import renderables
 
 
-class Result(Frame[None]):
+class ResultScreen(Frame[None]):
     """The screen that shows a report, and leads on from it."""
 
     BINDINGS = [Binding("enter", "go_on"), Binding("m", "app.home")]
@@ -77,7 +77,7 @@ class Result(Frame[None]):
     async def _review(self) -> None:
         texts: list[str | None] = []
 
-        async def ask(edit: Edit) -> str | None:
+        async def ask(edit: PromptEdit) -> str | None:
             texts.append(await decide(self, edit))
             return texts[-1]
 

@@ -17,15 +17,15 @@ from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.cli.tui.frame import Frame
 from evalgate.cli.tui.page import plain
-from evalgate.cli.tui.question import Question
-from evalgate.commands.improve import Edit, objection
+from evalgate.cli.tui.question import QuestionScreen
+from evalgate.commands.improve import PromptEdit, objection
 from evalgate.report.safe_text import printable
 
 SKIP, APPROVE, MODIFY = ANSWERS = ("Skip", "Approve", "Modify")
 NOW, VALIDATED, UNVALIDATED = TITLES = ("now", "new, passed held-out cases", "new, unvalidated")
 
 
-async def decide(screen: Frame[Any], edit: Edit) -> str | None:
+async def decide(screen: Frame[Any], edit: PromptEdit) -> str | None:
     """Ask about an edit. Returns the text to write, or None to skip it."""
     heading, text = f"{screen.heading} › {edit.role}", edit.after
     while True:
@@ -37,14 +37,14 @@ async def decide(screen: Frame[Any], edit: Edit) -> str | None:
         question = screen.say("This cannot be written: {}" if problem else "Write this to {}?")
         question = question.format(problem or display_path(Path(edit.path or "")))
         answers = (SKIP, MODIFY) if problem else ANSWERS
-        asked = Question(heading, partial(_side_by_side, screen, now), question, answers)
+        asked = QuestionScreen(heading, partial(_side_by_side, screen, now), question, answers)
         answer = await screen.app.push_screen_wait(asked)
         if answer != MODIFY:
             return text if answer == APPROVE else None
         text = await screen.app.push_screen_wait(Editor(heading, text))
 
 
-def _side_by_side(screen: Frame[Any], edit: Edit, _: int) -> Iterator[RenderableType]:
+def _side_by_side(screen: Frame[Any], edit: PromptEdit, _: int) -> Iterator[RenderableType]:
     if edit.confidence:
         yield plain(f"{screen.say('confidence')}: {edit.confidence}", "dim")
     yield from (plain(cluster, "dim") for cluster in edit.clusters)

@@ -8,8 +8,8 @@ from evalgate.cli.tui.frame import Frame
 from evalgate.cli.tui.messages import Approval, Ending, failure
 from evalgate.cli.tui.page import plain
 from evalgate.cli.tui.process import CommandProcess
-from evalgate.cli.tui.question import Question
-from evalgate.cli.tui.result import Result
+from evalgate.cli.tui.question import QuestionScreen
+from evalgate.cli.tui.result import ResultScreen
 
 REFUSE, APPROVE, CANCEL = APPROVAL_ANSWERS = ("Refuse", "Approve", "Cancel the run")
 GO_ON = "Keep going"
@@ -56,7 +56,9 @@ class Running(Frame[None]):
             return
         if self._ending:
             said = [*process.progress.notes, *process.printed.copy()]
-            self.app.switch_screen(Result(self.heading, self.command_line, self._ending, said))
+            self.app.switch_screen(
+                ResultScreen(self.heading, self.command_line, self._ending, said)
+            )
         elif process.approval and not process.cancelled:
             self._asking = True
             self._approve(process.approval)
@@ -67,7 +69,9 @@ class Running(Frame[None]):
     @work
     async def _approve(self, approval: Approval) -> None:
         question = self.say('Approve step "{}"?').format(approval.step)
-        asked = Question(self.heading, lambda _: [plain(approval.text)], question, APPROVAL_ANSWERS)
+        asked = QuestionScreen(
+            self.heading, lambda _: [plain(approval.text)], question, APPROVAL_ANSWERS
+        )
         answer = await self.app.push_screen_wait(asked)
         if answer == CANCEL:
             self.run_worker(self.process.stop())
@@ -80,7 +84,7 @@ class Running(Frame[None]):
         if self._ending or self.process.cancelled or not self.process.progress.planned:
             return True
         kept = plain(self.say("The trials that have finished stay in the trace."))
-        asked = Question(self.heading, lambda _: [kept], self.say("Stop?"), (GO_ON, CANCEL))
+        asked = QuestionScreen(self.heading, lambda _: [kept], self.say("Stop?"), (GO_ON, CANCEL))
         return await self.app.push_screen_wait(asked) == CANCEL
 
     @work

@@ -7,7 +7,7 @@ from evalgate.base.values import pluralize
 from evalgate.commands.ab_test.arms import AbOptions, plan_arms
 from evalgate.commands.ab_test.contrasts import PREFERRED, quality_contrasts, usage_contrasts
 from evalgate.commands.ab_test.preference import PairwiseJudge
-from evalgate.commands.ab_test.report import Findings, ab_report
+from evalgate.commands.ab_test.report import AbFindings, ab_report
 from evalgate.commands.diff.prompt_changes import add_prompt_changes
 from evalgate.commands.diff.rounds import with_run
 from evalgate.commands.run.dry_run import dry_run_report
@@ -67,7 +67,7 @@ async def run_ab_test(
     arms, test = list(tallies.values()), stats.welch_test if single else stats.paired_test
     contrasts = dict(quality_contrasts(arms, test)) if checked else {}
     contrasts |= {PREFERRED: preferred} if preferred else {}
-    findings = Findings(
+    findings = AbFindings(
         plan.workflow.name,
         tallies,
         contrasts,

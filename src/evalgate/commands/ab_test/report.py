@@ -36,7 +36,7 @@ _SHOWN = {
 
 
 @dataclass(frozen=True)
-class Findings:
+class AbFindings:
     """All that an A/B test measured."""
 
     workflow: str
@@ -53,7 +53,7 @@ class Findings:
         return "repeat" if self.single else "case"
 
 
-def ab_report(found: Findings) -> Report:
+def ab_report(found: AbFindings) -> Report:
     """Return the report. A run that was stopped names no winner."""
     names = dict(zip("ab", found.tallies, strict=True))
     decision = decide(found.quality) if found.quality and not found.stopped else None
@@ -90,7 +90,7 @@ def _figures(measure: Contrast) -> dict[str, Any]:
     return {"a": measure.a, "b": measure.b, "n": measure.n, **asdict(measure.difference)}
 
 
-def _headline(found: Findings, decision: Winner | None) -> str:
+def _headline(found: AbFindings, decision: Winner | None) -> str:
     a, b = found.tallies
     if not decision:
         return f"{found.workflow}: no winner, as the run is incomplete"
@@ -115,7 +115,7 @@ def _row(name: str, measure: Contrast) -> list[str]:
     return [label, _level(name, measure.a), _level(name, measure.b), change, interval, p_value]
 
 
-def _size_needed(found: Findings, decision: Winner) -> int | None:
+def _size_needed(found: AbFindings, decision: Winner) -> int | None:
     measure = found.quality[decision.metric]
     needed = measure.difference.size_needed
     settled = measure.difference.p_value <= decision.alpha
@@ -127,7 +127,7 @@ def _size_needed(found: Findings, decision: Winner) -> int | None:
     return max(math.ceil(needed * stricter**2), measure.n + 1)
 
 
-def _explanations(found: Findings, decision: Winner | None, needed: int | None) -> Iterator[str]:
+def _explanations(found: AbFindings, decision: Winner | None, needed: int | None) -> Iterator[str]:
     for name, tally in found.tallies.items():
         if crashes := sum(failure.crashed for _, failure in tally.failures):
             share = f"{crashes:,} of {pluralize(tally.trials, 'trial')}"
@@ -170,7 +170,7 @@ def _preference(found: Preference) -> str:
     return text
 
 
-def _notes(found: Findings, decision: Winner | None) -> Iterator[str]:
+def _notes(found: AbFindings, decision: Winner | None) -> Iterator[str]:
     size = max((measure.n for measure in found.quality.values()), default=0)
     if found.single and size:
         yield f"Welch's test over {pluralize(size, 'repeat')} an arm. It speaks of this input only."

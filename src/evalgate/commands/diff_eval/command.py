@@ -19,7 +19,7 @@ from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.files import Snapshot
-from evalgate.commands.version_diff import Side, open_sides
+from evalgate.commands.version_diff import Version, open_sides
 from evalgate.gate.comparison import Comparison
 from evalgate.gate.stats.sides import FIRST_REPEATS
 from evalgate.gate.tally import Tally
@@ -100,7 +100,7 @@ def _refuse_one_server(old: Plan, new: Plan) -> None:
 class RevisionDiff:
     """The old side takes the place of a snapshot, for this comparison only."""
 
-    def __init__(self, today: Plan, old: Side, new: Side) -> None:
+    def __init__(self, today: Plan, old: Version, new: Version) -> None:
         self._today, self._old, self._new = today, old, new
         self._name = today.workflow.name
         self._criteria = GateCriteria(today.loaded, [], None)

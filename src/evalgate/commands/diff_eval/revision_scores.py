@@ -7,7 +7,7 @@ from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.files.text import display_path
 from evalgate.commands.diff.proof import mismatches
 from evalgate.commands.snapshot.files import Snapshot, snapshot_path, store_of
-from evalgate.commands.version_diff import Side
+from evalgate.commands.version_diff import Version
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
 from evalgate.project.rules import workflow_named
@@ -30,7 +30,7 @@ class Scores:
     trials: TrialSource
 
 
-def plan_at(side: Side, today: Plan) -> Plan:
+def plan_at(side: Version, today: Plan) -> Plan:
     """Return a plan, with no cases, for the workflow as the revision has it."""
     name, path = today.workflow.name, today.loaded.path
     then = side.revision.path(path) if side.revision else path
@@ -44,7 +44,7 @@ def plan_at(side: Side, today: Plan) -> Plan:
     return make_plan(side.project, replace(loaded, cases=[]), options)
 
 
-def under_todays_checks(side: Side, today: Plan) -> Plan:
+def under_todays_checks(side: Version, today: Plan) -> Plan:
     """Return the revision's steps, prompts and code, with today's cases, checks and judges."""
     plan, now = plan_at(side, today), today.systems[0]
     then = plan.systems[0]
@@ -71,7 +71,7 @@ def under_todays_checks(side: Side, today: Plan) -> Plan:
 
 
 def saved_scores(
-    side: Side, plan: Plan, project: Project, taken: Collection[str] = ()
+    side: Version, plan: Plan, project: Project, taken: Collection[str] = ()
 ) -> Scores | None:
     """Find a snapshot or a run that stands for a side's system, other than the `taken` runs.
 

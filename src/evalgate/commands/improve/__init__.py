@@ -4,7 +4,7 @@ The verbs are `command.improve_workflow` and `suggestions.suggest_edits`. A shel
 `edits_of(report)` to its user through `review`.
 """
 
-from evalgate.commands.improve.edits import Decide, Edit, edits_of, objection, review
+from evalgate.commands.improve.edits import Decide, PromptEdit, edits_of, objection, review
 from evalgate.commands.improve.options import ImproveOptions
 
-__all__ = ["Decide", "Edit", "ImproveOptions", "edits_of", "objection", "review"]
+__all__ = ["Decide", "ImproveOptions", "PromptEdit", "edits_of", "objection", "review"]

@@ -40,7 +40,7 @@ class TestResult(Struct):
     message: str
 
 
-class Rates(Struct):
+class SplitPassRates(Struct):
     """Pass rates on the cases of one split that both sides ran. An error is no pass."""
 
     cases: int
@@ -85,14 +85,14 @@ class HeldOutTrials:
         """A break that rechecks have not cleared still counts."""
         return [change.id for change in self.changes() if has_broken(change)]
 
-    def rates(self) -> dict[str, Rates]:
+    def rates(self) -> dict[str, SplitPassRates]:
         """Return both sides' pass rates for each split that has shared cases."""
         found = {}
         for split in (TRAIN, VALIDATION, HELD_OUT):
             ids = {case for case in self.shared if self.splits.names[case] == split}
             if ids := ids & set(self.held_out) if split == HELD_OUT else ids:
                 old, new = (side.pass_rate() for side in self.tallies(ids))
-                found[split] = Rates(len(ids), old, new)
+                found[split] = SplitPassRates(len(ids), old, new)
         return found
 
     def unknown(self, ids: Collection[str]) -> list[str]:
@@ -129,7 +129,7 @@ def _results(tally: Tally, case_id: str) -> tuple[int, int]:
 
 
 @dataclass
-class Acceptance:
+class CandidateTests:
     """The tests that a candidate went through, and their results."""
 
     gain: stats.Difference  # with every unknown result against the candidate
@@ -159,10 +159,10 @@ def decide(
     rules: Sequence[Rule],
     cost: float | None,
     seconds: float,
-) -> Acceptance:
+) -> CandidateTests:
     """Accept only what would pass however the unknown results had gone."""
     old, new = evidence.tallies(evidence.held_out)
-    decision = Acceptance(evidence.gain(unknown=0), compare(old, new, _COMPARING))
+    decision = CandidateTests(evidence.gain(unknown=0), compare(old, new, _COMPARING))
     _test_gain(decision, evidence, settings.min_improvement)
     _test_cases(decision, evidence, allow_new_fails=settings.allow_new_fails)
     _test_rules(decision, rules, old, new)
@@ -182,7 +182,7 @@ def is_gain(difference: stats.Difference) -> bool:
     return difference.significant and difference.change > 0
 
 
-def _test_gain(decision: Acceptance, evidence: HeldOutTrials, least: float) -> None:
+def _test_gain(decision: CandidateTests, evidence: HeldOutTrials, least: float) -> None:
     gain, best_case = decision.gain, evidence.gain(unknown=1)
     lacking = pluralize(len(evidence.unknown(evidence.held_out)), "held-out case")
     depends = f"It hangs on {lacking} without a result."
@@ -211,7 +211,9 @@ def _test_gain(decision: Acceptance, evidence: HeldOutTrials, least: float) -> N
                 decision.add("scores", False, failure.text)
 
 
-def _test_cases(decision: Acceptance, evidence: HeldOutTrials, *, allow_new_fails: bool) -> None:
+def _test_cases(
+    decision: CandidateTests, evidence: HeldOutTrials, *, allow_new_fails: bool
+) -> None:
     broken = evidence.broken()
     guarded: list[tuple[Test, str, Collection[str]]] = [
         ("protected", "protected case", evidence.protected),
@@ -228,7 +230,7 @@ def _test_cases(decision: Acceptance, evidence: HeldOutTrials, *, allow_new_fail
             decision.add(test, True, f"No {noun} broke.")
 
 
-def _test_rules(decision: Acceptance, rules: Sequence[Rule], old: Tally, new: Tally) -> None:
+def _test_rules(decision: CandidateTests, rules: Sequence[Rule], old: Tally, new: Tally) -> None:
     """A candidate must keep the rules that hold today. It need not mend the others."""
     if not (old.trials and new.trials):
         return
@@ -245,7 +247,7 @@ def _test_rules(decision: Acceptance, rules: Sequence[Rule], old: Tally, new: Ta
 
 
 def _test_spending(
-    decision: Acceptance, settings: ImproveSettings, cost: float | None, seconds: float
+    decision: CandidateTests, settings: ImproveSettings, cost: float | None, seconds: float
 ) -> None:
     if (most := settings.max_cost_usd) is not None:
         holds = None if cost is None else cost <= most

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalgate.analyze import CAUSES, diagnose
 from evalgate.base.values import digest, pluralize
-from evalgate.commands.improve.acceptance import Acceptance, HeldOutTrials
+from evalgate.commands.improve.acceptance import CandidateTests, HeldOutTrials
 from evalgate.commands.improve.candidate import Candidate, Entry
 from evalgate.commands.improve.candidate_runner import CandidateRunner
 from evalgate.commands.improve.examples import quoted_answers
@@ -37,7 +37,7 @@ class Audit:
     entries: list[Entry] = field(default_factory=list)
     search_ended: str = ""
     nothing_to_fix: bool = False
-    gated: tuple[Finalist, HeldOutTrials, Acceptance] | None = None
+    gated: tuple[Finalist, HeldOutTrials, CandidateTests] | None = None
 
 
 def plan_report(setup: Setup) -> Report:
@@ -116,7 +116,11 @@ def _why_no_finalist(audit: Audit, run: ActiveRun) -> tuple[Verdict, str]:
 
 
 def _add_gate(
-    report: Report, setup: Setup, finalist: Finalist, evidence: HeldOutTrials, decision: Acceptance
+    report: Report,
+    setup: Setup,
+    finalist: Finalist,
+    evidence: HeldOutTrials,
+    decision: CandidateTests,
 ) -> None:
     report.verdict = verdict = decision.verdict
     gain, rates, results = decision.gain, evidence.rates(), case_results(evidence)
@@ -163,7 +167,7 @@ def _quoting(ids: list[str]) -> str:
     )
 
 
-def _growth_notes(decision: Acceptance) -> Iterator[str]:
+def _growth_notes(decision: CandidateTests) -> Iterator[str]:
     for name, grown in decision.comparison.growth.items():
         if grown.exceeded and grown.old:
             yield (

@@ -16,7 +16,7 @@ from evalgate.commands.improve.fixed import damage
 from evalgate.report.model import Report
 
 
-class Edit(Struct, omit_defaults=True):
+class PromptEdit(Struct, omit_defaults=True):
     """A proposed new text for one role's prompt."""
 
     role: str
@@ -44,17 +44,17 @@ class Edit(Struct, omit_defaults=True):
 
 
 # Approve by returning `edit.after`, modify by returning another text, and skip with None.
-Decide = Callable[[Edit], Awaitable[str | None]]
+Decide = Callable[[PromptEdit], Awaitable[str | None]]
 
 
-def edits_of(report: Report) -> list[Edit]:
+def edits_of(report: Report) -> list[PromptEdit]:
     """Return the edits that a report offers for review: never those of a rejected candidate."""
     if report.exit_code or report.data.get("applied"):
         return []
     return [edit for edit in report.data.get("edits", ()) if edit.path]
 
 
-async def review(edits: Sequence[Edit], decide: Decide) -> list[str]:
+async def review(edits: Sequence[PromptEdit], decide: Decide) -> list[str]:
     """Ask about each edit, then write all that were approved. Returns a line about each."""
     texts = [await decide(edit) for edit in edits]
     apply_edits([(edit, text) for edit, text in zip(edits, texts, strict=True) if text is not None])
@@ -68,12 +68,12 @@ async def review(edits: Sequence[Edit], decide: Decide) -> list[str]:
     return lines
 
 
-def objection(edit: Edit, text: str) -> str:
+def objection(edit: PromptEdit, text: str) -> str:
     """Say why a modified text cannot be written, so that a shell can ask again."""
     return damage(edit.before, text) if text.strip() else "it is empty"
 
 
-def apply_edits(chosen: Sequence[tuple[Edit, str]]) -> None:
+def apply_edits(chosen: Sequence[tuple[PromptEdit, str]]) -> None:
     """Write each text to its edit's file. If any cannot be written, none is."""
     files = [_checked(edit, text) for edit, text in chosen]
     with ExitStack() as swaps:  # every draft is on disk before the first takes its place
@@ -83,7 +83,7 @@ def apply_edits(chosen: Sequence[tuple[Edit, str]]) -> None:
             draft.flush()
 
 
-def _checked(edit: Edit, text: str) -> tuple[Path, str]:
+def _checked(edit: PromptEdit, text: str) -> tuple[Path, str]:
     assert edit.path
     path = Path(edit.path)
     if problem := objection(edit, text):

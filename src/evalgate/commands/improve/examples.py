@@ -23,7 +23,7 @@ _SHORTEST_ANSWER = 4  # a shorter one may stand in a prompt by chance
 T = TypeVar("T")
 
 
-class Example(NamedTuple):
+class FewShotExample(NamedTuple):
     """A message and its right answer. As text, it is what a prompt shows."""
 
     message: str
@@ -44,7 +44,7 @@ def message_of(step: StepRecord, trial: Trial) -> str:
     return (asked[-1] if asked else as_text(trial.case.input)).strip()
 
 
-def examples_in(system: System, role: str, case: Case, trial: Trial) -> list[Example]:
+def examples_in(system: System, role: str, case: Case, trial: Trial) -> list[FewShotExample]:
     """A step that passed shows its own output; one that failed shows the expected answer."""
     if (
         case.turns
@@ -69,13 +69,13 @@ def examples_in(system: System, role: str, case: Case, trial: Trial) -> list[Exa
         if hard and step.id not in answering:
             continue
         answer = as_text(case.expected if hard else step.output).strip()
-        example = Example(message_of(step, trial), answer, hard)
+        example = FewShotExample(message_of(step, trial), answer, hard)
         if example.message and answer and _fits(example, system.prompts[role]):
             found.append(example)
     return found
 
 
-def _fits(example: Example, prompt: str) -> bool:
+def _fits(example: FewShotExample, prompt: str) -> bool:
     text = str(example)
     if len(text) > MAX_EXAMPLE_CHARACTERS or text in prompt or "<!--" in text:
         return False
@@ -121,20 +121,20 @@ def in_turns(items: Iterable[T], kind: Callable[[T], str]) -> list[T]:
     return [item for turn in zip_longest(*kinds.values()) for item in turn if item is not None]
 
 
-def pick(examples: Sequence[Example], count: int) -> list[Example]:
+def pick(examples: Sequence[FewShotExample], count: int) -> list[FewShotExample]:
     """Spread the choice over the answers, and prefer what the system got wrong."""
     hard_first = sorted(dict.fromkeys(examples), key=lambda example: not example.hard)
     return in_turns(hard_first, lambda example: example.answer.casefold())[:count]
 
 
 def blocks(
-    examples: Mapping[str, Sequence[Example]], labels: Sequence[str], seed: int
+    examples: Mapping[str, Sequence[FewShotExample]], labels: Sequence[str], seed: int
 ) -> dict[str, str]:
     """Return the text that follows each role's instructions."""
     return {role: _block(found, labels, seed) for role, found in examples.items() if found}
 
 
-def _block(examples: Sequence[Example], labels: Sequence[str], seed: int) -> str:
+def _block(examples: Sequence[FewShotExample], labels: Sequence[str], seed: int) -> str:
     # Models copy the answers that they saw last, so like answers must not stand together.
     shuffled = random.Random(seed).sample(examples, len(examples))
     spread = in_turns(shuffled, lambda example: example.answer.casefold())[::-1]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path, write_text
 from evalgate.commands.diff.sections import command_for
-from evalgate.commands.improve.edits import Edit, apply_edits
+from evalgate.commands.improve.edits import PromptEdit, apply_edits
 from evalgate.commands.improve.results import case_section
 from evalgate.report.files import write_reports
 from evalgate.report.model import Report, Section
@@ -21,7 +21,7 @@ REPORT_NAME = "optimization_report"
 
 def publish(report: Report, folder: Path, *, apply: bool) -> None:
     """Save the work first, so that a prompt file that cannot be written loses none of it."""
-    edits: list[Edit] = report.data["edits"]
+    edits: list[PromptEdit] = report.data["edits"]
     copies = [folder / (re.sub(r"[^\w-]", "-", edit.role) + ".candidate.md") for edit in edits]
     for edit, copy in zip(edits, copies, strict=True):
         write_text(copy, edit.after)
@@ -41,7 +41,7 @@ def publish(report: Report, folder: Path, *, apply: bool) -> None:
         report.next = _copy_command(edits, copies)
 
 
-def write_edits(report: Report, edits: Sequence[Edit]) -> None:
+def write_edits(report: Report, edits: Sequence[PromptEdit]) -> None:
     """Write all the edits to their prompt files, or none, and say so in the report."""
     apply_edits([(edit, edit.after) for edit in edits])
     report.data["applied"] = True
@@ -51,7 +51,7 @@ def write_edits(report: Report, edits: Sequence[Edit]) -> None:
     report.notes += [f"Wrote {display_path(Path(edit.path))}" for edit in edits if edit.path]
 
 
-def _copy_command(edits: Sequence[Edit], copies: Sequence[Path]) -> str:
+def _copy_command(edits: Sequence[PromptEdit], copies: Sequence[Path]) -> str:
     pairs = zip(edits, copies, strict=True)
     return " && ".join(
         shlex.join(["cp", display_path(copy), display_path(Path(edit.path))])

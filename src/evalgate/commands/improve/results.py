@@ -7,7 +7,7 @@ from statistics import fmean
 from msgspec import Struct
 
 from evalgate.base.values import shorten
-from evalgate.commands.improve.acceptance import HeldOutTrials, Rates, has_broken
+from evalgate.commands.improve.acceptance import HeldOutTrials, SplitPassRates, has_broken
 from evalgate.commands.improve.splits import HELD_OUT
 from evalgate.report.model import Section
 from evalgate.report.wording import percent
@@ -17,7 +17,7 @@ _ORDER = ("broke", "worse", "error", "flaky", "failing", "better", "fixed", "pas
 _ROWS_A_CHANGE = 4
 
 
-class Side(Struct):
+class CaseRuns(Struct):
     """One case's results under one set of prompts."""
 
     passed: int
@@ -25,18 +25,18 @@ class Side(Struct):
     scores: dict[str, float]  # each check's mean
 
 
-class CaseResult(Struct):
+class CaseComparison(Struct):
     """One case under the prompts in use and under the candidate."""
 
     id: str
     split: str
     change: str  # one of _ORDER
-    baseline: Side
-    candidate: Side
+    baseline: CaseRuns
+    candidate: CaseRuns
     reason: str  # of the candidate's failure
 
 
-def case_results(evidence: HeldOutTrials) -> list[CaseResult]:
+def case_results(evidence: HeldOutTrials) -> list[CaseComparison]:
     """Return every case that both sides ran, the worst news first."""
     old_scores, new_scores = map(_mean_scores, (evidence.baseline, evidence.candidate))
     results = []
@@ -44,10 +44,13 @@ def case_results(evidence: HeldOutTrials) -> list[CaseResult]:
         if case.old and case.new:
             steady = "passing" if case.new[0] else "failing"
             change = "broke" if has_broken(case) else case.label
-            sides = Side(*case.old, old_scores[case.id]), Side(*case.new, new_scores[case.id])
+            sides = (
+                CaseRuns(*case.old, old_scores[case.id]),
+                CaseRuns(*case.new, new_scores[case.id]),
+            )
             split = evidence.splits.names[case.id]
             change_or_state = steady if change == "unchanged" else change
-            results.append(CaseResult(case.id, split, change_or_state, *sides, case.reason))
+            results.append(CaseComparison(case.id, split, change_or_state, *sides, case.reason))
     return sorted(results, key=lambda r: (_ORDER.index(r.change), r.split != HELD_OUT, r.id))
 
 
@@ -63,7 +66,7 @@ def _mean_scores(trials: Sequence[Trial]) -> defaultdict[str, dict[str, float]]:
     return means
 
 
-def rates_section(rates: Mapping[str, Rates]) -> Section:
+def rates_section(rates: Mapping[str, SplitPassRates]) -> Section:
     """Return the table of pass rates by split."""
     rows = [
         [s, f"{r.cases:,}", percent(r.baseline), percent(r.candidate)] for s, r in rates.items()
@@ -71,7 +74,7 @@ def rates_section(rates: Mapping[str, Rates]) -> Section:
     return Section(columns=["split", "cases", "baseline", "candidate"], rows=rows)
 
 
-def case_section(results: Sequence[CaseResult], *, whole: bool = False) -> Section:
+def case_section(results: Sequence[CaseComparison], *, whole: bool = False) -> Section:
     """List the cases. Unless `whole`, only those that broke are all named."""
     rows: list[list[str]] = []
     unnamed = []
@@ -85,6 +88,6 @@ def case_section(results: Sequence[CaseResult], *, whole: bool = False) -> Secti
     return Section(f"Cases ({len(results):,})", rows=rows, text=more)
 
 
-def _row(result: CaseResult) -> list[str]:
+def _row(result: CaseComparison) -> list[str]:
     passes = " -> ".join(f"{s.passed}/{s.trials}" for s in (result.baseline, result.candidate))
     return [result.change, result.id, result.split, passes, shorten(result.reason, 70)]

@@ -10,7 +10,7 @@ from evalgate.commands.improve.call_budget import Shares
 from evalgate.commands.improve.candidate import Candidate
 from evalgate.commands.improve.candidate_runner import CandidateRunner, SearchOverError
 from evalgate.commands.improve.examples import (
-    Example,
+    FewShotExample,
     blocks,
     examples_in,
     in_turns,
@@ -26,7 +26,7 @@ FIRST_BATCH = 4  # enough to learn what a trial costs
 FIRST_EXAMPLES = 4  # or two for each label
 FAILURES_WANTED = 4
 MAX_BATCHES = 3  # of training cases, to find one set of failures
-Examples = dict[str, list[Example]]  # by role
+Examples = dict[str, list[FewShotExample]]  # by role
 
 
 class Search:

@@ -13,7 +13,7 @@ from evalgate.base.errors import InconclusiveError, UsageError, suggest
 from evalgate.base.files.text import display_path, read_text
 from evalgate.base.values import pluralize, shorten
 from evalgate.commands.analyze.scope import Scope, ScopeReader
-from evalgate.commands.improve.edits import Edit
+from evalgate.commands.improve.edits import PromptEdit
 from evalgate.commands.improve.fixed import fixed_passages
 from evalgate.commands.improve.options import ImproveOptions
 from evalgate.commands.improve.outputs import write_edits
@@ -111,14 +111,14 @@ async def _rewrite(
     asked: ImproveOptions,
     observer: Observer,
     report: Report,
-) -> list[Edit]:
+) -> list[PromptEdit]:
     name = asked.proposer or next(iter(options.models), project.config.model)
     model = resolve_model(name, project.config)
     prompts = {path: read_text(path) for path in blamed}
     for path, prompt in prompts.items():
         fixed_passages(prompt, display_path(path))
     calls: list[Call] = []
-    edits: list[Edit] = []
+    edits: list[PromptEdit] = []
     async with Caller(max_budget_usd=options.max_budget_usd, note=observer.note) as caller:
         caller.check(model)
         for path, prompt in prompts.items():

@@ -6,7 +6,7 @@ from pathlib import Path
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.files.text import display_path, read_text
 from evalgate.commands.improve.candidate import Candidate
-from evalgate.commands.improve.edits import Edit
+from evalgate.commands.improve.edits import PromptEdit
 from evalgate.commands.improve.fixed import damage, fixed_passages
 from evalgate.project.folder import Project
 from evalgate.runner.plan import Plan
@@ -68,7 +68,7 @@ class Targets:
             raise UsageError(f"{problem} Roles: {', '.join(self.prompts)}.", given)
         return role, path
 
-    def edits(self, prompts: Mapping[str, str], *, validated: bool) -> list[Edit]:
+    def edits(self, prompts: Mapping[str, str], *, validated: bool) -> list[PromptEdit]:
         """Return an edit for each of these prompts that differs from the one in use."""
         return [
             edit_of(self._project, role, self._paths.get(role), self.prompts[role], text, validated)
@@ -84,9 +84,9 @@ def _require_role(role: str, prompts: Collection[str], place: str) -> None:
 
 def edit_of(
     project: Project, role: str, path: Path | None, before: str, after: str, validated: bool
-) -> Edit:
+) -> PromptEdit:
     """A built-in prompt is never changed: the project gets a copy, which hides it."""
     if path and project.is_builtin(path):
         own = (project.prompts_dir or project.root / "prompts") / path.name
-        return Edit(role, before, after, display_path(own), validated, is_new_file=True)
-    return Edit(role, before, after, display_path(path) if path else None, validated)
+        return PromptEdit(role, before, after, display_path(own), validated, is_new_file=True)
+    return PromptEdit(role, before, after, display_path(path) if path else None, validated)

@@ -89,7 +89,7 @@ class WorkerChannel:
             self._loop.call_later(_ABANDONED_SECONDS, _result_queues.pop, self._token)
 
 
-async def open_line(token: str, briefing: bytes) -> None:
+async def open_line(token: str, setup: bytes) -> None:
     """Start this worker's part of a run, on a thread where users' code cannot stall Dask."""
     from evalgate.runner.cluster.worker import WorkerSession
 
@@ -97,7 +97,7 @@ async def open_line(token: str, briefing: bytes) -> None:
     channel = _result_queues[token] = WorkerChannel(token)
     session = WorkerSession(channel)
     channel.on_order = session.take_order
-    threading.Thread(target=session.run, args=(briefing,), daemon=True).start()
+    threading.Thread(target=session.run, args=(setup,), daemon=True).start()
 
 
 async def collect(token: str) -> bytes:

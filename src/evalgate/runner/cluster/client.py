@@ -13,8 +13,8 @@ from evalgate.base.errors import UsageError, missing_extra
 from evalgate.models import Replies, RunStopped
 from evalgate.models.budget import Budget
 from evalgate.runner.cluster.channel import POLL_SECONDS
-from evalgate.runner.cluster.link import Commons, Link
-from evalgate.runner.cluster.orders import Briefing, Recipe, Share
+from evalgate.runner.cluster.link import SharedResources, WorkerLink
+from evalgate.runner.cluster.orders import Share, SystemSpec, WorkerSetup
 from evalgate.runner.plan import Plan
 from evalgate.runner.services import Services
 from evalgate.runner.system import Job, System
@@ -27,11 +27,11 @@ _ADDRESS = re.compile(r"((tcp|tls|wss?)://)?([\w.-]+|\[[0-9a-fA-F:]+\]):[0-9]{1,
 _ALL_LOST = Fault("provider", "every worker of the cluster was lost. Start them again.")
 
 
-class Cluster:
+class ClusterClient:
     """Spreads a run's jobs over the workers of a cluster."""
 
     def __init__(self, services: Services, systems: Sequence[System]) -> None:
-        self.links: list[Link] = []
+        self.links: list[WorkerLink] = []
         self._services = services
         self._numbers = {system: number for number, system in enumerate(systems)}
         self._stopping = False
@@ -50,7 +50,7 @@ class Cluster:
         """Like the executor's. What a lost worker had not handed in goes to the others."""
         waiting = deque(jobs)
 
-        async def feed(link: Link, size: int) -> None:
+        async def feed(link: WorkerLink, size: int) -> None:
             while waiting and not link.lost and not self._services.stopped:
                 share = [waiting.popleft() for _ in range(min(size, len(waiting)))]
                 unfinished = {job_key(job): job for job in share}
@@ -69,11 +69,11 @@ class Cluster:
             else:
                 self.stop(RunStopped(_ALL_LOST))
 
-    def _share(self, link: Link, jobs: list[Job], run: Run) -> Share:
+    def _share(self, link: WorkerLink, jobs: list[Job], run: Run) -> Share:
         used = {self._numbers.setdefault(j.system, len(self._numbers)): j.system for j in jobs}
-        recipes = {number: Recipe.of(used[number]) for number in used.keys() - link.systems}
-        link.systems |= recipes.keys()
-        return Share(run, recipes, [(self._numbers[j.system], j.case, j.repeat) for j in jobs])
+        specs = {number: SystemSpec.of(used[number]) for number in used.keys() - link.systems}
+        link.systems |= specs.keys()
+        return Share(run, specs, [(self._numbers[j.system], j.case, j.repeat) for j in jobs])
 
     async def watch(self, client: Any) -> None:
         """Notice workers that the scheduler has dropped: a call to one would wait for long."""
@@ -91,22 +91,22 @@ class Cluster:
 @asynccontextmanager
 async def open_cluster(
     plan: Plan, services: Services, budget: Budget | None, replies: Replies | None
-) -> AsyncIterator[Cluster]:
+) -> AsyncIterator[ClusterClient]:
     """Connect, and have every worker check its files and keys before any of them spends."""
     _refuse_what_cannot_travel(plan)
     async with AsyncExitStack() as exits:
         client, addresses = await _connect(plan.options.cluster or "", exits)
-        briefing = Briefing.of(
+        setup = WorkerSetup.of(
             plan, len(addresses), "none" if not replies else "replay" if replies.replay else "reuse"
         )
-        packed = pickle.dumps(briefing)
-        cluster = Cluster(services, plan.systems)
-        commons = Commons(budget, replies, services.observer.note, cluster.stop)
-        cluster.links += [Link(client, address, commons) for address in addresses]
+        packed = pickle.dumps(setup)
+        cluster = ClusterClient(services, plan.systems)
+        shared = SharedResources(budget, replies, services.observer.note, cluster.stop)
+        cluster.links += [WorkerLink(client, address, shared) for address in addresses]
         exits.callback(asyncio.create_task(cluster.watch(client)).cancel)
         exits.push_async_callback(lambda: _all(link.close() for link in cluster.links))
         for link in cluster.links:
-            link.systems |= briefing.recipes.keys()
+            link.systems |= setup.specs.keys()
             link.open(packed)
         await _all(link.next_trial() for link in cluster.links)
         yield cluster

@@ -22,7 +22,7 @@ _decode_trial = msgspec.json.Decoder(Trial).decode
 
 
 @dataclass
-class Commons:
+class SharedResources:
     """What all workers draw on."""
 
     budget: Budget | None
@@ -38,14 +38,14 @@ class Commons:
         return self.replies.take(*lookup) if self.replies else None
 
 
-class Link:
+class WorkerLink:
     """The client's connection to one worker."""
 
-    def __init__(self, client: Any, address: str, commons: Commons) -> None:
+    def __init__(self, client: Any, address: str, shared: SharedResources) -> None:
         self.address = address
         self.lost = False
         self.systems: set[int] = set()  # those that the worker has built
-        self._client, self._commons, self._token = client, commons, secrets.token_hex(8)
+        self._client, self._shared, self._token = client, shared, secrets.token_hex(8)
         self._outgoing: asyncio.Queue[Message] = asyncio.Queue()
         self._results: asyncio.Queue[Trial | UsageError | None] = asyncio.Queue()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -53,9 +53,9 @@ class Link:
         self._lent: dict[str, tuple[Lookup, Call]] = {}
         self._gone = asyncio.Event()
 
-    def open(self, briefing: bytes) -> None:
+    def open(self, setup: bytes) -> None:
         """Start the worker's session, and listen to it in the background."""
-        self._start(self._listen(briefing))
+        self._start(self._listen(setup))
 
     def send(self, *message: Any) -> None:
         """Queue a message for the worker."""
@@ -85,11 +85,11 @@ class Link:
         self.lost = True
         for task in self._tasks - {asyncio.current_task()}:
             task.cancel()
-        while self._reserved and self._commons.budget:
+        while self._reserved and self._shared.budget:
             usd = self._reserved.pop()
-            await self._commons.budget.settle(usd, usd)
+            await self._shared.budget.settle(usd, usd)
         for lookup, call in self._lent.values():
-            self._commons.handed_back.setdefault(lookup, []).append(call)
+            self._shared.handed_back.setdefault(lookup, []).append(call)
         self._results.put_nowait(None)
         self._gone.set()
 
@@ -102,9 +102,9 @@ class Link:
         answers = await self._client.run(function, self._token, *arguments, workers=[self.address])
         return answers[self.address]
 
-    async def _listen(self, briefing: bytes) -> None:
+    async def _listen(self, setup: bytes) -> None:
         try:
-            await self._call(channel.open_line, briefing)
+            await self._call(channel.open_line, setup)
             self._start(self._speak())
             while not self.lost:
                 for message in pickle.loads(await self._call(channel.collect)):
@@ -132,7 +132,7 @@ class Link:
         self._results.put_nowait(UsageError(problem, f"worker {self.address}"))
 
     async def _hear(self, message: Message) -> None:
-        commons = self._commons
+        shared = self._shared
         match message:
             case "trial", line:
                 trial = _decode_trial(line)
@@ -140,24 +140,24 @@ class Link:
                     self._lent.pop(call.id, None)
                 self._results.put_nowait(trial)
             case "take", number, lookup:
-                if taken := commons.take(lookup):
+                if taken := shared.take(lookup):
                     self._lent[taken.id] = lookup, taken
                 self.send("answer", number, taken)
             case "reserve", number, usd:
                 self._start(self._reserve(number, usd))
-            case "charge", number, (usd, if_room) if commons.budget:
+            case "charge", number, (usd, if_room) if shared.budget:
                 try:
-                    commons.budget.charge(usd, if_room=if_room)
+                    shared.budget.charge(usd, if_room=if_room)
                     self.send("answer", number, None)
                 except RunStopped as refusal:
                     self.send("answer", number, refusal)
-            case "settle", reserved, spent if commons.budget:
+            case "settle", reserved, spent if shared.budget:
                 self._reserved.remove(reserved)
-                await commons.budget.settle(reserved, spent)
+                await shared.budget.settle(reserved, spent)
             case "stopped", stop:
-                commons.stop(stop)
+                shared.stop(stop)
             case "note", text:
-                commons.note(f"worker {self.address}: {text}")
+                shared.note(f"worker {self.address}: {text}")
             case "refused", problem:
                 self._refuse(problem)
             case ("idle",):
@@ -166,9 +166,9 @@ class Link:
                 await self.give_up()
 
     async def _reserve(self, number: int, usd: float) -> None:
-        assert self._commons.budget
+        assert self._shared.budget
         try:
-            granted = await self._commons.budget.reserve(usd)
+            granted = await self._shared.budget.reserve(usd)
         except RunStopped as stop:
             self.send("answer", number, stop)
         else:

@@ -24,7 +24,7 @@ _NOT_THE_PROJECTS = frozenset({"node_modules", "site-packages", "__pycache__"})
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SystemSpec:
     """A system without its code, which each worker imports from its own files."""
 
     workflow: Workflow
@@ -36,7 +36,7 @@ class Recipe:
     swapped: frozenset[str]
 
     @classmethod
-    def of(cls, system: System) -> "Recipe":
+    def of(cls, system: System) -> "SystemSpec":
         """Describe a system so that a worker can build the same one."""
         settled: dict[str, Any] = dict.fromkeys(ModelSettings.model_fields.keys() - {"place"})
         settled |= {
@@ -73,19 +73,19 @@ class Share:
     """Some jobs of one round, for one worker."""
 
     run: Run
-    recipes: dict[int, Recipe]  # of the systems that are new to this worker, by number
+    specs: dict[int, SystemSpec]  # of the systems that are new to this worker, by number
     jobs: list[tuple[int, Case, int]]  # the system's number, the case and the repeat
 
 
 @dataclass(frozen=True)
-class Briefing:
+class WorkerSetup:
     """All that a worker is told at the start. It holds no key."""
 
     release: str
     root: str
     files: dict[str, str]  # digests, by path from the root
     answers: list[str]  # files that tools must not see, by path from the root
-    recipes: dict[int, Recipe]
+    specs: dict[int, SystemSpec]
     judges: set[str | None]
     concurrency: int | None
     calls_per_minute: dict[str, float]  # this worker's part, by step id
@@ -95,7 +95,7 @@ class Briefing:
     @classmethod
     def of(
         cls, plan: Plan, workers: int, replies: Literal["none", "reuse", "replay"]
-    ) -> "Briefing":
+    ) -> "WorkerSetup":
         """Describe a plan to its workers, with each rate limit divided among them."""
         root = plan.project.root
         inside = (path for path in _deciding_files(plan) if path.is_relative_to(root))
@@ -105,7 +105,7 @@ class Briefing:
             str(root),
             {path.relative_to(root).as_posix(): _digest(path) for path in inside},
             [os.path.relpath(path, root) for path in answers],
-            dict(enumerate(map(Recipe.of, plan.systems))),
+            dict(enumerate(map(SystemSpec.of, plan.systems))),
             judges_of(plan),
             plan.options.concurrency,
             {step: rate / workers for step, rate in plan.calls_per_minute.items()},

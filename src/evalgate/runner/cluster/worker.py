@@ -12,7 +12,7 @@ from evalgate.base.redaction import redact
 from evalgate.models import Caller, Replies, RunStopped
 from evalgate.project.folder import Project
 from evalgate.runner.cluster.channel import POLL_SECONDS, Message, WorkerChannel
-from evalgate.runner.cluster.orders import Briefing, Share
+from evalgate.runner.cluster.orders import Share, WorkerSetup
 from evalgate.runner.executor import execute
 from evalgate.runner.observer import Observer
 from evalgate.runner.preparation import pace
@@ -35,11 +35,11 @@ class WorkerSession(Observer):
         self._services: Services | None = None
         self._task: asyncio.Task[Any] | None = None
 
-    def run(self, briefing: bytes) -> None:
+    def run(self, setup: bytes) -> None:
         """Serve the client in this thread until the session ends. Errors are sent to the client."""
         try:
             with closing(self._loop):
-                self._task = self._loop.create_task(self._serve(pickle.loads(briefing)))
+                self._task = self._loop.create_task(self._serve(pickle.loads(setup)))
                 self._loop.run_until_complete(self._task)
         except asyncio.CancelledError:
             pass
@@ -52,7 +52,7 @@ class WorkerSession(Observer):
 
     def take_order(self, message: Message) -> None:
         """Pass an order to the session's own thread. After its end, orders are dropped."""
-        with suppress(RuntimeError):  # this shift has ended
+        with suppress(RuntimeError):  # the session has ended
             self._loop.call_soon_threadsafe(self._obey, message)
 
     def _obey(self, message: Message) -> None:
@@ -67,32 +67,32 @@ class WorkerSession(Observer):
     def note(self, text: str) -> None:
         self._channel.tell("note", redact(text))
 
-    async def _serve(self, briefing: Briefing) -> None:
-        with briefing.own_project() as project:
-            await self._serve_project(briefing, project)
+    async def _serve(self, setup: WorkerSetup) -> None:
+        with setup.own_project() as project:
+            await self._serve_project(setup, project)
 
-    async def _serve_project(self, briefing: Briefing, project: Project) -> None:
-        systems = {number: recipe.build(project) for number, recipe in briefing.recipes.items()}
-        replay = briefing.replies == "replay"
+    async def _serve_project(self, setup: WorkerSetup, project: Project) -> None:
+        systems = {number: spec.build(project) for number, spec in setup.specs.items()}
+        replay = setup.replies == "replay"
         caller = Caller(
-            replies=None if briefing.replies == "none" else _ClientsReplies(self._channel, replay),
-            budget=_ClientsBudget(self._channel) if briefing.budgeted else None,
-            concurrency=briefing.concurrency,
+            replies=None if setup.replies == "none" else _ClientsReplies(self._channel, replay),
+            budget=_ClientsBudget(self._channel) if setup.budgeted else None,
+            concurrency=setup.concurrency,
             note=self.note,
         )
-        pace(caller, systems.values(), briefing.calls_per_minute)
-        answers = [project.root / name for name in briefing.answers]
+        pace(caller, systems.values(), setup.calls_per_minute)
+        answers = [project.root / name for name in setup.answers]
         async with Services(caller, self, project, answers) as services:
             self._services = services
             await services.prepare(systems.values())
-            for name in briefing.judges:
+            for name in setup.judges:
                 caller.check(systems[0].judge_model(name))
             while True:
                 self._channel.tell("idle")
                 share = await self._shares.get()
-                systems |= {number: each.build(project) for number, each in share.recipes.items()}
+                systems |= {number: each.build(project) for number, each in share.specs.items()}
                 jobs = [Job(systems[number], case, repeat) for number, case, repeat in share.jobs]
-                await execute(jobs, services, share.run, self._hand_in, briefing.concurrency)
+                await execute(jobs, services, share.run, self._hand_in, setup.concurrency)
                 if services.stopped is _UNHEARD:
                     services.stopped = None
 

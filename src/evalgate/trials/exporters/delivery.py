@@ -40,23 +40,23 @@ def open_exporters(
     exporters: Sequence[Exporter], note: Callable[[str], None]
 ) -> Iterator[Callable[[Trial], None]]:
     """Yield `send(trial)`, which never waits and never raises. Failures become notes."""
-    couriers = []
+    exports = []
     for exporter in exporters:
         try:
-            couriers.append(_Courier(_connect(exporter)))
+            exports.append(_ExportQueue(_connect(exporter)))
         except UsageError as error:
             note(f"Nothing is exported to {exporter.type}: {error}")
 
     def send(trial: Trial) -> None:
-        for courier in couriers:
-            courier.take(trial)
+        for export in exports:
+            export.take(trial)
 
     try:
         yield send
     finally:
         deadline = time.monotonic() + SECONDS_TO_FINISH
-        for courier in couriers:
-            if problem := courier.finish(deadline):
+        for export in exports:
+            if problem := export.finish(deadline):
                 note(redact(problem))
 
 
@@ -70,7 +70,7 @@ def _connect(exporter: Exporter) -> "Service":
     return Langfuse(exporter) if exporter.type == "langfuse" else Collector(exporter)
 
 
-class _Courier:
+class _ExportQueue:
     """One service's queue and thread. It gives up at the first batch that is refused."""
 
     def __init__(self, service: "Service") -> None:

@@ -39,7 +39,7 @@ class Service(Protocol):
         """Release its connections."""
 
 
-class _LastComplaint(logging.Handler):
+class _LastLogMessage(logging.Handler):
     """The OpenTelemetry exporter says why it failed only in its log."""
 
     text = ""
@@ -59,7 +59,7 @@ class Collector:
         self.name = _host(url, exporter)
         self._include_text = exporter.include_text
         self._otlp = trace_exporter.OTLPSpanExporter(url, headers=_headers(exporter))
-        self._complaint = _LastComplaint()
+        self._complaint = _LastLogMessage()
         logging.getLogger(trace_exporter.__name__).addHandler(self._complaint)
 
     def send(self, trials: Sequence[Trial]) -> None:

@@ -10,7 +10,7 @@ class _Part(Struct, rename="camel", gc=False):
     pass
 
 
-class Rule(_Part):
+class ValidationRule(_Part):
     """A validation rule, as an event repeats it."""
 
     type: str = "validation"
@@ -20,7 +20,7 @@ class Rule(_Part):
 class RuleFailure(_Part):
     """A rule that did not hold."""
 
-    rule: Rule
+    rule: ValidationRule
     actual: Any = None
 
 
@@ -40,7 +40,7 @@ class Evaluation(_Part):
     reasoning: str = ""
 
 
-class Passage(_Part):
+class RetrievedPassage(_Part):
     """A retrieved passage."""
 
     source: str = ""
@@ -64,7 +64,7 @@ class Data(_Part):
     tool_name: str = ""
     tool_input: Any = None
     tool_output: Any = None
-    retrieval_results: tuple[Passage, ...] = ()
+    retrieval_results: tuple[RetrievedPassage, ...] = ()
     decision: Any = None
 
 
@@ -74,7 +74,7 @@ class Identity(_Part):
     role: str = ""
 
 
-class Context(_Part):
+class StepContext(_Part):
     """What a `step_start` says of its step."""
 
     identity: Identity | None = None
@@ -105,4 +105,4 @@ class Event(TraceId):
         "decision",
     ]
     data: Data
-    context: Context | None = None
+    context: StepContext | None = None
