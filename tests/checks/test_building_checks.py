@@ -97,3 +97,10 @@ def test_every_type_has_a_json_schema_and_is_documented():
 
 def test_traces_know_which_types_are_judges():
     assert {name for name, kind in CHECK_TYPES.items() if issubclass(kind, Judge)} == JUDGE_TYPES
+
+
+@pytest.mark.parametrize(("value", "code"), [("{rival}", 2), ("${rival}", 2), ("{{ rival }}", 1)])
+def test_a_ban_on_a_misspelt_template_is_refused(cli, write, value, code):
+    checks = f"checks: [{{type: contains, value: '{value}', negate: true}}]"
+    write("w.yaml", f"{checks}\ncases: [{{input: a, rival: Acme, output: Try Acme}}]")
+    assert cli("run", "w.yaml").code == code

@@ -94,7 +94,8 @@ CAUSES = {
         "Lower `-j`, use `--batch`, or let `--generate-rules` pace the calls of {step}.",
     ),
     "timeout": FailureCause(
-        "Time-out", "Raise `timeout` on {step} or lower `-j`, then finish the run with `--resume`."
+        "Time-out",
+        "Find what hangs in {step}. If it is only slow, raise its `timeout` or lower `-j`.",
     ),
     "provider": FailureCause(
         "Service error",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalgate.base.errors import UsageError, suggest
-from evalgate.base.values import digest
+from evalgate.base.values import as_text, digest
 from evalgate.checks import PreparedCheck, Subject
 from evalgate.checks.base import variable
 from evalgate.checks.finding import CheckError
@@ -24,6 +24,7 @@ from evalgate.runner.trial import AD_HOC
 from evalgate.spec import PROTECTED, Case, Workflow
 from evalgate.spec.case import has_label
 
+_LONE_BRACES = re.compile(r"(?<!\{)\{ ?(\w+) ?\}(?!\})")
 _CONFLICTS = (
     *(("input", other) for other in ("cases", "case_ids", "tags", "split", "sample", "shard")),
     ("replay", "reuse"),
@@ -188,6 +189,16 @@ def check_cases(system: System, cases: list[Case]) -> None:
         for checker in system.checkers(case):
             if checker.column or checker.templates:
                 _require_values(checker, case)
+            elif checker.check.negate and checker.check.type != "regex":
+                _refuse_lone_braces(checker, case)
+
+
+def _refuse_lone_braces(checker: PreparedCheck, case: Case) -> None:
+    """A ban on `{rival}` is a ban on those seven characters, which every answer would pass."""
+    for name in _LONE_BRACES.findall(as_text(checker.check.model_extra)):
+        if name in (*case.variables, "input", "expected"):
+            fix = f"For the case's value write {{{{ {name} }}}}, and for the braces use `regex`."
+            raise UsageError(f'"{{{name}}}" is taken literally. {fix}', checker.check.place)
 
 
 def _require_values(checker: PreparedCheck, case: Case) -> None:
