@@ -34,6 +34,7 @@ class Attached(Protocol):
 
 attached: ContextVar[Attached | None] = ContextVar("attached", default=None)
 command_exits: ContextVar[ExitStack | None] = ContextVar("command_exits", default=None)
+_given_root: ContextVar[Path | None] = ContextVar("given_root", default=None)
 
 
 def open_project(where: ProjectOptions) -> "Project":
@@ -41,7 +42,10 @@ def open_project(where: ProjectOptions) -> "Project":
     from evalgate.project.folder import Project
 
     project = Project(where.root, where.workflows_dir, where.prompts_dir)
-    return exits.enter_context(project) if (exits := command_exits.get()) else project
+    if not (exits := command_exits.get()):
+        return project
+    exits.callback(_given_root.reset, _given_root.set(project.root if where.root else None))
+    return exits.enter_context(project)
 
 
 def drive(verb: Callable[["Observer"], Coroutine[Any, Any, T]], output: OutputOptions) -> T:
@@ -58,6 +62,12 @@ def drive(verb: Callable[["Observer"], Coroutine[Any, Any, T]], output: OutputOp
 
 def finish(report: "Report", output: OutputOptions) -> NoReturn:
     """Show the report, write its files, and exit with its verdict."""
+    if root := _given_root.get():
+        from evalgate.commands.analyze.next_commands import with_root
+
+        report.next = with_root(report.next, root)
+        for step in report.alternatives:
+            step.command = with_root(step.command, root)
     other = attached.get()
     (other.show if other else _print)(report, output)
     publish(report, output.reports)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from evalgate.base.errors import EvalgateError, UsageError
 from evalgate.base.files.text import display_path
 from evalgate.project.code import Checkout
+from evalgate.project.code.environment import env_file
 from evalgate.project.folder import Project
 
 if TYPE_CHECKING:
@@ -128,8 +129,11 @@ def _link_ignored(repo: "Repo", project: Project, copy: Path) -> list[Path]:
     ours = [project.traces_dir, project.state_dir, project.snapshots_dir, project.rules_dir]
     ours += project.workflow_files(builtin=False).values()
     listed = repo.git.ls_files("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    names = listed.split("\0")
+    if settings := env_file(project.root):  # one that git tracks belongs to the change
+        names += repo.git.ls_files("-z", "--others", "--", settings).split("\0")
     linked = []
-    for name in filter(None, listed.split("\0")):
+    for name in filter(None, names):
         today, link = top / name, copy / name
         is_ours = any(today.is_relative_to(p) or p.is_relative_to(today) for p in ours)
         if is_ours or "__pycache__" in today.parts or os.path.lexists(link):

@@ -16,7 +16,7 @@ Finding = Literal["same", "rescored", "altered", "diverged"]
 def why_not_replayed(trial: Trial) -> str:
     """Say what keeps a recorded trial from being replayed; "" if nothing does."""
     if not trial.stored:
-        return "its replies are not in .evalgate/replies/"
+        return "the replies are not in .evalgate/replies/"
     for step in trial.steps:
         for attempt in step.attempts if step.kind in OWN_CODE_KINDS else ():
             if attempt.capture == "partly_seen":
@@ -25,13 +25,13 @@ def why_not_replayed(trial: Trial) -> str:
                 return f'no model call of step "{step.id}" was seen'
     calls = _answered(trial)
     if not calls or not all(call.key and (call.wire or call.reply) for call in calls):
-        return "it has no recorded reply"
+        return "no reply was recorded"
     states = {str(call.wire.status) for call in calls if call.wire}
     if "masked" in states or trial.was_masked([(call.reply, call.wire) for call in calls]):
         return "a secret was masked in a reply"
     if states - {"whole"}:
         return "a reply was not read to its end"
-    return "it hung" if trial.fault and trial.fault.kind == "timeout" else ""
+    return "the recorded trial hung" if trial.fault and trial.fault.kind == "timeout" else ""
 
 
 def recordings(trials: Sequence[Trial]) -> list[Trial]:
@@ -89,10 +89,10 @@ def finding(
 def explain(miss: Miss | None) -> str:
     """Say why a trial went live, as a clause about its case."""
     if not miss:
-        return "it made other calls than before"
+        return "the calls are not those recorded"
     return {
         "differs": f"a request differs at {miss.detail}",
-        "extra": "it made a request more",
+        "extra": "there is one request more",
         "endpoint": f"{miss.detail} can change behind a request (see `replay: true`)",
         "remote": f"a request names {miss.detail}, which lives at the provider",
     }[miss.kind]

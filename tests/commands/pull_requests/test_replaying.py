@@ -195,7 +195,7 @@ def test_without_its_own_replies_the_gate_calls(team, damage):
             path.unlink()
     team.branch()
     report = team.gate()
-    assert report["replay"]["not_replayed"] == {"its replies are not in .evalgate/replies/": 12}
+    assert report["replay"]["not_replayed"] == {"the replies are not in .evalgate/replies/": 12}
     team.git("checkout -q main")
     assert team.update()["calls"] == 12
     assert team.gate()["calls"] == 0

@@ -10,7 +10,7 @@ from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path, write_text
 from evalgate.base.redaction import redact
 from evalgate.commands.accept.acceptance import Acceptance, Accepted, acceptance_folder
-from evalgate.commands.accept.findings import load_findings, state_of
+from evalgate.commands.accept.findings import asked_for, load_findings
 from evalgate.commands.diff.command import diff_workflow
 from evalgate.commands.diff.criteria import DiffOptions
 from evalgate.commands.diff.next_steps import Invocation
@@ -47,23 +47,20 @@ async def accept_findings(
     name, variants = loaded.workflow.name, system_names(loaded.workflow, options)
     named = workflow if isinstance(workflow, str) else display_path(loaded.path)
     asked = Invocation(project, named, options, diff)
-    found = [load_findings(project, name, variant) for variant in variants]
+    how = asked_for(options, diff.against)
+    found = [load_findings(project, name, variant, how) for variant in variants]
     ran = None
-    if diff.against and not any(
-        each and (each.state, each.against) == (state_of(project), diff.against) for each in found
-    ):
+    if diff.against and not any(found):
         ran = await diff_workflow(project, workflow, options, observer, diff)
-        found = [load_findings(project, name, variant) for variant in variants]
+        found = [load_findings(project, name, variant, how) for variant in variants]
     if not any(found):
         if ran:
             ran.notes.append("There is nothing to accept.")
             return ran
         fix = f"Run `{asked.again(options)}` first, or add --against REF."
-        raise UsageError(
-            f"the last diff of {name} found nothing to accept, if there was one. {fix}"
-        )
-    against = next(each.against for each in found if each)
-    asked, written = replace(asked, diff=replace(diff, against=against)), Accepted()
+        problem = f"no diff of {name}, on today's files and these options, left anything to accept."
+        raise UsageError(f"{problem} {fix}")
+    written = Accepted()
     for variant, findings in zip(variants, found, strict=True):
         if findings:
             own = {"id": secrets.token_hex(4), "reason": reason}
@@ -73,6 +70,8 @@ async def accept_findings(
             path = acceptance_folder(project, name, variant) / file
             write_text(path, "".join(_lines(own | acceptance.contents)))
             written.files[display_path(path)] = acceptance
+    if against := next((each.how.against for each in found if each and each.how), None):
+        asked = replace(asked, diff=replace(diff, against=against))
     title = title_of(name, variants[0]) if len(variants) == 1 else name
     return Report(
         "accept",

@@ -16,18 +16,31 @@ from evalgate.gate.comparison import CaseChange, Comparison
 from evalgate.project.fingerprint import fingerprint
 from evalgate.project.folder import Project
 from evalgate.report.model import Report
+from evalgate.runner.options import RunOptions
 
 HEADROOM = 1.2  # over the measured tokens or cost, which the next run will not hit exactly
 _OF_CASES = {"tag", "protected", "pass_rate", "score", "below_best", "shared_fall"}
 _USAGE: tuple[Usage, ...] = ("tokens", "cost")
 
 
+class Asked(Struct):
+    """How a diff was asked for."""
+
+    system: str  # a digest of the options that replace the workflow's settings
+    against: str | None
+
+
 class Findings(Struct):
     """The outcome of one variant's last diff or update."""
 
     state: str  # of the project's files at the time
-    bound: dict[str, Any]
-    against: str | None = None
+    bound: dict[str, Any]  # empty if there was nothing to accept
+    how: Asked | None = None  # of a diff
+
+
+def asked_for(options: RunOptions, against: str | None) -> Asked:
+    """Return what, beside the files, decides a diff's findings."""
+    return Asked(digest([list(options.models), options.effort, options.thinking]), against)
 
 
 def to_accept(comparison: Comparison, report: Report, edited: Collection[str] = ()) -> Bound:
@@ -88,7 +101,7 @@ def _fall(case: CaseChange) -> float:
 
 
 def save_findings(
-    project: Project, workflow: str, variant: str, bound: Bound, against: str | None = None
+    project: Project, workflow: str, variant: str, bound: Bound, how: Asked | None = None
 ) -> None:
     """Keep what there is to accept. A folder that cannot be written to changes no verdict."""
     path = _path(project, workflow, variant)
@@ -97,15 +110,18 @@ def save_findings(
             path.unlink(missing_ok=True)
         else:
             ignored_folder(project.state_dir)
-            findings = Findings(state_of(project), bound.contents, against)
-            write_text(path, to_json(findings).decode())
+            write_text(path, to_json(Findings(state_of(project), bound.contents, how)).decode())
 
 
-def load_findings(project: Project, workflow: str, variant: str) -> Findings | None:
-    """Return what the last diff or update left to accept, if anything."""
-    with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(_path(project, workflow, variant).read_bytes(), type=Findings)
-    return None
+def load_findings(project: Project, workflow: str, variant: str, now: Asked) -> Findings | None:
+    """Return what the last diff or update left to accept, if it was of these files and options."""
+    try:
+        found = msgspec.json.decode(_path(project, workflow, variant).read_bytes(), type=Findings)
+    except (OSError, msgspec.DecodeError):
+        return None
+    then = found.how or Asked(now.system, None)
+    alike = then.system == now.system and now.against in (None, then.against)
+    return found if alike and found.state == state_of(project) else None
 
 
 def state_of(project: Project) -> str:

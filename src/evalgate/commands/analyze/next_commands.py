@@ -20,8 +20,17 @@ _NEED_A_PREFIX = set(get_args(Backend)) - {"anthropic", "claude-cli"}
 
 def command(project: Project, *words: str) -> str:
     """Return an evalgate command, with `--root` if the project is not the current folder."""
-    root = () if project.root == Path.cwd().resolve() else ("--root", display_path(project.root))
-    return shlex.join(["evalgate", *words, *root])
+    return with_root(shlex.join(["evalgate", *words]), project.root)
+
+
+def with_root(line: str, root: Path) -> str:
+    """Add `--root` to an evalgate command that needs it, and has none."""
+    words = _WORD.findall(line)
+    takes_it = words[:1] == ["evalgate"] and words[1:3] != ["advanced", "trace"]
+    if not takes_it or "--root" in words or root == Path.cwd().resolve():
+        return line
+    end = words.index("--") if "--" in words else len(words)
+    return " ".join([*words[:end], "--root", shlex.quote(display_path(root)), *words[end:]])
 
 
 def folded(line: str) -> str:

@@ -6,8 +6,9 @@ from functools import cache, partial
 
 from evalgate.base.files.text import display_path
 from evalgate.commands.accept.acceptance import Accepted, Bound, read_accepted
-from evalgate.commands.accept.findings import save_findings, to_accept
+from evalgate.commands.accept.findings import asked_for, save_findings, to_accept
 from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, open_criteria
+from evalgate.commands.diff.next_bar import edited_checks, require_fit_to_merge
 from evalgate.commands.diff.next_steps import Invocation, add_next_steps
 from evalgate.commands.diff.opening import (
     Runs,
@@ -17,7 +18,12 @@ from evalgate.commands.diff.opening import (
     why_no_replay,
 )
 from evalgate.commands.diff.prompt_changes import add_prompt_changes
-from evalgate.commands.diff.pull_request import add_accepted, add_old_side, add_replay
+from evalgate.commands.diff.pull_request import (
+    add_accepted,
+    add_accepted_cases,
+    add_old_side,
+    add_replay,
+)
 from evalgate.commands.diff.recheck import prompts_of, recheck
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.rounds import refuse_shards, with_run
@@ -26,18 +32,18 @@ from evalgate.commands.diff.variant_diff import VariantDiff
 from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.commands.run.refusal import marking_refusal
 from evalgate.commands.run.report import check_rules
-from evalgate.commands.snapshot.files import NoSnapshotError, Snapshot
-from evalgate.gate.comparison import Comparison
+from evalgate.commands.snapshot.files import NoSnapshotError, Snapshot, snapshot_path
+from evalgate.gate.comparison import Comparison, join_names
 from evalgate.gate.stats.plan import CAP_CALLS_A_CASE, CAP_CALLS_AT_LEAST
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.report.model import Report
-from evalgate.runner.check_choice import checks_of
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
 from evalgate.runner.plan import Plan, make_plan
 from evalgate.runner.system import System
 from evalgate.runner.system_choice import system_names
+from evalgate.spec import DEFAULT_VARIANT
 
 
 async def diff_workflow(
@@ -87,8 +93,9 @@ async def _diff(
         VariantDiff.prepare(plan, s, snapshot(s.variant), criteria, accepted[s.variant])
         for s in plan.systems
     ]
-    # This also refuses a mistake in today's checks, which would stop the next update.
-    edited = _edited_checks(plan.systems[0], loaded) if asked.against else set()
+    edited = edited_checks(plan.systems[0], loaded) if asked.against else set()
+    if asked.against:
+        require_fit_to_merge(plan, loaded)
     if options.dry_run:
         return _dry_run(plan, asked)
     runs = Runs(observer, options.max_budget_usd, criteria)
@@ -110,8 +117,18 @@ async def _diff(
         report.notes.append(f"Stopped early: {runs.stopped}")
     if runs.lacks:  # resuming would find no key either
         report.notes = [note for note in report.notes if note != run.resume_advice]
-    report.notes += criteria.notes
+    report.notes += [*criteria.notes, *_untested(loader, loaded, names)]
     return report
+
+
+def _untested(loader: CriteriaLoader, today: LoadedWorkflow, tested: list[str]) -> list[str]:
+    """Name the workflow's other variants that have a snapshot, as the verdict is not about them."""
+    name, variants = today.workflow.name, (DEFAULT_VARIANT, *today.workflow.variants)
+    folder = loader.project.snapshots_dir
+    others = [v for v in variants if v not in tested and snapshot_path(folder, name, v).is_file()]
+    names = join_names(list(dict.fromkeys(others)))
+    note = f"Variants with a snapshot that were not tested: {names}. Name each with --variant."
+    return [note] * bool(others)
 
 
 def _snapshot(loader: CriteriaLoader, workflow: str, variant: str) -> Snapshot:
@@ -121,8 +138,7 @@ def _snapshot(loader: CriteriaLoader, workflow: str, variant: str) -> Snapshot:
     except NoSnapshotError:
         if not loader.revision or loader.options.baseline:
             raise
-        then = loader.criteria(workflow).loaded
-        if then and any(step.http for step in then.workflow.steps):
+        if loader.criteria(workflow).has_server:
             raise  # both sides would ask the one server
         return Snapshot.empty(workflow, variant, loader.revision.name)
 
@@ -151,7 +167,8 @@ def _report(runs: Runs, diff: VariantDiff, comparison: Comparison, edited: set[s
     baseline, old, first = diff.baseline, diff.old, diff.baseline.snapshot.first
     gaps = ["The run stopped before the verdict was settled."] if runs.stopped else []
     no_key = any(reason.kind == "no_key" for reason in comparison.doubts)
-    report = diff_report(baseline, comparison, () if no_key else diff.rules, gaps)
+    rules, untouched = () if no_key else diff.rules, not diff.touched()
+    report = diff_report(baseline, comparison, rules, gaps, untouched=untouched)
     prompts = baseline.snapshot.prompts
     if old and old.side and (old.stale or not prompts):
         prompts = prompts_of(old.side.run.plan, old.side.system)
@@ -161,20 +178,15 @@ def _report(runs: Runs, diff: VariantDiff, comparison: Comparison, edited: set[s
         add_replay(report, diff.replayed)
     if old:
         add_old_side(report, old)
+    add_accepted_cases(report, diff.accepted, diff.replaced, diff.tally)
     add_accepted(report, diff.accepted)
     bound = Bound()
     if report.verdict != "pass" and not gaps:
         bound = to_accept(comparison, report, edited)
     report.data["to_accept"] = bound.contents
-    save_findings(diff.plan.project, first.workflow, first.variant, bound, diff.criteria.revision)
+    how = asked_for(diff.plan.options, diff.criteria.revision)
+    save_findings(diff.plan.project, first.workflow, first.variant, bound, how)
     return report
-
-
-def _edited_checks(system: System, today: LoadedWorkflow) -> set[str]:
-    """Name the system's checks that today's workflow has otherwise, or not at all."""
-    steps = [prepared.step for prepared in system.prepared_steps]
-    now = {(check.name, check.digest) for check in checks_of(today, steps)[2].shared}
-    return {c.name for c in system.checklist.shared if (c.name, c.digest) not in now}
 
 
 def _dry_run(plan: Plan, asked: DiffOptions) -> Report:

@@ -50,6 +50,11 @@ class GateCriteria:
         """Whether any rule is about latency."""
         return any(stem_of(rule.metric) == "latency" for rule in self.rules)
 
+    @property
+    def has_server(self) -> bool:
+        """Whether a step asks a server, which would answer alike for any revision."""
+        return bool(self.loaded and any(step.http for step in self.loaded.workflow.steps))
+
     def settings(self, baseline: Baseline, accepted: Accepted) -> Settings:
         """Return the limits of a comparison, less those that an acceptance replaces."""
         bounded = {

@@ -75,14 +75,18 @@ def add_next_steps(report: Report, asked: Invocation) -> None:
         report.suggest(step.command, step.when)
 
 
-def add_next_steps_for_snapshot(report: Report, asked: Invocation) -> None:
-    """End the report of an update that wrote nothing."""
-    if report.verdict == "fail":
-        report.suggest(asked.line("test snapshot", "--accept"), "if this is intended")
+def add_next_steps_for_snapshot(report: Report, asked: Invocation, is_update: bool) -> None:
+    """End the report of a snapshot, written or not."""
+    how = ["--update"] if is_update else [*_flags(asked.options, _RUN)]
+    if not report.verdict:
+        report.next = asked.line("test diff")
+    elif _leading(report).get("needs_accept"):
+        accept = asked.line("test snapshot", *([] if is_update else how), "--accept")
+        report.suggest(accept, "if this is intended")
         if traces := [trace for trace in report.traces if trace != "-"]:
             report.suggest(command(asked.project, "analyze", *traces), first=True)
-    elif report.verdict:
-        report.suggest(asked.line("test snapshot", "--update"), "once the cause is fixed")
+    else:
+        report.suggest(asked.line("test snapshot", *how), "once the cause is fixed")
 
 
 def _steps_in_a_pull_request(

@@ -9,7 +9,8 @@ from evalgate.base.errors import UsageError
 from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
-from evalgate.commands.diff.rounds import Side
+from evalgate.commands.diff.rescoring import rescore_in_run
+from evalgate.commands.diff.rounds import Side, declared
 from evalgate.commands.snapshot.baseline import Baseline, passes, required_metrics
 from evalgate.commands.snapshot.refresh import refresh
 from evalgate.gate.assessment import Settings, chosen_pairs
@@ -45,6 +46,8 @@ class OldSide:
     problem: str = ""  # why it cannot be run
     outage: str = ""  # its many crashes, where no snapshot has accepted them
     side: Side | None = None
+    has_server: bool = False  # a step asks one, which runs what is deployed: so it is never run
+    unknown: set[str] = field(default_factory=set)  # then, its cases that the snapshot lacks
 
     async def _opened(self) -> Side | None:
         if not (self.side or self.problem):
@@ -71,6 +74,9 @@ class OldSide:
             return False
         if not (side := await self._opened()):
             self._doubt("old_side", "could not be run", self.problem)
+            return False
+        if self.has_server:
+            await self._go_by_snapshot(side, cases)
             return False
         try:
             found = await refresh(
@@ -103,6 +109,30 @@ class OldSide:
             baseline.drop_from_best = baseline.drop_from_best if fallen else found.drop_from_best
         return bool(self.stale)
 
+    async def _go_by_snapshot(self, side: Side, cases: Sequence[Case]) -> None:
+        """Take in the edits to its checks and cases, as far as that needs no run."""
+        baseline = self.baseline
+        if not side.lacks:
+            await rescore_in_run(baseline, declared(side.system, cases), side.system, side.run)
+        known = {(case.id, case.digest) for case in baseline.tally.cases}
+        accepted = self.merged.names("cases")
+        self.unknown |= {case.id for case in cases if (case.id, case.digest) not in known}
+        self.unknown -= accepted
+        for name in self.unknown | accepted:
+            baseline.history.put(name, ())
+        baseline.recount()
+
+    def beyond_snapshot(self, new: Tally) -> list[Reason]:
+        """Doubt the cases that did not pass, where only its own server could say if they did."""
+        names = [case.id for case in new.cases if case.id in self.unknown and case.failed]
+        cause = f"{pluralize(len(names), 'case')} failed that {self.name}'s snapshot lacks"
+        text = (
+            f"These may have passed at {self.name}: {join_names(names)}. It cannot be run here, as "
+            "its HTTP step would ask the change's server. Update the snapshot on "
+            f"{self.name}, with its own server running."
+        )
+        return [Reason("old_side", cause, text)] * bool(names)
+
     def _doubt(self, kind: ReasonKind, cause: str, why: str) -> None:
         lead = f"No snapshot is known to be of {self.name}, whose own system {cause}"
         self.doubts.append(Reason(kind, f"{self.name} {cause}", f"{lead}: {why.rstrip('.')}."))
@@ -120,6 +150,8 @@ class OldSide:
 
     async def run_suspects(self, new: Tally, touched: Collection[str]) -> bool:
         """Run it on the cases that fell most. Tell whether any ran; `log_odds` is the finding."""
+        if self.has_server:
+            return False
         old, done = self.baseline.tally, self._rerun_like(new)
         side = await self._opened()
         names = [n for n in sorted(touched) if side and n in side.cases and n in old.rows]

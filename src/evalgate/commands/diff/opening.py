@@ -172,6 +172,7 @@ def revision_side(runs: Runs, loader: CriteriaLoader, diff: VariantDiff) -> OldS
 
     old = runs.old_side(revision.name, diff.baseline, plan)
     old.is_current, old.cases = is_current, {case.id for case in cases}
+    old.has_server = criteria.has_server
     first = snapshot.first
     old.merged = read_accepted(revision.project, first.workflow, first.variant)
     old.merged = old.merged.without(snapshot.record.accepted)

@@ -1,12 +1,14 @@
 """What a diff's report says about acceptances, replay and the old system's runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from evalgate.base.values import pluralize
+from evalgate.base.values import pluralize, shorten
 from evalgate.commands.accept.acceptance import Acceptance, Accepted
 from evalgate.commands.diff.old_side import OldSide
 from evalgate.commands.diff.replay import Replayed
+from evalgate.commands.diff.sections import MAX_ROWS, case_table, title_of
 from evalgate.gate.comparison import join_names
+from evalgate.gate.tally import Tally
 from evalgate.report.model import Report, Section
 
 MOST_REASONS = 3
@@ -18,6 +20,30 @@ def add_accepted(report: Report, accepted: Accepted) -> None:
     report.data["accepted"] = accepted.listed
     if accepted:
         report.sections.insert(0, accepted_section(accepted))
+
+
+def add_accepted_cases(
+    report: Report, accepted: Accepted, before: Mapping[str, tuple[int, int]], new: Tally
+) -> None:
+    """Say in the headline that cases were left out, and show under it how they do today."""
+    left_out = accepted.names("cases")
+    ran = [case for case in new.cases if case.id in left_out and case.trials]
+    if not ran:
+        return
+    ran.sort(key=lambda case: not case.failed)
+    rows = []
+    for case in ran[:MAX_ROWS]:
+        sides = filter(None, (before.get(case.id), (case.passed, case.trials)))
+        results = " -> ".join(f"{passed}/{trials}" for passed, trials in sides)
+        rows.append(["accepted", case.id, results, shorten(case.reason, 100), case.input])
+    rows += [["accepted", f"{len(ran) - MAX_ROWS:,} more", "", "", ""]] * (len(ran) > MAX_ROWS)
+    report.sections.insert(0 if report.verdict == "pass" else 1, case_table(rows, new))
+    cases, failing = pluralize(len(ran), "accepted case"), sum(bool(c.failed) for c in ran)
+    if report.verdict == "pass" and not report.data["cases"]:
+        title = title_of(new.workflow, new.variant)
+        report.headline = f"{title}: no case was judged"
+    report.headline += f"; apart from {cases}, {failing:,} failing"
+    report.notes.append("In the rates above, an accepted case has today's result on both sides.")
 
 
 def accepted_section(accepted: Accepted) -> Section:
@@ -56,15 +82,22 @@ def add_old_side(report: Report, old: OldSide) -> None:
     report.data["old_side"] = {"stale": len(old.stale), "rerun": len(rerun), "trace": trace}
     if not old.baseline.snapshot.path:
         report.notes.append(f"{old.name} has no snapshot, so both sides ran.")
+    elif old.has_server:
+        lag = f" It may lag behind {old.name}, so a fix since then could be undone unseen."
+        report.notes.append(
+            f"{old.name} was not run, as its HTTP step would ask the same server. The snapshot "
+            f"alone stands for it.{lag * bool(old.side)}"
+        )
     elif old.stale and not old.doubts:
         cases = pluralize(len(old.stale), "case")
         report.notes.append(
             f"The snapshot may lag behind {old.name} on {cases}, so {old.name} ran them too. "
-            "`evalgate test snapshot --update` there saves those calls."
+            "Updating the snapshot there saves that."
         )
     if rerun:
         passed, trials = sum(c.passed for c in rerun), sum(c.trials for c in rerun)
         cases = pluralize(len(rerun), "case")
-        report.notes.append(f"{old.name} ran now on {cases} in doubt: {passed} of {trials} passed.")
+        share = f"{passed} of {pluralize(trials, 'trial')}"
+        report.notes.append(f"{old.name} ran now on {cases} in doubt: {share} passed.")
     elif old.problem and not old.doubts:
         report.notes.append(f"{old.name} could not be run to confirm this: {old.problem}")

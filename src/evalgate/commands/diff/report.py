@@ -35,6 +35,10 @@ _CHECK_NOTES = {
     "added": "New checks, not compared",
     "dropped": "Tracked checks that were edited or removed, not compared",
 }
+_UNTOUCHED = (
+    "Every case asked the same as before, and scored the same on the recorded replies. A change "
+    "at the provider would not show here."
+)
 _MEANINGS = {
     "worse": "could be luck",
     "better": "could be luck",
@@ -43,12 +47,18 @@ _MEANINGS = {
 
 
 def diff_report(
-    baseline: Baseline, comparison: Comparison, rules: Sequence[Rule], gaps: Sequence[str] = ()
+    baseline: Baseline,
+    comparison: Comparison,
+    rules: Sequence[Rule],
+    gaps: Sequence[str] = (),
+    *,
+    untouched: bool = False,
 ) -> Report:
     """Judge a comparison by its own reasons and by the rules, and say why.
 
     `gaps` say why the new trials are incomplete; then there is no verdict either way. The
     commands to run next are left to `next_steps.py`, as they depend on how the diff was asked for.
+    `untouched` says that replays stand for every case that was judged.
     """
     first, new = baseline.snapshot.first, comparison.pairing.new
     title = title_of(first.workflow, first.variant)
@@ -67,8 +77,9 @@ def diff_report(
 
     said = [Section(text=reason.text) for reason in own if not _is_in_headline(reason, reasons)]
     if verdict == "pass":
-        said.append(Section(text=_unseen(comparison)))
-    table = case_table(list(_case_rows(cases, counts, verdict, new)), new)
+        said.append(Section(text=_UNTOUCHED * bool(cases) if untouched else _unseen(comparison)))
+    rows = [*_score_rows(comparison), *_case_rows(cases, counts, verdict, new)]
+    table = case_table(sorted(rows, key=lambda row: row[0] != "broke"), new)
     by_cases = verdict == "fail" and reasons[0].kind in ("tag", "protected", "pass_rate", "score")
     # What explains the headline comes right under it.
     evidence = [Section(rows=list(_metric_rows(comparison))), *rule_sections(results)]
@@ -119,7 +130,9 @@ def headline(comparison: Comparison, reasons: Sequence[Reason] | None = None) ->
     """
     reasons = [*comparison.failures, *comparison.doubts] if reasons is None else reasons
     change, assessed = comparison.changes.get(PASS_RATE), comparison.assessed
-    if not change or not assessed:
+    if reasons and reasons[0].kind == "no_key" and not assessed:
+        return reasons[0].cause
+    if not change or not assessed or not assessed.new.known.count.any():
         return "; ".join([*(reason.cause for reason in reasons[:1]), "nothing could be compared"])
     cause = (
         reasons[0].cause if reasons else moved_cases([c.label for c in comparison.cases if c.old])
@@ -199,6 +212,21 @@ def _case_rows(
         if rest := counts[label] - len(shown):
             how_many = f"{rest:,} more" if shown else pluralize(rest, "case")
             yield [label, how_many, "", _MEANINGS.get(label, ""), ""]
+
+
+def _score_rows(comparison: Comparison) -> Iterator[list[str]]:
+    """Name the cases behind a score that fell, if none of them went from passing to failing."""
+    pairing, changes = comparison.pairing, comparison.changes
+    fallen = [n for n, c in changes.items() if n != PASS_RATE and c.decision == "fail"]
+    if not fallen or any(case.label == "broke" for case in comparison.cases):
+        return
+    old, new = (side.known for side in pairing.scores(fallen[0].removesuffix(" score")))
+    falls = (old.means - new.means) * (old.count > 0) * (new.count > 0)
+    for i in (-falls).argsort(kind="stable")[: MAX_ROWS // 2].tolist():
+        if falls[i] > 1e-9:
+            case = pairing.new.cases[pairing.new_rows[i]]
+            scores = f"{fallen[0]} {old.means[i]:.2f} -> {new.means[i]:.2f}"
+            yield ["fell", case.id, "", scores, case.input]
 
 
 def _fall(case: CaseChange) -> float:

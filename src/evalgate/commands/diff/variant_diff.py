@@ -46,6 +46,7 @@ class VariantDiff:
     old: OldSide | None = None
     replayed: Replayed = field(default_factory=Replayed)
     untouched: set[str] = field(default_factory=set)  # by replay, or left out as accepted
+    replaced: dict[str, tuple[int, int]] = field(default_factory=dict)  # accepted cases' results
 
     @classmethod
     def prepare(
@@ -89,7 +90,9 @@ class VariantDiff:
 
     def _leave_out_accepted(self) -> None:
         baseline, accepted = self.baseline, self.accepted
-        for name in accepted.names("cases"):
+        for name in accepted.names("cases") & baseline.tally.rows.keys():
+            was = baseline.tally.cases[baseline.tally.rows[name]]
+            self.replaced[name] = was.passed, was.trials
             baseline.history.put(name, ())
         baseline.view = accepted.view
         baseline.recount()
@@ -253,12 +256,15 @@ class VariantDiff:
         for case in comparison.cases:
             if case.id in self.untouched:
                 case.label, case.suspect = "unchanged", False
-        doubts = [*self.old.doubts] if self.old else []
+        doubts = [*self.old.doubts, *self.old.beyond_snapshot(self.tally)] if self.old else []
         if side.lacks and (needy := self._needing_calls()):
-            cause = f"{pluralize(len(needy), 'case')} cannot be replayed, and there is no key"
+            share = f"{len(needy):,} of {pluralize(len(self.plan.cases), 'case')}"
+            cause = f"{share} cannot be replayed, and there is no key"
             text = f"{pluralize(len(needy), 'case')} would need live calls, but {side.lacks}"
             doubts.insert(0, Reason("no_key", cause, text))
             comparison.failures, comparison.blind_spots, comparison.open_questions = [], [], []
+            # Cases that were never asked have not fallen, so there is nothing to estimate.
+            comparison.assessed, comparison.changes, comparison.growth = None, {}, {}
         elif side.lacks and comparison.verdict == "inconclusive":
             text = f"The replays alone cannot settle this, and {side.lacks}"
             doubts.insert(0, Reason("no_key", "more runs are needed, and there is no key", text))

@@ -36,6 +36,8 @@ class Baseline:
             if mark := mark_of(trial):
                 samples.append(hash((trial.case.id, mark)))
         self._samples = np.sort(samples)
+        # Whether the workflow had more cases when the snapshot was taken.
+        self.is_partial = len(self.tally.cases) < snapshot.first.run.cases and not self.tally.ad_hoc
         # As a distance, the best score stays meaningful when cases or checks change.
         self.drop_from_best = snapshot.record.best - self.score
 
@@ -82,11 +84,6 @@ class Baseline:
         """
         earlier = not named and 0 < trial.started < self.snapshot.record.taken
         return not (earlier or trial.run.id in self._runs or self.has_counted(trial))
-
-    @property
-    def is_partial(self) -> bool:
-        """Whether the workflow had more cases when the snapshot was taken."""
-        return len(self.tally.cases) < self.snapshot.first.run.cases and not self.tally.ad_hoc
 
     def next_repeat(self, case_id: str) -> int:
         """Return the first repeat number of a case that the snapshot has not used."""

@@ -85,9 +85,8 @@ async def snapshot_workflow(
     if any(r.data.get("needs_accept") for r in reports) and run.trace != "-" and not thin:
         again = f"--accept --resume {shlex.quote(run.trace)}"
         report.notes.append(f"To replace it anyway, with no new calls, run it again with {again}")
-    if thin:
-        named = workflow if isinstance(workflow, str) else display_path(plan.loaded.path)
-        add_next_steps_for_snapshot(report, Invocation(project, named, options, DiffOptions()))
+    named = workflow if isinstance(workflow, str) else display_path(plan.loaded.path)
+    add_next_steps_for_snapshot(report, Invocation(project, named, options, DiffOptions()), thin)
     return report
 
 

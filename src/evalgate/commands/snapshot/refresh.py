@@ -163,6 +163,9 @@ def _judge(
     comparison = result.comparison = compare(old, new, replace(settings, untouched=untouched))
     check_ceilings(comparison, accepted)
     comparison.blind_spots, comparison.open_questions = [], []
+    ran = result.fresh.tally  # stored trials keep no reasons
+    for case in (case for case in comparison.cases if case.id in touched):
+        case.reason = ran.cases[ran.rows[case.id]].reason
     if not fell_beyond_luck(comparison.pairing, settings.max_drop, untouched):
         comparison.failures = [r for r in comparison.failures if r.kind not in _OF_A_MEAN]
     best = result.drop_from_best + stats.expected_score(passes(old))[0]

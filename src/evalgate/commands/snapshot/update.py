@@ -65,6 +65,9 @@ async def update_snapshot(side: Side, criteria: GateCriteria, *, fresh: bool) ->
     report.data |= {"updated": ran, "removed": len(removed)}
     said = f"Updated {ran:,} of {pluralize(len(today), 'case')}"
     report.notes.insert(0, f"{said}{f', and removed {len(removed):,}' * bool(removed)}.")
+    for name, what in found.replayed.findings.items():
+        if what == "rescored":  # it was replayed, under the edited checks
+            del found.replayed.reasons[name]
     add_replay(report, found.replayed)
     add_accepted(report, accepted)
     return report

@@ -9,16 +9,16 @@ from evalgate.base.secret_values import secrets_in
 from evalgate.base.values import digest
 
 
-def env_file(root: Path) -> Path | None:
-    """Return the nearest .env, from the project's root up to the top of its repository."""
-    top = repository_of(root) or root
+def env_file(root: Path, top: Path | None = None) -> Path | None:
+    """Return the nearest .env, from the project's root up to `top`, by default its repository's."""
+    top = top or repository_of(root) or root
     folders = (folder for folder in (root, *root.parents) if folder.is_relative_to(top))
     return next(filter(Path.is_file, (folder / ".env" for folder in folders)), None)
 
 
-def env_variables(root: Path) -> dict[str, str]:
+def env_variables(root: Path, top: Path | None = None) -> dict[str, str]:
     """Return the .env file's variables, with their secrets masked. Exported values win."""
-    written = read_env_file(path) if (path := env_file(root)) else {}
+    written = read_env_file(path) if (path := env_file(root, top)) else {}
     found = {name: os.environ.get(name, v) for name, v in written.items() if v is not None}
     register_variables(found)
     return found

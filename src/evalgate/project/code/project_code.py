@@ -258,9 +258,7 @@ class ProjectCode:
     @cached_property
     def variables(self) -> dict[str, str]:
         """Those of the project's .env file."""
-        if self.checkout and not (self.root / ".env").exists():
-            return env_variables(self._root_today)
-        return env_variables(self.root)
+        return env_variables(self.root, self.checkout.folder if self.checkout else None)
 
     def child_environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """Return what a worker or command gets: `inherited`, .env, and the project's own Python."""

@@ -1,0 +1,187 @@
+"""Ordinary mistakes give no false pass and no jammed gate, and the report says what happened."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def served(team):
+    """The workflow asks one server, which gets the cases in `team.drifted` wrong."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            case = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(
+                json.dumps({"text": "no" if case in team.drifted else "right"}).encode()
+            )
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        http = {"url": f"http://127.0.0.1:{server.server_port}", "output": "text"}
+        keys = {"model": None, "steps": [{"id": "app", "http": http}]}
+        team.workflow(**keys)
+        team.start()
+        yield keys
+        server.shutdown()
+
+
+def test_a_change_that_breaks_its_server_is_not_excused_by_main(team, served):
+    team.drifted = {"c1", "c2"}
+    report = team.gate(code=1)
+    assert (team.broken(report), report["old_side"]["rerun"]) == ({"c1", "c2"}, 0)
+    team.paste(team.paste(report, "accept"), "diff")
+    team.merge()
+    team.gate()  # before the update
+    team.update()
+    team.gate()
+
+
+@pytest.mark.parametrize(
+    ("check", "code"), [({"type": "equals", "exact": True}, 1), ({"type": "contains"}, 3)]
+)
+def test_a_server_cannot_fill_in_for_a_snapshot_whose_checks_lag(team, served, check, code):
+    team.workflow(checks=[check], **served)
+    team.merge()
+    team.branch()
+    team.drifted = {"c1", "c2"}
+    team.gate(code=code)
+
+
+def test_a_server_cannot_fill_in_for_a_case_that_the_snapshot_lacks(team, served):
+    team.cases(range(13), c0={"input": "edited"})
+    team.merge()
+    team.branch()
+    team.gate()
+    for case in ("c12", "edited"):
+        team.drifted = {case}
+        assert team.gate(code=3)["reason_kinds"] == ["old_side"]
+
+
+@pytest.mark.parametrize(
+    ("root", "on_main"), [(".", None), ("sub", "BROKEN=")], ids=["added", "edited above the root"]
+)
+def test_main_does_not_run_with_the_changes_env_file(team, monkeypatch, root, on_main):
+    top = Path.cwd()
+    code = (
+        "import os\ndef answer(case):\n    return 'no' if case == os.getenv('BROKEN') else 'right'"
+    )
+    team.write("agent.py", code)
+    team.cases(range(6))
+    team.workflow(model=None, steps=[{"id": "agent", "python": "agent:answer"}])
+    if on_main:
+        team.write(".env", on_main)
+        Path(root).mkdir()
+        for name in ("agent.py", "workflows"):
+            Path(name).rename(Path(root, name))
+    team.commit()
+    team.branch()
+    (top / ".env").write_text("BROKEN=c1")
+    team.commit()
+    assert team.broken(team.gate(f"--root {root}", code=1)) == {"c1"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "rules", "said"),
+    [
+        ({"checks": None}, "", "nothing checks"),
+        ({"checks": [{"type": "equals", "required": False}]}, "", "nothing checks"),
+        ({"rules": [{"metric": "pas_rate", "condition": "> 0"}]}, "", "pas_rate"),
+        ({}, "rules: [", "gate-rules/w.yaml"),
+    ],
+)
+def test_what_would_jam_every_later_gate_is_refused_before_the_merge(team, keys, rules, said):
+    team.start()
+    team.workflow(**keys)
+    if rules:
+        team.write("gate-rules/w.yaml", rules)
+    assert said in team.gate(code=2)["error"]
+
+
+def test_findings_of_other_files_or_another_model_are_not_accepted(team):
+    team.start()
+    team.workflow(a="break c0 c2")
+    team.gate(code=1)
+    team.workflow(b="break c1 c3")
+    team.run("test accept w --reason meant", code=2)
+    team.gate("-m sonnet", code=1)
+    team.run("test accept w --reason meant", code=2)
+    team.gate(code=1)
+    team.commit()
+    report = team.run("test accept w --reason meant")
+    assert report["accepted"][0]["cases"] == ["c1", "c3"]
+    assert report["next"] == "evalgate test diff w --against main"
+
+
+def test_a_pass_shows_the_drop_that_was_accepted(team):
+    team.cases(range(4))
+    team.start()
+    team.workflow(a="break c0 c2")
+    team.paste(team.gate(code=1), "accept")
+    text = " ".join(team.cli("test", "diff", "w", "--against", "main").text.split())
+    assert "apart from 2 accepted cases, 2 failing" in text
+    assert 'accepted c0 4/4 -> 0/1 expected "right", got "wrong"' in text
+    team.workflow(a="break c0 c2", b="break c1 c3")
+    team.paste(team.gate(code=1), "accept")
+    assert (
+        team.gate()["headline"] == "w: no case was judged; apart from 4 accepted cases, 4 failing"
+    )
+
+
+def test_a_fork_is_told_of_no_drop_in_cases_that_were_never_asked(team, monkeypatch):
+    team.start()
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    team.workflow(a="reworded")
+    report = team.gate(code=3)
+    assert report["headline"] == "w: 6 of 12 cases cannot be replayed, and there is no key"
+    assert report["changes"] == {}
+
+
+def test_a_variant_that_was_not_tested_is_named(team):
+    team.workflow(variants={"big": {"model": "sonnet"}, "new": {"model": "opus"}})
+    team.run("test snapshot w --variant big")
+    team.start()
+    assert any("not tested: big." in note for note in team.gate()["notes"])
+
+
+def test_next_steps_work_from_outside_the_project(team, monkeypatch):
+    root = Path.cwd()
+    monkeypatch.chdir(root.parent)
+    team.paste(team.run(f"test snapshot w --root {root.name}"), "diff")
+    monkeypatch.chdir(root)
+    team.workflow(a="break c0 c2")
+    monkeypatch.chdir(root.parent)
+    report = team.run(f"test snapshot w --update --root {root.name}", code=1)
+    assert report["cases"][0]["reason"] == 'expected "right", got "wrong"'
+    report = team.run(f"test snapshot w --root {root.name}", code=1)
+    team.paste(report, "snapshot")
+    team.drifted = {f"c{n}" for n in range(12)}
+    team.paste(team.run(f"test snapshot w --root {root.name}", code=3), "snapshot", code=3)
+    Path(root, "snapshots/w.jsonl").unlink()
+    monkeypatch.chdir(root)
+    team.commit()
+    monkeypatch.chdir(root.parent)
+    team.paste(team.gate(f"--root {root.name}", code=3), "trace")
+    assert f"--root {root.name}" in team.run(f"run w --root {root.name}", code=1)["next"]
+
+
+def test_a_score_that_fell_names_its_cases(team):
+    team.provider.reply = lambda r: "right" if r.prompt[-2:] == "c0" else f"{team.reply(r)}?"
+    checks = [{"type": "equals", "exact": True}, {"type": "contains", "value": "right"}]
+    team.workflow(checks=checks)
+    team.start()
+    team.workflow(b="break c1 c3 c5", checks=checks)
+    result = team.cli("test", "diff", "w", "--against", "main")
+    assert result.code == 1
+    assert "fell c3 contains score 1.00 -> 0.00" in " ".join(result.text.split())
