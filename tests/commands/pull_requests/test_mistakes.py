@@ -130,12 +130,13 @@ def test_a_pass_shows_the_drop_that_was_accepted(team):
     team.workflow(a="break c0 c2")
     team.paste(team.gate(code=1), "accept")
     text = " ".join(team.cli("test", "diff", "w", "--against", "main").text.split())
-    assert "apart from 2 accepted cases, 2 failing" in text
+    assert "2 accepted cases left out, 2 of them failing" in text
     assert 'accepted c0 4/4 -> 0/1 expected "right", got "wrong"' in text
     team.workflow(a="break c0 c2", b="break c1 c3")
     team.paste(team.gate(code=1), "accept")
     assert (
-        team.gate()["headline"] == "w: no case was judged; apart from 4 accepted cases, 4 failing"
+        team.gate()["headline"]
+        == "w: no case was judged; 4 accepted cases left out, 4 of them failing"
     )
 
 

@@ -34,7 +34,7 @@ class Findings(Struct):
     """The outcome of one variant's last diff or update."""
 
     state: str  # of the project's files at the time
-    bound: dict[str, Any]  # empty if there was nothing to accept
+    bound: dict[str, Any]
     how: Asked | None = None  # of a diff
 
 

@@ -42,7 +42,7 @@ def add_accepted_cases(
     if report.verdict == "pass" and not report.data["cases"]:
         title = title_of(new.workflow, new.variant)
         report.headline = f"{title}: no case was judged"
-    report.headline += f"; apart from {cases}, {failing:,} failing"
+    report.headline += f"; {cases} left out, {failing:,} of them failing"
     report.notes.append("In the rates above, an accepted case has today's result on both sides.")
 
 
