@@ -11,15 +11,24 @@ AT_ONCE = 64
 
 
 async def for_each(
-    items: Iterable[T], work: Callable[[T], Awaitable[None]], at_once: int | None
+    items: Iterable[T],
+    work: Callable[[T], Awaitable[None]],
+    at_once: int | None,
+    *,
+    yield_every: int = 1,
 ) -> None:
-    """Take an item only when a worker is free. The first error ends all of them."""
-    waiting = iter(items)
+    """Take an item only when a worker is free. The first error ends all of them.
+
+    Work that never waits must not hold off Ctrl-C, so the event loop gets a turn after every
+    `yield_every` items.
+    """
+    waiting = enumerate(items, 1)
 
     async def worker() -> None:
-        for item in waiting:
+        for number, item in waiting:
             await work(item)
-            await asyncio.sleep(0)  # work that never waits must not hold off Ctrl-C
+            if number % yield_every == 0:
+                await asyncio.sleep(0)
 
     try:
         async with asyncio.TaskGroup() as group:

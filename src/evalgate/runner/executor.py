@@ -1,10 +1,11 @@
 """The one executor: many jobs at once, each trial handed on as it finishes."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
-from evalgate.base.errors import UsageError, first_error
+from evalgate.base.errors import UsageError
+from evalgate.base.pool import for_each
 from evalgate.runner.services import Services
 from evalgate.runner.system import Job, System, ignored_setting
 from evalgate.runner.trial import run_trial
@@ -15,7 +16,7 @@ __all__ = ["Job", "execute"]
 
 # Users' own code has no limiter of ours in front of it.
 OWN_CODE_AT_ONCE = 16
-_TRIALS_BETWEEN_YIELDS = 50
+_TRIALS_BETWEEN_YIELDS = 50  # reused replies never wait for anything
 _TRIALS_TO_READ_A_SETTING = 20
 
 
@@ -36,30 +37,20 @@ async def execute(
     runs_own_code = any(prepared.step.kind in OWN_CODE_KINDS for prepared in prepared_steps)
     if runs_own_code and not concurrency and not services.batched:
         at_once = min(at_once, OWN_CODE_AT_ONCE)
-    waiting = enumerate(jobs, 1)
     planned = Counter(job.system for job in jobs if job.system.unproven)
     left = {system: min(count, _TRIALS_TO_READ_A_SETTING) for system, count in planned.items()}
 
-    async def work() -> None:
-        for number, job in waiting:
-            if services.stopped:
-                return
-            trial = await run_trial(job, services, run)
-            if job.system.unproven and not services.stopped:
-                left[job.system] -= 1
-                if left[job.system] <= 0:
-                    _require_settings_read(job.system, services)
-            services.stopped = services.stopped or services.unmendable.find(trial)
-            on_trial(trial)
-            if number % _TRIALS_BETWEEN_YIELDS == 0:  # reused replies never wait for anything
-                await asyncio.sleep(0)
+    async def work(job: Job) -> None:
+        trial = await run_trial(job, services, run)
+        if job.system.unproven and not services.stopped:
+            left[job.system] -= 1
+            if left[job.system] <= 0:
+                _require_settings_read(job.system, services)
+        services.stopped = services.stopped or services.unmendable.find(trial)
+        on_trial(trial)
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(at_once, len(jobs))):
-                group.create_task(work())
-    except ExceptionGroup as failures:
-        raise first_error(failures) from None
+    waiting = takewhile(lambda _: not services.stopped, jobs)
+    await for_each(waiting, work, min(at_once, len(jobs)), yield_every=_TRIALS_BETWEEN_YIELDS)
 
 
 def _require_settings_read(system: System, services: Services) -> None:
