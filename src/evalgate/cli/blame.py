@@ -2,20 +2,24 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions
+from evalgate.cli.options import (
+    MaxCalls,
+    OutputOptions,
+    ProjectOptions,
+    RunOptions,
+    WorkflowArgument,
+)
 from evalgate.cli.shell import drive, finish, open_project
 
 
 def blame(
-    workflow: Annotated[str, Argument(help="A workflow's name or path.")],
+    workflow: WorkflowArgument,
     against: Annotated[
         str, Option(metavar="REF", help="The git revision at which the cases still passed.")
     ],
-    max_calls: Annotated[
-        int | None, Option(metavar="N", min=1, help="Never make more model calls.")
-    ] = None,
+    max_calls: MaxCalls = None,
     *,
     options: RunOptions,
     output: OutputOptions,

@@ -3,14 +3,20 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions
+from evalgate.cli.options import (
+    MaxCalls,
+    OutputOptions,
+    ProjectOptions,
+    RunOptions,
+    WorkflowArgument,
+)
 from evalgate.cli.shell import drive, finish, open_project
 
 
 def coverage(
-    workflow: Annotated[str, Argument(help="A workflow's name or path.")],
+    workflow: WorkflowArgument,
     draft: Annotated[
         Path | None,
         Option(metavar="FILE", help="Draft cases for unguarded instructions into .jsonl or .yaml."),
@@ -18,9 +24,7 @@ def coverage(
     proposer: Annotated[
         str | None, Option(metavar="MODEL", help="The model that drafts cases.")
     ] = None,
-    max_calls: Annotated[
-        int | None, Option(metavar="N", min=1, help="Never make more model calls.")
-    ] = None,
+    max_calls: MaxCalls = None,
     *,
     options: RunOptions,
     output: OutputOptions,

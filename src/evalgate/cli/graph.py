@@ -4,14 +4,12 @@ from typing import Annotated, Literal
 import typer
 
 from evalgate.base.errors import UsageError
-from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions
+from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions, WorkflowArgument
 from evalgate.cli.shell import drive, finish, open_project
-
-Workflow = Annotated[str, typer.Argument(help="A workflow's name or path.")]
 
 
 def viz(
-    workflow: Workflow,
+    workflow: WorkflowArgument,
     *,
     form: Annotated[Literal["text", "mermaid"], typer.Option("-f", "--format")] = "text",
     output: OutputOptions,
@@ -24,7 +22,7 @@ def viz(
 
 
 def step(
-    workflow: Workflow,
+    workflow: WorkflowArgument,
     step_id: Annotated[str, typer.Argument(metavar="STEP", help="The step's id.")],
     *,
     source: Annotated[

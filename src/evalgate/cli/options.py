@@ -6,11 +6,21 @@ from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
-from typer import Option
+from typer import Argument, Option
 
 from evalgate.runner.options import ProjectOptions, RunOptions, flag
 
-__all__ = ["OutputOptions", "ProjectOptions", "RunOptions", "with_flags"]
+__all__ = [
+    "MaxCalls",
+    "OutputOptions",
+    "ProjectOptions",
+    "RunOptions",
+    "WorkflowArgument",
+    "with_flags",
+]
+
+WorkflowArgument = Annotated[str, Argument(help="A workflow's name or path.")]
+MaxCalls = Annotated[int | None, Option(metavar="N", min=1, help="Never make more model calls.")]
 
 
 @dataclass(frozen=True)

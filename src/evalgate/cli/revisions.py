@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions
+from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions, WorkflowArgument
 from evalgate.cli.shell import drive, finish, open_project
 
 Old = Annotated[str | None, Argument(metavar="[OLD]", help="A git revision, or OLD..NEW.")]
@@ -12,7 +12,7 @@ New = Annotated[str | None, Argument(metavar="[NEW]", help="By default the worki
 
 
 def diff_eval(
-    workflow: Annotated[str, Argument(help="A workflow's name or path.")],
+    workflow: WorkflowArgument,
     old: Old = None,
     new: New = None,
     run: Annotated[

@@ -2,12 +2,12 @@ from typing import Annotated
 
 import typer
 
-from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions
+from evalgate.cli.options import OutputOptions, ProjectOptions, RunOptions, WorkflowArgument
 from evalgate.cli.shell import drive, finish, open_project
 
 
 def run(
-    workflow: Annotated[str, typer.Argument(help="A workflow's name or path.")],
+    workflow: WorkflowArgument,
     *,
     no_gate: Annotated[
         bool, typer.Option("--no-gate", help="Only measure: failed cases do not exit 1.")
