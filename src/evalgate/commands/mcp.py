@@ -7,17 +7,32 @@ from collections.abc import Sequence
 from typing import Any
 
 from evalgate.base.errors import EvalgateError, UsageError, suggest
+from evalgate.base.redaction import redact_known
 from evalgate.base.values import pluralize, shorten
+from evalgate.base.variables import REFERENCE
 from evalgate.project.config import load_config
 from evalgate.project.config_edit import set_key
 from evalgate.project.folder import Project
 from evalgate.report.model import Report, Section
 from evalgate.runner.tools import Toolbox
-from evalgate.runner.tools.literal_secrets import address_holds_secret, is_reference
 from evalgate.spec import parse
 from evalgate.spec.tools import McpServer
 
 _QUOTED = "in single quotes so that your shell leaves it alone"
+_NAME = r"(?:key|token|secret|password|passwd|pwd|credentials?|auth|authorization|cookie|sig)"
+_SCHEME = r"(?:bearer|basic|token)"
+_SIGNS = re.compile(
+    rf"""
+    -{_NAME}\ (?![-\0])\S | -(?:api|access|auth){_NAME}\ (?![-\0])\S      # --api-key VALUE
+    | {_NAME}"?(?:=|:\ |:(?={_SCHEME})|":\ ?)"?(?!{_SCHEME}\ \0)[^\0\s&"]  # ?token=VALUE
+    | -(?:key|token):[^\0\s]                                               # X-Api-Key:VALUE
+    | \bbearer\ (?!\0)\S
+    | ://[^/\s:@]*:[^/\s@\0]+@                                             # user:password@host
+    | (?<![\w-])(?:sk-|sk_|pcsk_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-)[\w-]{{16}}
+    | (?<![@\#a-z0-9])(?<!sha256:)(?=[a-z]*[0-9])[a-z0-9]{{32}}            # but not a pinned commit
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def list_servers(project: Project) -> Report:
@@ -77,7 +92,7 @@ def add_server(
     given |= {"headers": dict(map(_header, headers)), "allowed_roles": list(roles)}
     settings = {key: value for key, value in given.items() if value}
     server = parse(McpServer, settings)
-    if address_holds_secret(server):
+    if _address_holds_secret(server):
         fix = f"Keep it in a variable, and write ${{NAME}} in its place, {_QUOTED}."
         raise UsageError(f"the {'URL' if url else 'command'} seems to hold a secret. {fix}")
     set_key(project.root, ["mcp_servers", name], settings)
@@ -103,7 +118,7 @@ def _summary(name: str, server: McpServer) -> dict[str, Any]:
     return {
         "name": name,
         "transport": server.transport or ("http" if server.url else "stdio"),
-        "address": "(not shown: it holds a secret)" if address_holds_secret(server) else address,
+        "address": "(not shown: it holds a secret)" if _address_holds_secret(server) else address,
         "env": list(server.env),
         "headers": list(server.headers),
         "allowed_roles": list(server.allowed_roles),
@@ -114,7 +129,7 @@ def _variables(given: Sequence[str]) -> Any:
     pairs = [item.partition("=") for item in given]
     # A name in capitals is unlikely to be the value that a shell put in place of $NAME.
     named = all(re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name) for name, _, _ in pairs)
-    if not named or not all(is_reference(value) for _, equals, value in pairs if equals):
+    if not named or not all(_is_reference(value) for _, equals, value in pairs if equals):
         fix = f"Export the variable, and pass --env NAME; or NAME=${{OTHER}}, {_QUOTED}."
         raise UsageError(f"--env takes a variable's name, never its value. {fix}")
     if any(equals for _, equals, _ in pairs):
@@ -124,7 +139,18 @@ def _variables(given: Sequence[str]) -> Any:
 
 def _header(given: str) -> tuple[str, str]:
     name, _, value = (part.strip() for part in given.partition(":"))
-    if not (re.fullmatch(r"[A-Za-z0-9_-]+", name) and is_reference(value)):
+    if not (re.fullmatch(r"[A-Za-z0-9_-]+", name) and _is_reference(value)):
         fix = f"Write it as 'Authorization: Bearer ${{NAME}}', {_QUOTED}."
         raise UsageError(f"--header takes its value from a variable. {fix}")
     return name, value
+
+
+def _address_holds_secret(server: McpServer) -> bool:
+    """Whether a server's URL or command seems to hold a secret itself, not a variable's name."""
+    address = REFERENCE.sub("\0", server.url or " ".join(server.argv))
+    return redact_known(address) != address or bool(_SIGNS.search(address))
+
+
+def _is_reference(value: str) -> bool:
+    """Tell whether a header's or variable's value is ${NAME}, with at most a scheme before it."""
+    return bool(re.fullmatch(rf"(?:[A-Za-z-]{{1,10}} )?{REFERENCE.pattern}", value))

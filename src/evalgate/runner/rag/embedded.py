@@ -3,6 +3,7 @@
 import json
 import secrets
 import sqlite3
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -10,11 +11,12 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import regex
+
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.runner.rag.chunks import Chunk
 from evalgate.runner.rag.documents import REBUILD, Documents
-from evalgate.runner.rag.keywords import query_terms, searchable
 from evalgate.trials import Source
 
 if TYPE_CHECKING:
@@ -36,6 +38,14 @@ CREATE TABLE model (name TEXT, fingerprint TEXT);
 CREATE TABLE documents (folders TEXT, digest TEXT);
 CREATE TABLE vectors (block BLOB);
 """
+_MAX_TERMS = 200
+# Chinese, Japanese and Thai put no spaces between words, and Korean joins particles to them.
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}ー]+")
+_WORD = regex.compile(r"[\p{L}\p{N}\p{M}]+")
+_STOP_WORDS = frozenset(
+    "a an and are as at be by can do does for from how i in is it my of on or that the this to "  # noqa: SIM905
+    "was we what when where which who why with you".split()
+)
 
 
 def write_index(
@@ -69,7 +79,7 @@ def _insert(
     rows = [(number, chunk.id, chunk.source, chunk.text) for number, chunk in batch]
     database.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?)", rows)
     texts = {number: f"{chunk.headings}\n{chunk.text}" for number, chunk in batch}
-    words = [(number, searchable(text)) for number, text in texts.items()]
+    words = [(number, _searchable(text)) for number, text in texts.items()]
     database.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", words)
     if embedder:
         database.execute("INSERT INTO vectors VALUES (?)", [embedder.encode([*texts.values()])])
@@ -133,7 +143,7 @@ class EmbeddedIndex:
         counting = "SELECT count(*) FROM (SELECT 1 FROM words(?) LIMIT ?)"
         passages = {
             term: self._database.execute(counting, (term, _MAX_POSTINGS // 2)).fetchone()[0]
-            for term in query_terms(query)
+            for term in _query_terms(query)
         }
         terms, postings = [], 0
         for term in sorted(filter(passages.get, passages), key=passages.__getitem__):
@@ -168,3 +178,25 @@ def _fused(*rankings: Iterable[int]) -> dict[int, float]:
         for rank, number in enumerate(ranking, 1):
             scores[number] += 1 / (_FUSION_OFFSET + rank)
     return dict(sorted(scores.items(), key=lambda item: -item[1]))
+
+
+def _searchable(text: str) -> str:
+    """Unfold ligatures and the like, and spell unspaced scripts as overlapping pairs."""
+    if text.isascii():
+        return text
+    return _UNSPACED.sub(lambda run: _pairs(run[0]), unicodedata.normalize("NFKC", text))
+
+
+def _pairs(run: str) -> str:
+    return f" {' '.join(run[i : i + 2] for i in range(max(1, len(run) - 1)))} "
+
+
+def _query_terms(query: str) -> list[str]:
+    """Return the query's words, each quoted so that none is read as FTS5 syntax."""
+    words = list(dict.fromkeys(_WORD.findall(_searchable(query).lower())))
+    telling = [word for word in words if word not in _STOP_WORDS] or words
+    # A lone character of an unspaced script is indexed as the start of a pair.
+    return [
+        f'"{word}"*' if len(word) == 1 and _UNSPACED.match(word) else f'"{word}"'
+        for word in telling[:_MAX_TERMS]
+    ]
