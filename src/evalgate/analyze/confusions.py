@@ -12,7 +12,7 @@ _LONGEST_LABEL = 60
 _MOST_PAIRS = 20_000
 
 
-class Confusion(NamedTuple):
+class ConfusedPair(NamedTuple):
     """One label that was given for another."""
 
     workflow: str
@@ -54,7 +54,7 @@ class Confusions:
             known = (label, key) in labels.wrong or len(labels.wrong) < _MOST_PAIRS
             labels.wrong[label, key if known else ""] += 1
 
-    def most_common(self) -> list[Confusion]:
+    def most_common(self) -> list[ConfusedPair]:
         """Return the confusions of every workflow that looks like a classifier, commonest first."""
         found = []
         for workflow, labels in self._workflows.items():
@@ -65,7 +65,7 @@ class Confusions:
                 pairs[label, label] -= times
             pairs.update({(label, label): times for label, times in labels.trials.items()})
             found += [
-                Confusion(workflow, result.label, got, round(times), round(result.cases))
+                ConfusedPair(workflow, result.label, got, round(times), round(result.cases))
                 for result in label_results(pairs)
                 for got, times in (*result.chosen.items(), (None, result.other))
                 if times and got != result.label

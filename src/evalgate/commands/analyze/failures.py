@@ -7,7 +7,7 @@ from typing import Any
 
 from evalgate.analyze import CAUSES, Analysis, Cluster
 from evalgate.analyze.clusters import Example
-from evalgate.analyze.confusions import Confusion
+from evalgate.analyze.confusions import ConfusedPair
 from evalgate.base.values import pluralize, shorten
 from evalgate.commands.analyze.next_commands import (
     command,
@@ -183,7 +183,7 @@ def _seen(cluster: Cluster, analysis: Analysis) -> str:
     return "; ".join(parts)
 
 
-def _confusions(confusions: list[Confusion], *, several: bool) -> Section:
+def _confusions(confusions: list[ConfusedPair], *, several: bool) -> Section:
     rows = [
         [
             shorten(f"{each.workflow}: {each.expected}" if several else each.expected, 28),

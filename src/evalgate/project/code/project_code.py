@@ -34,7 +34,7 @@ class _Suspects:
     waiting: set[int]
     turn: asyncio.Condition = field(default_factory=asyncio.Condition)
     worker: Worker | None = None
-    guilty_found: bool = False
+    cause_found: bool = False
 
 
 class ProjectCode:
@@ -165,16 +165,16 @@ class ProjectCode:
         async with suspects.turn:
             try:
                 await suspects.turn.wait_for(lambda: not is_last or len(suspects.waiting) == 1)
-                if is_last and not suspects.guilty_found:
+                if is_last and not suspects.cause_found:
                     raise _unproven(lost.failure, len(lost.suspects) - 1)
                 if not suspects.worker or suspects.worker.retired:
                     suspects.worker = self._start()
                 return await call_in(suspects.worker)
             except WorkerLost as again:
-                suspects.guilty_found = True
+                suspects.cause_found = True
                 raise again.failure or lost.failure from None
             except CodeFailure as failure:
-                suspects.guilty_found |= failure.kind == lost.failure.kind == "timeout"
+                suspects.cause_found |= failure.kind == lost.failure.kind == "timeout"
                 raise
             finally:
                 suspects.waiting.discard(number)
