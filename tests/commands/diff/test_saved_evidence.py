@@ -226,4 +226,5 @@ def test_a_diff_that_stops_midway_has_no_verdict(model, provider):
     provider.reply = lambda r: Answer(status=402) if r.prompt == "ask c11" else "right"
     result = model.diff("-j", "1", "--json")
     assert result.code == 3
-    assert result.json["reasons"] == ["The run stopped before the verdict was settled."]
+    assert result.json["reason_kinds"] == ["incomplete"]
+    assert "402" in result.json["reasons"][0]

@@ -134,6 +134,7 @@ def test_a_check_that_changes_with_the_behaviour_is_accepted_and_the_others_stil
     team.start()
     report = accept(team, a="brackets", b="brackets", checks=checks("["))
     assert (report["accepted"][0]["checks"], "cases" in report["accepted"][0]) == (["x"], False)
+    assert report["headline"].endswith("; 1 accepted check left out")
     team.workflow(a="brackets c0 c2", b="brackets", checks=checks("["))
     assert team.broken(team.gate(code=1)) == {"c0", "c2"}
     team.git("checkout -q .")

@@ -109,6 +109,21 @@ def test_what_would_jam_every_later_gate_is_refused_before_the_merge(team, keys,
     assert said in team.gate(code=2)["error"]
 
 
+def test_a_conflict_in_the_snapshot_is_refused_before_the_merge(team):
+    team.start()
+    team.snapshot.write_text(team.snapshot.read_text() + "<<<<<<< HEAD\n")
+    assert "merge conflict" in team.gate(code=2)["error"]
+
+
+def test_a_run_that_stopped_leads_with_why_and_shows_no_fall(team):
+    team.cases(range(6), c0={"tags": ["x"]}, c1={"tags": ["y"]})
+    team.start()
+    result = team.cli("test", "diff", "w", "--max-budget-usd", "0.00001")
+    assert result.code == 3
+    assert "the budget of" in " ".join(result.stdout.splitlines()[:5])
+    assert "0.0%" not in result.stdout
+
+
 def test_findings_of_other_files_or_another_model_are_not_accepted(team):
     team.start()
     team.workflow(a="break c0 c2")

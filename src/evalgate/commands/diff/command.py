@@ -20,7 +20,7 @@ from evalgate.commands.diff.opening import (
 from evalgate.commands.diff.prompt_changes import add_prompt_changes
 from evalgate.commands.diff.pull_request import (
     add_accepted,
-    add_accepted_cases,
+    add_left_out,
     add_old_side,
     add_replay,
 )
@@ -95,7 +95,7 @@ async def _diff(
     ]
     edited = edited_checks(plan.systems[0], loaded) if asked.against else set()
     if asked.against:
-        require_fit_to_merge(plan, loaded)
+        require_fit_to_merge(plan, loaded, loader.project)
     if options.dry_run:
         return _dry_run(plan, asked)
     runs = Runs(observer, options.max_budget_usd, criteria)
@@ -113,8 +113,8 @@ async def _diff(
                 await recheck(runs, diff, report)
     report = with_run(joined(reports), run)
     report.totals = runs.totals
-    if runs.stopped and not run.stopped:
-        report.notes.append(f"Stopped early: {runs.stopped}")
+    if runs.stopped:  # the cause already leads the report
+        report.notes = [note for note in report.notes if runs.stopped not in note]
     if runs.lacks:  # resuming would find no key either
         report.notes = [note for note in report.notes if note != run.resume_advice]
     report.notes += [*criteria.notes, *_untested(loader, loaded, names)]
@@ -165,9 +165,10 @@ def _not_stopped_by(accepted: Accepted, system: System) -> System:
 
 def _report(runs: Runs, diff: VariantDiff, comparison: Comparison, edited: set[str]) -> Report:
     baseline, old, first = diff.baseline, diff.old, diff.baseline.snapshot.first
-    gaps = ["The run stopped before the verdict was settled."] if runs.stopped else []
+    gaps = [f"It stopped early: {runs.stopped}"] if runs.stopped else []
     no_key = any(reason.kind == "no_key" for reason in comparison.doubts)
-    rules, untouched = () if no_key else diff.rules, not diff.touched()
+    rules = () if no_key else diff.rules
+    untouched = diff.touched().isdisjoint(comparison.pairing.ids)
     report = diff_report(baseline, comparison, rules, gaps, untouched=untouched)
     prompts = baseline.snapshot.prompts
     if old and old.side and (old.stale or not prompts):
@@ -178,7 +179,7 @@ def _report(runs: Runs, diff: VariantDiff, comparison: Comparison, edited: set[s
         add_replay(report, diff.replayed)
     if old:
         add_old_side(report, old)
-    add_accepted_cases(report, diff.accepted, diff.replaced, diff.tally)
+    add_left_out(report, diff.accepted, diff.replaced, diff.tally)
     add_accepted(report, diff.accepted)
     bound = Bound()
     if report.verdict != "pass" and not gaps:

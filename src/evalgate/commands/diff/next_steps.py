@@ -167,4 +167,5 @@ def _steps(
         line = asked.line("test snapshot", "--trials", str(SNAPSHOT_TRIALS))
         yield NextStep(line, "without your change; then diff again")
     else:
-        yield NextStep(asked.again(resumed), "once the cause is fixed" * (kind == "errors"))
+        when = "once the cause is fixed" * (kind in ("errors", "incomplete"))
+        yield NextStep(asked.again(resumed), when)

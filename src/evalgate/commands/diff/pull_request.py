@@ -22,10 +22,12 @@ def add_accepted(report: Report, accepted: Accepted) -> None:
         report.sections.insert(0, accepted_section(accepted))
 
 
-def add_accepted_cases(
+def add_left_out(
     report: Report, accepted: Accepted, before: Mapping[str, tuple[int, int]], new: Tally
 ) -> None:
-    """Say in the headline that cases were left out, and show under it how they do today."""
+    """Say in the headline what was left out, and show under it how those cases do today."""
+    if checks := accepted.names("checks"):
+        report.headline += f"; {pluralize(len(checks), 'accepted check')} left out"
     left_out = accepted.names("cases")
     ran = [case for case in new.cases if case.id in left_out and case.trials]
     if not ran:

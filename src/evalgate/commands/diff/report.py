@@ -82,7 +82,8 @@ def diff_report(
     table = case_table(sorted(rows, key=lambda row: row[0] != "broke"), new)
     by_cases = verdict == "fail" and reasons[0].kind in ("tag", "protected", "pass_rate", "score")
     # What explains the headline comes right under it.
-    evidence = [Section(rows=list(_metric_rows(comparison))), *rule_sections(results)]
+    metrics = list(_metric_rows(comparison)) if _has_results(comparison) else []
+    evidence = [Section(rows=metrics), *rule_sections(results)]
     report.sections = [table, *evidence, *said] if by_cases else [*said, *evidence, table]
     report.sections.append(Section(text=_explained(pattern) if pattern else ""))
     report.sections = [section for section in report.sections if section.rows or section.text]
@@ -132,7 +133,7 @@ def headline(comparison: Comparison, reasons: Sequence[Reason] | None = None) ->
     change, assessed = comparison.changes.get(PASS_RATE), comparison.assessed
     if reasons and reasons[0].kind == "no_key" and not assessed:
         return reasons[0].cause
-    if not change or not assessed or not assessed.new.known.count.any():
+    if not change or not assessed or not _has_results(comparison):
         return "; ".join([*(reason.cause for reason in reasons[:1]), "nothing could be compared"])
     cause = (
         reasons[0].cause if reasons else moved_cases([c.label for c in comparison.cases if c.old])
@@ -143,6 +144,11 @@ def headline(comparison: Comparison, reasons: Sequence[Reason] | None = None) ->
     if unknown := int(assessed.new.unknown.sum()):
         text += f", if {pluralize(unknown, 'trial')} with no result failed"
     return text
+
+
+def _has_results(comparison: Comparison) -> bool:
+    """With errors alone, a rate would read as a fall to zero."""
+    return bool(comparison.assessed and comparison.assessed.new.known.count.any())
 
 
 def _is_in_headline(reason: Reason, reasons: Sequence[Reason]) -> bool:

@@ -33,7 +33,8 @@ def add_changes_by_slice(report: Report, title: str, comparison: Comparison) -> 
         ]
         for t in tags
     ]
-    add_slices(report, title, ["tag", "cases", "pass rate", "moved"], rows)
+    answered = any({*tag.labels} != {"error"} for tag in tags)
+    add_slices(report, title, ["tag", "cases", "pass rate", "moved"], rows, shown=answered)
     rows = [
         [c.check, f"{c.cases:,}", _levels(f"{c.old:.3f}", f"{c.new:.3f}"), _moves(c)]
         for c in checks
