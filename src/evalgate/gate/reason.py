@@ -19,6 +19,7 @@ ReasonKind = Literal[
     "incomplete",
     "no_key",
     "old_side",  # the revision's own system could not be run
+    "stale_snapshot",  # nor can its snapshot stand for it
     "shared_fall",  # it has fallen too
     # What is unsettled, by what it lacks.
     "errors",

@@ -56,7 +56,15 @@ def test_a_server_cannot_fill_in_for_a_snapshot_whose_checks_lag(team, served, c
     team.merge()
     team.branch()
     team.drifted = {"c1", "c2"}
-    team.gate(code=code)
+    report = team.gate(code=code)
+    if code == 3:
+        assert (report["reason_kinds"][0], report["to_accept"]) == ("stale_snapshot", {})
+        team.git("checkout -q main")
+        team.drifted = set()
+        team.paste(report, "snapshot")
+        team.commit()
+        team.drifted = {"c1", "c2"}
+        team.gate(code=1)
 
 
 def test_a_server_cannot_fill_in_for_a_case_that_the_snapshot_lacks(team, served):

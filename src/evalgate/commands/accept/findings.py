@@ -49,6 +49,8 @@ def to_accept(comparison: Comparison, report: Report, edited: Collection[str] = 
     `edited` names the checks that the change has edited or removed.
     """
     kinds, pairing = set(report.data.get("reason_kinds", ())), comparison.pairing
+    if "stale_snapshot" in kinds:  # the edits that it lacks are not the change's to accept
+        return Bound()
     cases, checks = set[str](), set[str]()
     # A drop that more runs may never settle can be intended too.
     unsettled = comparison.assessed and comparison.assessed.worst.decision == "inconclusive"

@@ -98,6 +98,9 @@ def _steps_in_a_pull_request(
         yield NextStep(asked.line("test snapshot", "--update"), _ONCE_MERGED)
     elif kind == "no_key":
         yield NextStep(asked.again(options), "for a maintainer, with the key")
+    elif kind == "stale_snapshot":
+        when = f"on {asked.diff.against}, with its own server; then diff again"
+        yield NextStep(asked.line("test snapshot", "--update"), when)
     elif kind in ("shared_fall", "old_side"):
         yield NextStep(asked.again(options), "once the cause is fixed")
     else:

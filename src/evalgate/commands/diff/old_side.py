@@ -111,9 +111,13 @@ class OldSide:
 
     async def _go_by_snapshot(self, side: Side, cases: Sequence[Case]) -> None:
         """Take in the edits to its checks and cases, as far as that needs no run."""
-        baseline = self.baseline
+        baseline, own = self.baseline, declared(side.system, cases)
         if not side.lacks:
-            await rescore_in_run(baseline, declared(side.system, cases), side.system, side.run)
+            await rescore_in_run(baseline, own, side.system, side.run)
+        if any(map(pair(baseline.tally, own).check_names, ("edited", "removed"))):
+            cause = f"{self.name}'s checks have changed since its snapshot"
+            text = f"{cause}, and its HTTP step cannot be run here. Update the snapshot first."
+            self.doubts.append(Reason("stale_snapshot", cause, text))
         known = {(case.id, case.digest) for case in baseline.tally.cases}
         accepted = self.merged.names("cases")
         self.unknown |= {case.id for case in cases if (case.id, case.digest) not in known}
