@@ -13,15 +13,19 @@ import sys
 from contextlib import suppress
 from functools import cache
 
+_unswept: set[str] = set()  # the labels that may still have a process
+
 
 def owner_mark(label: str = "1") -> dict[str, str]:
     """Return the variable to give a new process. `end_marked` can single out a label."""
+    _unswept.add(label)
     return {_watched_name(os.getpid()): label}
 
 
 def end_marked(label: str) -> None:
     """Kill the processes that were started with this label, and all that they started."""
     _end_all(_watched_name(os.getpid()), label)
+    _unswept.discard(label)
 
 
 @cache
@@ -40,7 +44,8 @@ def _watched_name(process: int) -> str:
     @atexit.register
     def finish() -> None:
         if os.getpid() == process:
-            _end_all(name)
+            if _unswept:
+                _end_all(name)
             watcher.kill()
             watcher.communicate()
 

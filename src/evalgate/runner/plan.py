@@ -21,7 +21,7 @@ from evalgate.runner.options import RunOptions, flag_of
 from evalgate.runner.system import System
 from evalgate.runner.system_choice import build_systems, kept_models, with_generated
 from evalgate.runner.trial import AD_HOC
-from evalgate.spec import PROTECTED, Case, Workflow
+from evalgate.spec import PROTECTED, Case, Step, Workflow
 from evalgate.spec.case import has_label
 
 _LONE_BRACES = re.compile(r"(?<!\{)\{ ?(\w+) ?\}(?!\})")
@@ -119,13 +119,15 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
     if other := loaded.judged_by:
         judged_by = with_generated(other, load_generated(other.project, other.workflow))
         loaded = replace(loaded, judged_by=judged_by)
-    systems = build_systems(loaded, options)
+    if not loaded.functions and any(map(_runs_in_worker, loaded.workflow.steps)):
+        loaded.project.code.start_early()  # it boots while the cases are read
     if options.input is None:
         all_cases = loaded.load_cases(options.cases, options.columns)
     else:
         all_cases = [ad_hoc_case(options.input)]
         if str(options.input).startswith("data:image/"):  # a caller's text never names a file
             AttachmentFinder(project.root).attach(all_cases, project.root, None)
+    systems = build_systems(loaded, options)
     notes = [*loaded.notes, *generated.notes, *kept_models(loaded.workflow, options)]
     cases = narrowed(all_cases, options)
     plan = Plan(
@@ -143,6 +145,10 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
         names = ", ".join(checker.name for checker in left)
         notes.append(f"Skipped, as a single input has no `expected`: {names}.")
     return plan
+
+
+def _runs_in_worker(step: Step) -> bool:
+    return bool(step.python and not step.python.startswith("evalgate."))
 
 
 def ad_hoc_case(text: str) -> Case:

@@ -8,6 +8,7 @@ evalgate keeps every clock, so a call that hangs needs nothing from here.
 
 import asyncio
 import contextlib
+import gc
 import json
 import os
 import socket
@@ -227,6 +228,7 @@ class Server:
 
 def main() -> None:
     """Serve the sockets and the project that the command line names."""
+    gc.set_threshold(10_000)  # imports and calls make many objects, and little garbage
     settings = json.loads(sys.argv.pop())
     channels = [socket.socket(fileno=number) for number in settings["sockets"]]
     for channel in channels:  # a child that held one open would hide this process's death

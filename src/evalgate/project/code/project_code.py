@@ -74,6 +74,10 @@ class ProjectCode:
         for name in ("variables", "program_path"):
             vars(self).pop(name, None)
 
+    def start_early(self) -> None:
+        """Start the worker now, without waiting for it."""
+        self._worker()
+
     def load(self, role: str, reference: str, place: str, seconds: float) -> Any:
         """Import a step, check, tool or module of cases, and describe it. Raises `UsageError`."""
         if (role, reference) not in self._described:

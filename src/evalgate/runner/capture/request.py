@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -35,7 +35,7 @@ _UNREAD_ROUTE = re.compile(r"(/model/(?!.*embed).+/(converse|invoke)[\w-]*|enera
 _LIKELY_ROUTE = re.compile(r"/(chat|generate|completions|interactions|messages|responses)/?$")
 
 
-@dataclass(slots=True)
+@dataclass
 class SeenRequest:
     """`url` and `body` are as they go out. `key` and `fields` come from them before masking."""
 
@@ -45,8 +45,31 @@ class SeenRequest:
     body: bytes
     parsed: ParsedRequest
     model: Model
-    key: str
-    fields: dict[str, str]
+
+    @cached_property
+    def key(self) -> str:
+        """The digest of the whole request. A live call needs it only once its reply has come."""
+        return f"{digest(self._digests)}_seen"  # complete, as `ordered_key` has it
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """A short digest of each part, to name the one that differs."""
+        return {name: whole[:8] for name, whole in self._digests.items()}
+
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        address = urlsplit(self.url)
+        query = (pair for pair in parse_qsl(address.query) if not _is_credential(pair[0]))
+        parts = {
+            "the URL": [address.path[_route_start(address.path) :], *query],
+            **{
+                f"the {n} header": v
+                for n, v in self.headers.items()
+                if _SHAPING_HEADER.fullmatch(n)
+            },
+            **_body_parts(json.loads(self.body)),
+        }
+        return _digests(parts, self.parsed)
 
     @property
     def is_signed(self) -> bool:
@@ -77,21 +100,16 @@ def read_request(
         parsed = protocol.read_request(url, body)
     except ValueError:
         return None
-    route = _ROUTE.search(address.path)
-    start = route.start() if route else len(address.path)
+    start = _route_start(address.path)
     base_url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path[:start]}"
     backend = _backend(protocol, base_url, address.path[start:])
     price = price_by_id(parsed.model, config)
     model = Model(parsed.model, backend, parsed.model, base_url, price=price)
-    parts = {
-        "the URL": [address.path[start:], *(q for q in query if not _is_credential(q[0]))],
-        **{f"the {n} header": v for n, v in headers.items() if _SHAPING_HEADER.fullmatch(n)},
-        **_body_parts(json.loads(body)),
-    }
-    digests = _digests(parts, parsed)
-    fields = {name: whole[:8] for name, whole in digests.items()}
-    key = f"{digest(digests)}_seen"  # complete, as `ordered_key` has it
-    return SeenRequest(protocol, url, headers, body, parsed, model, key, fields)
+    return SeenRequest(protocol, url, headers, body, parsed, model)
+
+
+def _route_start(path: str) -> int:
+    return route.start() if (route := _ROUTE.search(path)) else len(path)
 
 
 def asks_a_model(url: str, body: bytes) -> bool:
