@@ -13,6 +13,8 @@ class Outbox:
     def __init__(self, channel: socket.socket) -> None:
         channel.setblocking(False)
         self.loop: asyncio.AbstractEventLoop | None = None
+        # Calls that wait need not also wait for a long turn to end. Quick ones are cheaper in bulk.
+        self.is_eager = True
         self._channel = channel
         self._unsent = bytearray()
 
@@ -24,8 +26,7 @@ class Outbox:
         self._unsent += line
         if not (before or at_once):
             self.loop.call_soon(self._write)
-        # The first calls of a long turn need not wait for its end.
-        if at_once or before < _EARLY_BYTES <= len(self._unsent):
+        if at_once or (self.is_eager and before < _EARLY_BYTES <= len(self._unsent)):
             self._write()
 
     def close(self) -> None:

@@ -31,6 +31,7 @@ _START = str(Path(evalgate.worker.__file__).with_name("start.py"))
 _SILENT_SECONDS = 0.5  # several missed beats
 _FROZEN_SECONDS = 2.0
 _EXIT_SECONDS = 2.0  # for users' exit handlers
+_QUICK_SECONDS = 0.005
 _numbers = count(1)
 
 
@@ -169,6 +170,7 @@ class Worker:
                 self._abandon(number)
             if self.retired:
                 self.on_idle()
+        self._requests.is_eager = reply.get("seconds", 0.0) > _QUICK_SECONDS
         if "failure" in reply:
             took, cause = reply.get("seconds", 0.0), reply.get("cause", "")
             raise CodeFailure(reply["failure"], reply["message"], took, cause)
