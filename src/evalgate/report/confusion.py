@@ -58,7 +58,7 @@ def _matrix(title: str, results: list[LabelResult], heads: list[str]) -> Section
         ]
         for result in results
     ]
-    columns = [f"got {heads[0]}", *heads[1:], *["other"] * has_other]
+    columns = [f"got {heads[0]}", *heads[1:], *["(other)"] * has_other]
     return Section(title, ["expected", *columns, "precision", "recall"], rows)
 
 
@@ -81,5 +81,5 @@ def _shares(result: LabelResult) -> list[str]:
 
 def _mistakes(result: LabelResult) -> str:
     wrong = [(label, count) for label, count in result.chosen.items() if label != result.label]
-    wrong = sorted([*wrong, ("other", result.other)], key=lambda pair: -pair[1])[:2]
+    wrong = sorted([*wrong, ("(other)", result.other)], key=lambda pair: -pair[1])[:2]
     return ", ".join(f"{_name(label)} ({_count(count)})" for label, count in wrong if count)

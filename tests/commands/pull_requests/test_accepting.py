@@ -212,3 +212,16 @@ def test_an_acceptance_survives_every_way_of_merging(team, way):
         team.gate()
         team.merge("pr", "--ff-only" if way == "rebase" else "--squash")
     assert team.is_green()
+
+
+def test_a_new_label_arrives_together_with_its_cases(team):
+    def labels(*names):
+        return [{"type": "choice", "choices": list(names)}]
+
+    team.workflow(checks=labels("right", "neither"))
+    team.start()
+    team.cases(c0={"expected": "wrong"}, c2={"expected": "wrong"})
+    accept(team, a="break c0 c2", checks=labels("right", "neither", "wrong"))
+    team.merge()
+    assert team.update()["pass_rate"] == 1
+    assert team.is_green()

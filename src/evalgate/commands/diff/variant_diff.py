@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+import msgspec
+
 from evalgate.base.values import digest, pluralize
 from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
@@ -153,6 +155,9 @@ class VariantDiff:
             return
 
         def take(trial: Trial) -> None:
+            # The revision's checks may be unable to score it, as when it expects a new label.
+            if trial.fault and trial.fault.kind == "check":
+                trial = msgspec.structs.replace(trial, status="failed", fault=None)
             self._add(trial)
             self.baseline.history.add(trial)
 
