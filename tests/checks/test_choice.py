@@ -110,7 +110,8 @@ def test_run_and_diff_show_the_confusion_table(cli, write, tmp_path):
     ]
     write("w.yaml", f"steps: [{{id: s, python: 'agent:run'}}]\nchecks: [{OPEN}]\ncases: {cases}")
     table = (
-        "expected got ham spam (other) precision recall ham 1 1 1 50.0% 33.3% spam 1 2 0 66.7% 66.7%"
+        "expected got ham spam (other) precision recall "
+        "ham 1 1 1 50.0% 33.3% spam 1 2 0 66.7% 66.7%"
     )
     ran = cli("run", "w.yaml", "-n", "2", "--report", "r.md", "--report", "r.html")
     assert table in ran.text

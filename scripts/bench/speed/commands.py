@@ -18,7 +18,7 @@ model: haiku
 steps: [{{id: answer, {step}}}]
 cases: cases.csv
 checks: [{{type: contains}}, {{type: regex, pattern: '\\d+\\.$'}}]
-variants: {{other: {{effort: low}}}}
+variants: {{other: {{data: {{tone: other}}}}}}
 """
 API = """
 import asyncio

@@ -1,10 +1,12 @@
 """A snapshot's replies and outputs. They quote users' data, so they lie where git does not look."""
 
 import hashlib
+import os
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -26,19 +28,26 @@ class ReplyStore:
     state_dir: Path
     name: str
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         """Where the files lie."""
         return self.state_dir / "replies" / self.name
 
+    @cached_property
+    def _made_folder(self) -> Path:
+        ignored_folder(self.folder.parent)  # this rule travels with a CI cache of the folder
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return self.folder
+
     def put(self, content: bytes) -> str:
         """Keep some bytes, and return their digest."""
         name = digest_of(content)
-        ignored_folder(self.folder.parent)  # this rule travels with a CI cache of the folder
-        self.folder.mkdir(parents=True, exist_ok=True)
-        path = self.folder / f"{name}.jsonl"
-        path.unlink(missing_ok=True)  # a restored cache could have left a link here
-        path.write_bytes(content)
+        path = self._made_folder / f"{name}.jsonl"
+        if self.get(name) and not path.is_symlink():
+            os.utime(path)  # it is in use, so `prune` must keep it
+        else:
+            path.unlink(missing_ok=True)  # a restored cache could have left a link here
+            path.write_bytes(content)
         return name
 
     def get(self, name: str) -> bytes | None:
