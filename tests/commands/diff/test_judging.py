@@ -1,0 +1,122 @@
+"""What acceptances, and the cases that a snapshot lacks, add to a comparison."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from tally_factory import check, checked, many, spending, tally
+from trial_factory import make_trial
+
+from evalgate.commands.accept.acceptance import Acceptance, Accepted, read_accepted
+from evalgate.commands.diff.criteria import GateCriteria
+from evalgate.commands.diff.verdict import compare_finished
+from evalgate.commands.snapshot.baseline import Baseline
+from evalgate.commands.snapshot.files import Snapshot
+from evalgate.project.folder import Project
+from evalgate.trials import Fault, Score
+
+GOOD = many(4, "PPPP")
+
+
+def accepting(*files):
+    named = {f"accepted/{n}.yaml": keys for n, keys in enumerate(files)}
+    return Accepted({p: Acceptance(id=p, reason="meant", **keys) for p, keys in named.items()})
+
+
+def outcome(
+    old, new, accepted=None, *, path=None, drop_from_best=0.0, former=(), revision=None, **options
+):
+    baseline = Baseline(Snapshot.empty("demo", "default", "main"))
+    baseline.tally, baseline.drop_from_best = old, drop_from_best
+    baseline.snapshot = replace(baseline.snapshot, path=path)
+    criteria = GateCriteria(None, [], revision)
+    criteria.former_cases = [SimpleNamespace(id=name) for name in former]
+    result = asyncio.run(compare_finished(criteria, baseline, new, accepted, **options))
+    return result.verdict, *(reason.kind for reason in (*result.failures, *result.doubts))
+
+
+def test_an_old_system_that_passes_nothing_shows_nothing():
+    bad = tally(**many(4, "FFFF"))
+    assert outcome(bad, bad) == ("inconclusive", "nothing_passes")
+    assert outcome(bad, tally(**GOOD)) == ("pass",)
+    assert outcome(bad, bad, path=Path("saved.jsonl")) == ("pass",)
+    assert outcome(tally(**GOOD), bad) == ("fail", "pass_rate")
+
+
+@pytest.mark.parametrize("trials", ["F", "PF", "E", ""])
+def test_a_snapshot_may_lack_a_fifth_of_the_cases_that_did_not_pass(trials):
+    old, outgrown = tally(**GOOD), tally(**GOOD, x=trials, y=trials)
+    assert outcome(old, tally(**GOOD, x=trials)) == ("pass",)
+    assert outcome(old, outgrown) == ("inconclusive", "needs_snapshot")
+    assert outcome(old, outgrown, ratchet=False) == ("pass",)
+    assert outcome(old, tally(**GOOD, x="P", y="P")) == ("pass",)
+
+
+def test_the_best_pass_rate_counts_unless_it_is_reset_or_replaced():
+    sides = [tally(**GOOD, x="FFFF")] * 2
+    assert outcome(*sides, drop_from_best=0.1) == ("fail", "below_best")
+    assert outcome(*sides, drop_from_best=0.1, ratchet=False) == ("pass",)
+    assert outcome(*sides, accepting({}, {"reset_best": True}), drop_from_best=0.1) == ("pass",)
+
+
+def test_an_acceptance_excuses_only_its_own_cases():
+    old, new = tally(**GOOD, x="PPPP"), tally(**GOOD, x="FFFF")
+    assert outcome(old, new, accepting({"cases": ["x"]})) == ("pass",)
+    assert outcome(old, new, accepting({"cases": ["c0"]})) == ("fail", "pass_rate")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [(100, 300, ("pass",)), (100, 301, ("fail", "tokens")), (400, 400, ("pass",))],
+)
+def test_the_highest_accepted_ceiling_is_the_limit(old, new, expected):
+    accepted = accepting(*({"ceilings": {"tokens": limit}} for limit in (200, 300, 250)))
+    sides = (tally(**many(4, [spending(tokens)] * 4)) for tokens in (old, new))
+    assert outcome(*sides, accepted) == expected
+
+
+def test_an_accepted_check_counts_as_met_and_hides_no_other_failure():
+    accepted, met = accepting({"checks": ["b"]}), Score("b", "accepted", 1.0, True)
+    fields = checked(check("a"), check("turn2.b", 0))
+    seen = accepted.view(make_trial(**fields))
+    assert (seen.status, seen.scores) == ("passed", [check("a"), met])
+    assert accepted.declared(tally(x=[fields]).cases[0].checks) == (
+        tally(x=[checked(*seen.scores)]).cases[0].checks
+    )
+    assert accepted.view(make_trial(**checked(check("a", 0)))).status == "failed"
+    assert accepted.view(make_trial(**fields, fault=Fault("crash", "no"))).status == "failed"
+    error = make_trial(status="error")
+    assert accepted.view(error) == error
+
+
+def test_an_acceptance_is_spent_by_its_id_or_its_file_name():
+    accepted = accepting({"cases": ["x"]}, {"cases": ["y"]})
+    assert accepted.without(accepting({}).ids).names("cases") == {"y"}
+    assert accepted.without([], ["elsewhere/1.yaml"]).names("cases") == {"x"}
+    assert not accepted.without(accepted.ids)
+    assert accepting({}).ids == ["21bff688"]  # as snapshots have stored it
+
+
+def test_acceptances_are_read_from_the_snapshots_own_folder(write, tmp_path):
+    for folder, name in (("demo", "a.yaml"), ("demo", "b.yml"), ("other", "c.yaml")):
+        write(f"snapshots/accepted/{folder}/{name}", f"{{id: {name}, reason: r, cases: [{name}]}}")
+    found = read_accepted(Project(tmp_path), "demo", "default")
+    assert found.names("cases") == {"a.yaml", "b.yml"}
+
+
+def test_a_snapshot_may_not_lack_more_than_a_fifth_by_rounding():
+    assert outcome(tally(**many(3, "PPPP")), tally(**many(3, "PPPP"), x="F"))[0] == "inconclusive"
+
+
+def test_under_a_revision_only_its_own_cases_are_missed():
+    old, new = tally(**GOOD), tally(**GOOD, x="F", y="F")
+    assert outcome(old, new, former=["c0"]) == ("pass",)
+    assert outcome(old, new, former=["x", "y"]) == ("inconclusive", "needs_snapshot")
+
+
+def test_a_revisions_cases_must_all_run():
+    old = tally(**GOOD, x="PPPP")
+    assert outcome(old, tally(**GOOD)) == ("pass",)
+    assert outcome(old, tally(**GOOD), revision="main") == ("inconclusive", "incomplete")
