@@ -203,3 +203,15 @@ def test_a_clouds_login_reaches_the_cli_only_with_its_switch(install, ask, monke
     passed = {"AWS_PROFILE", "CLAUDE_CODE_USE_BEDROCK", "ANTHROPIC_CUSTOM_HEADERS"}
     assert passed <= seen[CLI] and "GOOGLE_CLOUD_PROJECT" not in seen[CLI]
     assert not passed & seen["named"]
+
+
+@pytest.mark.parametrize("base_url", [None, "http://127.0.0.1:9"])
+def test_a_key_helper_serves_only_anthropics_own_host(cli, install, write, tmp_path, base_url):
+    write(Path.home() / ".claude/settings.json", '{"apiKeyHelper": "print-key", "hooks": {}}')
+    install(f'cp settings.json "{tmp_path}/given.json"')
+    model = {"backend": "claude-cli", "model": "sonnet", "base_url": base_url}
+    write("evalgate.yaml", json.dumps({"models": {"mine": model}}))
+    write("w.yaml", "model: mine\nsteps: [{id: a}]")
+    cli("run", "w.yaml", "-i", "hello")
+    given = json.loads(Path("given.json").read_text())
+    assert given.keys() == ({"env"} if base_url else {"env", "apiKeyHelper"})

@@ -1,8 +1,10 @@
 """The Claude CLI as a back end: one process for one model turn, cut off from the user's setup."""
 
+import json
 import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -57,6 +59,14 @@ _CLOUDS = {
 _IGNORED = "EXTRA-BODY-IGNORED-7f3a"
 
 
+def _key_helper() -> dict[str, str]:
+    """Return the one setting of the user's that is a login. The CLI is told to read no others."""
+    folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return {"apiKeyHelper": json.loads((folder / "settings.json").read_bytes())["apiKeyHelper"]}
+    return {}
+
+
 class CliClient:
     """Runs `claude -p` for each call. Of the user's environment it gets only logins and proxies."""
 
@@ -75,6 +85,8 @@ class CliClient:
             is_token = model.key_env == "ANTHROPIC_AUTH_TOKEN"
             name = "ANTHROPIC_AUTH_TOKEN" if is_token else "ANTHROPIC_API_KEY"
             self._environment[name] = model.api_key or "none"
+        # The helper's key is the user's login too, so it goes only where that would.
+        self._settings = _key_helper() if model.is_first_party and not model.api_key else {}
 
     async def send(self, model: Model, request: Request, *, cache_prefix: bool) -> CallResult:
         """Try once. Raises `RetryableError` if another try may succeed, else `CallError`."""
@@ -99,7 +111,7 @@ class CliClient:
             folder = Path(name)
             (folder / "system.txt").write_bytes(system.encode(errors="replace"))
             # In a file, as the system limits the size of a variable.
-            (folder / "settings.json").write_bytes(to_json({"env": environment}))
+            (folder / "settings.json").write_bytes(to_json({**self._settings, "env": environment}))
             arguments += ["--system-prompt-file", "system.txt", "--settings", "settings.json"]
             try:
                 finished = await run_process(
