@@ -103,8 +103,12 @@ def test_a_change_cannot_loosen_its_own_check(cli, project, write, on_main, eval
     project(LATE_IMPORT, cases=cases, checks=own["workflow"], step={"checks": own["step"]})
     accept([*IDS])
     on_main()
+    saved = ("test", "diff", "-d", "traces", "--against", "main")
+    if evaluator == "data":
+        assert (cli("run", "w").code, cli(*saved).code) == (0, 0)
     accept([*IDS, "WRONG"])
     write("logic.py", BAD)
+    assert (cli("run", "w").code, cli(*saved).code) == (0, 3)
     assert cli(*AGAINST).code == 1
 
 
@@ -124,6 +128,8 @@ def test_a_change_cannot_choose_its_own_judge(cli, project, write, on_main, prov
     on_main()
     judge_at("kind")
     write("logic.py", BAD)
+    assert cli("run", "w").code == 0
+    assert cli("test", "diff", "-d", "traces", "--against", "main").code == 3
     assert cli(*AGAINST).code == 1
 
 

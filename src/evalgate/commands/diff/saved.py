@@ -12,6 +12,7 @@ from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, GateCri
 from evalgate.commands.diff.next_steps import add_next_steps_for_traces
 from evalgate.commands.diff.proof import ABOUT_THE_TRACE, run_options, unproven
 from evalgate.commands.diff.report import diff_report
+from evalgate.commands.diff.revision_checks import disputed_scores
 from evalgate.commands.diff.sections import command_for, joined, title_of, unsettled
 from evalgate.commands.diff.verdict import compare_finished, require_checked
 from evalgate.commands.snapshot.baseline import Baseline
@@ -67,7 +68,8 @@ async def diff_traces(
             if problem:
                 reports.append(_no_evidence(*key, "the saved run is stale or partial", problem))
             else:
-                reports.append(await _report(*sides, selection.gaps))
+                trials = _compared_trials(selection, {key: sides.baseline})
+                reports.append(await _report(*sides, trials, selection.gaps))
     if reports:
         held = ((snapshot.first.workflow, snapshot.first.variant) for snapshot in snapshots)
         fix = "Each snapshot needs new trials. To diff only one, name its workflow and --variant."
@@ -138,9 +140,11 @@ def _compared_trials(
 
 
 async def _report(
-    criteria: GateCriteria, baseline: Baseline, new: Tally, gaps: list[str]
+    criteria: GateCriteria, baseline: Baseline, new: Tally, trials: Iterator[Trial], gaps: list[str]
 ) -> Report:
     comparison = await compare_finished(criteria, baseline, new)
+    if comparison.verdict == "pass":
+        comparison.blind_spots += await disputed_scores(criteria, new, trials)
     report = diff_report(baseline, comparison, criteria.rules, gaps)
     report.notes += criteria.notes
     return report
