@@ -192,3 +192,17 @@ def test_a_write_that_fails_leaves_the_old_file_whole(cli, parity, monkeypatch, 
     assert result.code in (2, 3) and "no space left" in result.text.lower()
     assert path.read_bytes() == before
     assert not list(path.parent.glob(f".{path.name}.*"))
+
+
+@pytest.mark.parametrize(("answer", "code"), [("text", 0), ("'wrong'", 1)])
+def test_a_stored_snapshot_with_a_python_check_still_gates(cli, write, answer, code):
+    check = "def fine(subject): return subject.output == subject.input"
+    write("agent.py", f"def answer(text): return {answer}\n{check}")
+    workflow = """
+        steps: [{id: agent, python: "agent:answer"}]
+        cases: [{input: a}, {input: b}]
+        checks: [{type: python, function: "agent:fine"}]
+        """
+    write("workflows/w.yaml", workflow)
+    write("snapshots/w.jsonl", (STORED / "snapshot-of-python-format-1.jsonl").read_text())
+    assert cli("test", "diff", "w").code == code
