@@ -11,6 +11,7 @@ from evalgate.base.values import pluralize
 from evalgate.commands.run.report import check_rules
 from evalgate.models import Caller, CallError, Model, describe_model, resolve_model, retirement
 from evalgate.models.support import require_settings
+from evalgate.project.code.functions import is_built_in
 from evalgate.project.folder import Project
 from evalgate.project.generated import load_generated
 from evalgate.project.rules import own_rules, read_rules
@@ -169,7 +170,7 @@ class _Examination:
 
     def own_code(self, name: str, step: Step) -> None:
         """Say which Python a step runs under, and whether its model calls will be seen."""
-        if step.kind not in OWN_CODE_KINDS or (step.python or "").startswith("evalgate."):
+        if step.kind not in OWN_CODE_KINDS or is_built_in(step.python or ""):
             return
         found = {}
         if step.python:

@@ -11,6 +11,7 @@ from evalgate.checks import PreparedCheck, Subject
 from evalgate.checks.base import variable
 from evalgate.checks.finding import CheckError
 from evalgate.project.cases.attachments import AttachmentFinder
+from evalgate.project.code.functions import is_built_in
 from evalgate.project.folder import Project
 from evalgate.project.generated import load_generated
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
@@ -148,7 +149,7 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
 
 
 def _runs_in_worker(step: Step) -> bool:
-    return bool(step.python and not step.python.startswith("evalgate."))
+    return bool(step.python and not is_built_in(step.python))
 
 
 def ad_hoc_case(text: str) -> Case:

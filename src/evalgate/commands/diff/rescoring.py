@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from evalgate.base.redaction import MASK
 from evalgate.base.values import as_text
 from evalgate.checks import Ask, PreparedCheck, Subject, run_checks
+from evalgate.checks.subject import no_judge
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.gate.pairing import pair
 from evalgate.gate.tally import Tally
@@ -102,7 +103,7 @@ class _Rescorer:
         if not (checker.output_only and on_same_step and subject and askable):
             return None
         try:
-            (score,) = await run_checks([checker], lambda _: subject, self._ask or _never)
+            (score,) = await run_checks([checker], lambda _: subject, self._ask or no_judge)
         except CallError:
             return None
         # What the snapshot required stays required, so that giving it up is seen.
@@ -122,7 +123,3 @@ def _stored_output(trial: Trial, step_id: str) -> Any:
     if len(trial.steps) < 2 or not step_id:
         return trial.output
     return next((step.output for step in trial.steps if step.id == step_id), None)
-
-
-async def _never(model: str | None, request: Request) -> Reply:
-    raise AssertionError("only judges ask a model")

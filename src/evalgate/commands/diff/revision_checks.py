@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from evalgate.base.pool import for_each
 from evalgate.checks import run_checks
+from evalgate.checks.subject import no_judge
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.gate.comparison import Reason, join_names
 from evalgate.gate.tally import Tally
@@ -66,7 +67,7 @@ async def _not_confirmed(then: LoadedWorkflow, trials: Iterable[Trial]) -> set[s
                 if (step := passed.get(checker.name)) is None or checker.check.type != "python":
                     continue
                 subject = state.subject(state.outputs.get(step, trial.output), state.records)
-                (score,) = await run_checks([checker], lambda _: subject, cast(Any, None))  # noqa: B023
+                (score,) = await run_checks([checker], lambda _: subject, no_judge)  # noqa: B023
                 if not score.passed:
                     names.add(checker.name)
 

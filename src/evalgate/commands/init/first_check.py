@@ -6,8 +6,8 @@ from typing import Any
 
 from evalgate.base.values import as_text, as_value
 from evalgate.checks import CheckBuilder, Subject, run_checks
+from evalgate.checks.subject import no_judge
 from evalgate.spec import Case, Check
-from evalgate.trials import Reply, Request
 
 _NUMBER = re.compile(r"[-+$€£]?[0-9][0-9.,]*")
 _MOST_LABELS = 30
@@ -40,7 +40,7 @@ async def first_check(
     for check in fitting:
         if last.expected is None or check["type"] == "reference":
             return fitting[-1], False
-        (score,) = await run_checks(builder.build([Check(**check)]), lambda _: subject, _no_judge)
+        (score,) = await run_checks(builder.build([Check(**check)]), lambda _: subject, no_judge)
         if score.passed:
             return check, False
     return fitting[-1], True
@@ -68,7 +68,3 @@ def _fitting(expected: list[Any]) -> list[dict[str, Any]]:
         {"type": "equals"},
         {"type": "contains" if words <= _MOST_PHRASE_WORDS else "reference"},
     ]
-
-
-async def _no_judge(model: str | None, request: Request) -> Reply:
-    raise AssertionError("a judge is never tried")

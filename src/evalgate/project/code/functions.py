@@ -31,6 +31,11 @@ _adapter_numbers = count(1)
 Reply = dict[str, Any]
 
 
+def is_built_in(reference: str) -> bool:
+    """Tell whether `module:name` is one of evalgate's own functions, which need no worker."""
+    return reference.partition(":")[0] == _BUILT_IN
+
+
 class StepCall(NamedTuple):
     """What a step is given. `context` holds a `Context`'s fields, but for the scratchpad."""
 
@@ -61,7 +66,7 @@ class Function:
         self._reference = given if isinstance(given, str) else getattr(given, "__name__", "")
         self._local: Any = None if isinstance(given, str) else given
         module, _, name = self._reference.partition(":")
-        if module == _BUILT_IN:
+        if is_built_in(self._reference):
             self._local = getattr(importlib.import_module(module), name, None)
         if self._local is None:
             self.description: Reply = code.load(role, self._reference, place, seconds)
@@ -127,7 +132,7 @@ class Function:
         context = call.context and {**_copy(call.context), "scratchpad": call.scratchpad.here()}
         given = objects.get("input", _copy(call.input))
         work = calls.call_step(function, given, context)
-        if not call.watcher or self._reference.startswith(_BUILT_IN):
+        if not call.watcher or is_built_in(self._reference):
             return await self._here(work)
         capture.install()
         with link.watching(call.watcher) as watch:
