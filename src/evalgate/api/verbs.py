@@ -14,7 +14,7 @@ from evalgate.commands.analyze.failures import analyze_failures
 from evalgate.commands.analyze.scope import Scope
 from evalgate.commands.diff.command import diff_workflow
 from evalgate.commands.diff.criteria import DiffOptions
-from evalgate.commands.diff.saved import diff_traces
+from evalgate.commands.diff.from_traces import diff_traces
 from evalgate.commands.gate import gate_traces
 from evalgate.commands.rescore.command import rescore_saved
 from evalgate.commands.run.command import run_workflow

@@ -97,7 +97,7 @@ def diff(
             lambda observer: diff_workflow(project, workflow, options, observer, given), output
         )
         finish(report, output)
-    from evalgate.commands.diff.saved import diff_traces
+    from evalgate.commands.diff.from_traces import diff_traces
 
     sources, variant = _saved(traces, options, "diff")
     report = drive(

@@ -7,7 +7,6 @@ from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
 from evalgate.commands.diff.criteria import GateCriteria
-from evalgate.commands.diff.proof import ABOUT_THE_TRACE, run_options, unproven
 from evalgate.commands.diff.sections import (
     command_for,
     joined,
@@ -16,6 +15,7 @@ from evalgate.commands.diff.sections import (
     title_of,
     unsettled,
 )
+from evalgate.commands.diff.staleness import ABOUT_THE_TRACE, run_options, unproven
 from evalgate.commands.diff.verdict import compare_finished
 from evalgate.commands.run.report import case_outcomes, case_sections, describe, summarise
 from evalgate.commands.snapshot.baseline import Baseline

@@ -28,7 +28,6 @@ from evalgate.runner.preparation import (
     resume_trace,
     saved_replies,
 )
-from evalgate.runner.recording import Recorder
 from evalgate.runner.rescore import rescore_trial
 from evalgate.runner.resuming import Resumed
 from evalgate.runner.services import Services
@@ -42,6 +41,7 @@ from evalgate.runner.trace_file import (
     locked,
     new_run_id,
 )
+from evalgate.runner.trace_recorder import Recorder
 from evalgate.spec import Case
 from evalgate.trials import Call, Reply, Request, Run, RunKind, Trial
 from evalgate.trials.record import Origin

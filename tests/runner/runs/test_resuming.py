@@ -99,7 +99,7 @@ def test_a_trace_that_cannot_be_closed_keeps_the_verdict_and_reads_short(cli, ec
         raise OSError(errno.ENOSPC, "No space left on device", str(path))
 
     with monkeypatch.context() as patch:
-        patch.setattr("evalgate.runner.recording.atomic_write", full)
+        patch.setattr("evalgate.runner.trace_recorder.atomic_write", full)
         taken = cli(*SNAPSHOT, "-n1", TRACE)
     assert (taken.code, "could not be closed" in taken.text) == (0, True)
     assert cli("test", "snapshot", "-d", "t.jsonl").code == 3

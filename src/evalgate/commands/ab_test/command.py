@@ -9,7 +9,7 @@ from evalgate.commands.ab_test.contrasts import PREFERRED, quality_contrasts, us
 from evalgate.commands.ab_test.preference import PairwiseJudge
 from evalgate.commands.ab_test.report import AbFindings, ab_report
 from evalgate.commands.diff.prompt_changes import add_prompt_changes
-from evalgate.commands.diff.rounds import with_run
+from evalgate.commands.diff.side import with_run
 from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.gate import stats
 from evalgate.gate.tally import Tally

@@ -14,7 +14,7 @@ from evalgate.commands.accept.findings import asked_for, load_findings
 from evalgate.commands.diff.command import diff_workflow
 from evalgate.commands.diff.criteria import DiffOptions
 from evalgate.commands.diff.next_steps import Invocation
-from evalgate.commands.diff.pull_request import accepted_section
+from evalgate.commands.diff.report_notes import accepted_section
 from evalgate.commands.diff.sections import title_of
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow, load_workflow

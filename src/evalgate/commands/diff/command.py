@@ -1,33 +1,35 @@
 """`test diff WORKFLOW`: run what it takes to tell whether the system got worse."""
 
+import filecmp
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 from evalgate.base.files.text import display_path
 from evalgate.commands.accept.acceptance import Accepted, Bound, read_accepted
 from evalgate.commands.accept.findings import asked_for, save_findings, to_accept
 from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, open_criteria
-from evalgate.commands.diff.next_bar import edited_checks, require_fit_to_merge
 from evalgate.commands.diff.next_steps import Invocation, add_next_steps
-from evalgate.commands.diff.opening import (
+from evalgate.commands.diff.prompt_changes import add_prompt_changes
+from evalgate.commands.diff.recheck import prompts_of, recheck
+from evalgate.commands.diff.report import diff_report
+from evalgate.commands.diff.report_notes import (
+    add_accepted,
+    add_left_out,
+    add_old_side,
+    add_replay,
+)
+from evalgate.commands.diff.runs import (
     Runs,
     missing_access,
     placeholder_keys,
     revision_side,
     why_no_replay,
 )
-from evalgate.commands.diff.prompt_changes import add_prompt_changes
-from evalgate.commands.diff.pull_request import (
-    add_accepted,
-    add_left_out,
-    add_old_side,
-    add_replay,
-)
-from evalgate.commands.diff.recheck import prompts_of, recheck
-from evalgate.commands.diff.report import diff_report
-from evalgate.commands.diff.rounds import refuse_shards, with_run
 from evalgate.commands.diff.sections import joined
+from evalgate.commands.diff.side import refuse_shards, with_run
 from evalgate.commands.diff.variant_diff import VariantDiff
 from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.commands.run.refusal import marking_refusal
@@ -36,8 +38,10 @@ from evalgate.commands.snapshot.files import NoSnapshotError, Snapshot, snapshot
 from evalgate.gate.comparison import Comparison, join_names
 from evalgate.gate.stats.plan import CAP_CALLS_A_CASE, CAP_CALLS_AT_LEAST
 from evalgate.project.folder import Project
+from evalgate.project.rules import own_rules
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.report.model import Report
+from evalgate.runner.check_choice import checks_of
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
 from evalgate.runner.plan import Plan, make_plan
@@ -93,9 +97,9 @@ async def _diff(
         VariantDiff.prepare(plan, s, snapshot(s.variant), criteria, accepted[s.variant])
         for s in plan.systems
     ]
-    edited = edited_checks(plan.systems[0], loaded) if asked.against else set()
+    edited = _edited_checks(plan.systems[0], loaded) if asked.against else set()
     if asked.against:
-        require_fit_to_merge(plan, loaded, loader.project)
+        _require_fit_to_merge(plan, loaded, loader.project)
     if options.dry_run:
         return _dry_run(plan, asked)
     runs = Runs(observer, options.max_budget_usd, criteria)
@@ -161,6 +165,38 @@ def _not_stopped_by(accepted: Accepted, system: System) -> System:
     if not (names := accepted.names("checks")):
         return system
     return replace(system, checklist=system.checklist.with_optional(names))
+
+
+def _edited_checks(system: System, today: LoadedWorkflow) -> set[str]:
+    """Name the system's checks that today's workflow has otherwise, or not at all."""
+    now = {(check.name, check.digest) for check in _under_own(system, today).checklist.shared}
+    return {c.name for c in system.checklist.shared if (c.name, c.digest) not in now}
+
+
+def _require_fit_to_merge(plan: Plan, today: LoadedWorkflow, then: Project) -> None:
+    """Refuse what every gate would refuse after the merge, even that of the change's repair."""
+    options, name = plan.options, today.workflow.name
+    has_suite = options.input is None and not options.cases and not options.columns
+    cases = list(today.load_cases()) if has_suite else plan.all_cases
+    systems = [_under_own(plan.systems[0], today)]
+    replace(plan, loaded=today, systems=systems, cases=cases if has_suite else []).require_checks()
+    rules = own_rules(today.project, name, today).rules
+    if options.input is None:
+        check_rules(rules, today.workflow, cases)
+    for system in plan.systems:
+        _read_if_edited(snapshot_path(today.project.snapshots_dir, name, system.variant), then)
+
+
+def _read_if_edited(snapshot: Path, then: Project) -> None:
+    """A merge of two branches' snapshots can leave a conflict in the file."""
+    theirs = then.snapshots_dir / snapshot.name
+    if snapshot.is_file() and not (theirs.is_file() and filecmp.cmp(snapshot, theirs, False)):
+        deque(Snapshot.open(snapshot).trials(), maxlen=0)
+
+
+def _under_own(system: System, today: LoadedWorkflow) -> System:
+    steps = [prepared.step for prepared in system.prepared_steps]
+    return replace(system, checklist=checks_of(today, steps)[2])
 
 
 def _report(runs: Runs, diff: VariantDiff, comparison: Comparison, edited: set[str]) -> Report:

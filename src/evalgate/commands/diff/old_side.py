@@ -10,7 +10,7 @@ from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.rescoring import rescore_in_run
-from evalgate.commands.diff.rounds import Side, declared
+from evalgate.commands.diff.side import Side, declared
 from evalgate.commands.snapshot.baseline import Baseline, passes, required_metrics
 from evalgate.commands.snapshot.refresh import refresh
 from evalgate.gate.assessment import Settings, chosen_pairs

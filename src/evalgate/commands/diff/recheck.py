@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from evalgate.commands.diff.opening import Runs
+from evalgate.commands.diff.runs import Runs
 from evalgate.commands.diff.variant_diff import ROUNDS_OF_BOTH_SIDES, VariantDiff
 from evalgate.gate.comparison import CaseChange, join_names
 from evalgate.gate.stats import sides

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 
-from evalgate.commands.diff.rounds import Side, may_retry
+from evalgate.commands.diff.side import Side, may_retry
 from evalgate.commands.snapshot.builder import CRASHES
 from evalgate.commands.snapshot.case_trials import CaseTrials
 from evalgate.gate.stats.plan import SNAPSHOT_REPEATS

@@ -13,7 +13,7 @@ from evalgate.commands.diff.old_side import OldSide, outage_doubt
 from evalgate.commands.diff.rejudging import rejudge
 from evalgate.commands.diff.replay import Replayed, Replayer
 from evalgate.commands.diff.rescoring import rescore_in_run
-from evalgate.commands.diff.rounds import Side, declared
+from evalgate.commands.diff.side import Side, declared
 from evalgate.commands.diff.verdict import OF_SCORES, judge
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.files import Snapshot

@@ -9,8 +9,8 @@ from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.old_side import outage_doubt
-from evalgate.commands.diff.opening import Runs
 from evalgate.commands.diff.report import diff_report
+from evalgate.commands.diff.runs import Runs
 from evalgate.commands.diff.sections import unsettled
 from evalgate.commands.diff.variant_diff import VariantDiff
 from evalgate.commands.diff.verdict import compare_finished, require_checked

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.files.text import display_path
-from evalgate.commands.diff.proof import mismatches
+from evalgate.commands.diff.staleness import mismatches
 from evalgate.commands.snapshot.files import Snapshot, snapshot_path, store_of
 from evalgate.commands.version_diff import Version
 from evalgate.gate.tally import Tally

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.commands.diff.criteria import DiffOptions
-from evalgate.commands.diff.proof import unproven
-from evalgate.commands.diff.saved import name_in_traces
+from evalgate.commands.diff.from_traces import name_in_traces
 from evalgate.commands.diff.sections import joined, unsettled
+from evalgate.commands.diff.staleness import unproven
 from evalgate.commands.diff.verdict import require_checked
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.builder import SnapshotBuilder
@@ -31,7 +31,7 @@ from evalgate.trials.lines import Note, no_note
 from evalgate.trials.selection import select_runs
 
 if TYPE_CHECKING:
-    from evalgate.commands.diff.rounds import Side
+    from evalgate.commands.diff.side import Side
 
 
 async def snapshot_workflow(
@@ -51,8 +51,8 @@ async def snapshot_workflow(
     """
     # Snapshots from traces call nothing, and need none of this.
     from evalgate.commands.diff.next_steps import Invocation, add_next_steps_for_snapshot
-    from evalgate.commands.diff.opening import Runs, why_no_replay
-    from evalgate.commands.diff.rounds import Side, with_run
+    from evalgate.commands.diff.runs import Runs, why_no_replay
+    from evalgate.commands.diff.side import Side, with_run
     from evalgate.commands.run.dry_run import dry_run_report
     from evalgate.commands.snapshot.update import update_snapshot
     from evalgate.gate.stats.plan import SNAPSHOT_REPEATS
@@ -91,7 +91,7 @@ async def snapshot_workflow(
 
 
 def _refuse_options(options: RunOptions, update: bool, fresh: bool) -> None:
-    from evalgate.commands.diff.rounds import refuse_shards
+    from evalgate.commands.diff.side import refuse_shards
 
     refuse_shards(options, "snapshot")
     if options.sample == "auto":

@@ -15,7 +15,7 @@ from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.values import digest
 from evalgate.commands.diff.sections import command_for, title_of
-from evalgate.commands.snapshot.store import ReplyStore
+from evalgate.commands.snapshot.reply_store import ReplyStore
 from evalgate.project.folder import Project
 from evalgate.report.model import TrialSource
 from evalgate.spec import DEFAULT_VARIANT

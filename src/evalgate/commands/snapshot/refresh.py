@@ -13,7 +13,7 @@ from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.replay import Replayed, Replayer
 from evalgate.commands.diff.rescoring import rescore_in_run
-from evalgate.commands.diff.rounds import Side, declared
+from evalgate.commands.diff.side import Side, declared
 from evalgate.commands.diff.verdict import below_best, check_ceilings
 from evalgate.commands.snapshot.baseline import Baseline, passes, required_metrics
 from evalgate.commands.snapshot.builder import SnapshotBuilder

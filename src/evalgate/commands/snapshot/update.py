@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import read_accepted
 from evalgate.commands.diff.criteria import GateCriteria
-from evalgate.commands.diff.proof import mismatches
-from evalgate.commands.diff.pull_request import add_accepted, add_replay
 from evalgate.commands.diff.recheck import prompts_of
-from evalgate.commands.diff.rounds import Side
+from evalgate.commands.diff.report_notes import add_accepted, add_replay
+from evalgate.commands.diff.side import Side
+from evalgate.commands.diff.staleness import mismatches
 from evalgate.commands.snapshot.baseline import passes
 from evalgate.commands.snapshot.refresh import refresh
 from evalgate.commands.snapshot.replacement import not_written, refusal, saved, unfit

@@ -17,7 +17,7 @@ from evalgate.base.redaction import redact_json
 from evalgate.base.values import to_json
 from evalgate.commands.snapshot.case_trials import CaseTrials
 from evalgate.commands.snapshot.files import Snapshot
-from evalgate.commands.snapshot.store import ReplyStore, content_of, digest_of
+from evalgate.commands.snapshot.reply_store import ReplyStore, content_of, digest_of
 from evalgate.models.providers import PROVIDERS, variable
 from evalgate.trials import Trial
 from evalgate.trials.record import SnapshotRecord

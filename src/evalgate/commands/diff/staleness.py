@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from evalgate.base.errors import UsageError
-from evalgate.commands.diff.rounds import declared
 from evalgate.commands.diff.sections import title_of
+from evalgate.commands.diff.side import declared
 from evalgate.gate.comparison import join_names
 from evalgate.gate.tally import CaseTally, Tally
 from evalgate.project.folder import Project

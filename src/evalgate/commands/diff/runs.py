@@ -10,8 +10,8 @@ from evalgate.base.errors import UsageError
 from evalgate.commands.accept.acceptance import read_accepted
 from evalgate.commands.diff.criteria import CriteriaLoader, GateCriteria
 from evalgate.commands.diff.old_side import OldSide
-from evalgate.commands.diff.proof import mismatches
-from evalgate.commands.diff.rounds import Side
+from evalgate.commands.diff.side import Side
+from evalgate.commands.diff.staleness import mismatches
 from evalgate.commands.diff.variant_diff import VariantDiff
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.files import Snapshot

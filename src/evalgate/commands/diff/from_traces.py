@@ -10,10 +10,10 @@ from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
 from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, GateCriteria, open_criteria
 from evalgate.commands.diff.next_steps import add_next_steps_for_traces
-from evalgate.commands.diff.proof import ABOUT_THE_TRACE, run_options, unproven
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.revision_checks import disputed_scores
 from evalgate.commands.diff.sections import command_for, joined, title_of, unsettled
+from evalgate.commands.diff.staleness import ABOUT_THE_TRACE, run_options, unproven
 from evalgate.commands.diff.verdict import compare_finished, require_checked
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.gate.tally import Tally
