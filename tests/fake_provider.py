@@ -312,7 +312,7 @@ class Provider(ThreadingHTTPServer):
 
 @pytest.fixture
 def provider(monkeypatch):
-    monkeypatch.setattr("evalgate.models.endpoint.FIRST_WAIT", 0.002)  # retries need not sleep
+    monkeypatch.setattr("evalgate.models.retries.FIRST_WAIT", 0.002)  # retries need not sleep
     with Provider() as server:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", API_KEY)

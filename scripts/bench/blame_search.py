@@ -75,7 +75,7 @@ def blame_once(table: Odds, kind: Kind, hunks: int, rng: Generator) -> tuple[boo
             calls += _answer(search, probe, rates(probe.mix), rows, steady, rng)
             if calls > MAX_CALLS:
                 break
-        named = {hunk for guilt in search.found for hunk in guilt.hunks} - {OUTSIDE}
+        named = {hunk for breaking in search.found for hunk in breaking.hunks} - {OUTSIDE}
     guilty = {special[index] for index in kind[1]}
     return named == guilty, bool(named - guilty), calls
 

@@ -95,11 +95,11 @@ class Main:
         for _ in range(ROUNDS_OF_BOTH_SIDES):
             if verdict == "pass" or (verdict == "fail" and log_odds <= -sides.CLEAR):
                 break
-            suspicion = sides.Suspicion.of(kept[touched], Samples.of(new)[touched])
+            drop = sides.ExpectedDrop.of(kept[touched], Samples.of(new)[touched])
             batch = np.zeros(len(after), np.int64)
-            batch[touched] = suspicion.batch(Samples.of(again).count[touched])
+            batch[touched] = drop.batch(Samples.of(again).count[touched])
             self.run(again, self.odds, batch)
-            log_odds = suspicion.shared(Samples.of(again)[touched])
+            log_odds = drop.shared(Samples.of(again)[touched])
             if log_odds >= sides.CLEAR and both_fell():
                 return "inconclusive"
             verdict = settle()

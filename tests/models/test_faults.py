@@ -117,7 +117,7 @@ def test_a_hopeless_fault_stops_every_call_at_once(provider, ask, model, answer,
 
 @pytest.mark.parametrize(("status", "words"), [(429, "keeps refusing"), (500, "in a row")])
 def test_a_server_that_never_recovers_stops_the_run(provider, ask, monkeypatch, status, words):
-    monkeypatch.setattr("evalgate.models.endpoint.FIRST_WAIT", 0.0001)
+    monkeypatch.setattr("evalgate.models.retries.FIRST_WAIT", 0.0001)
     provider.reply = lambda request: Answer(status=status)
     last = ask.many(prompts(100), model="openai:x")[-1]
     assert (type(last), last.exit_code) == (RunStopped, 3)

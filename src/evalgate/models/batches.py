@@ -15,10 +15,10 @@ from evalgate.models.anthropic_sdk import SdkTransport
 from evalgate.models.backend import CallResult, result_of
 from evalgate.models.bodies.anthropic import body_of
 from evalgate.models.bodies.shared import Json
-from evalgate.models.endpoint import Endpoint
 from evalgate.models.faults import CallError, RetryableError, RunStopped, provider_error
 from evalgate.models.model import Model
 from evalgate.models.protocols import ANTHROPIC
+from evalgate.models.retries import Endpoint
 from evalgate.trials.calls import Request
 from evalgate.trials.record import Fault
 

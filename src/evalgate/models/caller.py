@@ -15,7 +15,6 @@ from evalgate.base.errors import UsageError
 from evalgate.base.values import pluralize
 from evalgate.models.backend import Backend, CallResult, open_backend
 from evalgate.models.budget import Budget, LocalBudget
-from evalgate.models.endpoint import Endpoint
 from evalgate.models.faults import CallError, RetryableError
 from evalgate.models.model import Model
 from evalgate.models.prices import cost_of, estimate_cost, worst_cost
@@ -23,6 +22,7 @@ from evalgate.models.prompt_cache import PromptCache
 from evalgate.models.rejections import Rejections
 from evalgate.models.replay import Replay, fields_of, obstacle_to
 from evalgate.models.replies import Replies
+from evalgate.models.retries import Endpoint
 from evalgate.models.support import attachment_problem, require_access, require_settings
 from evalgate.trials.calls import Call, Message, Reply, Request, ToolCall, Usage
 from evalgate.trials.record import Fault

@@ -21,7 +21,7 @@ class Limiter:
         self.stated_gap = 0.0  # what rate-limit headers ask for
         self._ceiling = ceiling
         self._learned_gap = 0.0  # from how many calls fitted between two pauses
-        self._patience = 1  # successes for each step up
+        self._successes_needed = 1  # successes for each step up
         self._streak = 0
         self._backlog = 0  # calls waiting when the streak began
         self._next_start = 0.0
@@ -64,14 +64,14 @@ class Limiter:
         if not self._streak:
             self._backlog = len(self._waiting)
         self._streak += 1
-        if self._streak < self._patience:
+        if self._streak < self._successes_needed:
             return
         self._streak = 0
         # Near the end of the work, a refused probe's wait would cost more than a place gains.
         draining = len(self._waiting) + self.window < self._backlog <= self._ceiling
         if self.window < self._ceiling and not draining:
             self.window += 1
-            self._patience = max(1, self._patience // 2)
+            self._successes_needed = max(1, self._successes_needed // 2)
 
     def refused(self) -> None:
         """A call met the rate limit, so the others in flight are as many as fit."""
@@ -93,11 +93,11 @@ class Limiter:
             self._learned_gap = min(fitted, _LONGEST_LEARNED_GAP)
         self._resumed = self._next_start = resumes
         self._since_pause = 0
-        self._patience = 1
+        self._successes_needed = 1
 
     def _shrink(self, window: int) -> None:
         self.window = max(1, min(self.window, window))
-        self._patience = max(16, _PROBE_ROUNDS * self.window)
+        self._successes_needed = max(16, _PROBE_ROUNDS * self.window)
         self._streak = 0
 
     def _admit(self) -> None:

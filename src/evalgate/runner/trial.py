@@ -11,8 +11,8 @@ from pathlib import Path
 from evalgate.base.values import as_text
 from evalgate.checks import PreparedCheck, Subject
 from evalgate.models import CallError
-from evalgate.models.endpoint import retry_wait
 from evalgate.models.protocols.content import split_reasoning
+from evalgate.models.retries import retry_wait
 from evalgate.runner.checklist import TurnChecks
 from evalgate.runner.graph import not_reached, note_unscored, run_steps
 from evalgate.runner.inputs import located, said_in_turn

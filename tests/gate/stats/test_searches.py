@@ -14,7 +14,7 @@ def blamed(hunks, passes):
             search.reject(probe)
         else:
             search.record(probe, results)
-    return [(guilt.hunks, guilt.relation) for guilt in search.found], calls
+    return [(breaking.hunks, breaking.relation) for breaking in search.found], calls
 
 
 def test_one_hunk_of_many_takes_few_calls():

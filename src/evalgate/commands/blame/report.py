@@ -7,7 +7,7 @@ from evalgate.base.values import pluralize, shorten
 from evalgate.commands.blame.hunks import Hunk
 from evalgate.commands.blame.search import Blame
 from evalgate.gate.explain import join_names
-from evalgate.gate.stats.culprits import Guilt
+from evalgate.gate.stats.culprits import BreakingSet
 from evalgate.gate.stats.hunk_causes import OUTSIDE
 from evalgate.project.revision import Revision
 from evalgate.report.edits import BlameReason, Culprit, Suspect
@@ -28,20 +28,20 @@ def blame_report(workflow: str, blame: Blame, revision: Revision) -> Report:
     """Name the culprits, or say why there is none. Without one, the verdict is inconclusive."""
     hunks, search = blame.mixes.hunks, blame.search
     found = search.found if search else []
-    guilts = [guilt for guilt in found if OUTSIDE not in guilt.hunks]
+    sets = [breaking for breaking in found if OUTSIDE not in breaking.hunks]
     outside = [blame.broken[case].id for g in found if OUTSIDE in g.hunks for case in g.cases]
     report = Report("blame", "", workflow=workflow)
     culprits: list[Culprit] = []
-    for guilt in guilts:
-        cases = sorted(blame.broken[case].id for case in guilt.cases)
-        named = [hunks[number] for number in guilt.hunks]
-        report.sections += _sections(guilt, named, cases, revision)
+    for breaking in sets:
+        cases = sorted(blame.broken[case].id for case in breaking.cases)
+        named = [hunks[number] for number in breaking.hunks]
+        report.sections += _sections(breaking, named, cases, revision)
         places = [(file_shown(hunk, revision), hunk.line, _text(hunk)) for hunk in named]
         for place in places:
             if twin := next((c for c in culprits if (c.file, c.line, c.text) == place), None):
                 twin.cases = sorted({*twin.cases, *cases})
             else:
-                culprits.append(Culprit(*place, cases, guilt.relation))
+                culprits.append(Culprit(*place, cases, breaking.relation))
     explained = {case for culprit in culprits for case in culprit.cases}
     unexplained = [case.id for case in blame.broken if case.id not in explained]
     suspects = [
@@ -103,7 +103,7 @@ def _why_not(blame: Blame, outside: bool, against: str) -> tuple[BlameReason, st
 
 
 def _sections(
-    guilt: Guilt, hunks: Sequence[Hunk], cases: Sequence[str], revision: Revision
+    breaking: BreakingSet, hunks: Sequence[Hunk], cases: Sequence[str], revision: Revision
 ) -> Iterator[Section]:
     for hunk in hunks:
         lines = hunk.text.split("\n")
@@ -113,9 +113,9 @@ def _sections(
         title += f" ({hunk.summary})" * bool(hunk.summary and (hunk.added or hunk.removed))
         yield Section(title, text="\n".join(shown), syntax="diff")
     them = "it" if len(hunks) == 1 else "them"
-    applied, undone = (f"{side[0]} of {sum(side)}" for side in (guilt.applied, guilt.undone))
+    applied, undone = (f"{side[0]} of {sum(side)}" for side in (breaking.applied, breaking.undone))
     counts = f"With {them}, {applied} trials passed; without, {undone}."
-    yield Section(text=f"{_RELATIONS[guilt.relation]}Broke {join_names(cases)}. {counts}")
+    yield Section(text=f"{_RELATIONS[breaking.relation]}Broke {join_names(cases)}. {counts}")
 
 
 def _text(hunk: Hunk) -> str:

@@ -171,9 +171,9 @@ class OldSide:
             for was, now in zip(before, after, strict=True)
         ]
         worst = int(np.argmax(falls))
-        suspicion = sides.Suspicion.of(before[worst], after[worst])
-        ran = await self._run(names, suspicion.batch(again[worst].count).tolist())
-        self.log_odds = suspicion.shared(_of(required_metrics(done, new)[worst], done, names))
+        drop = sides.ExpectedDrop.of(before[worst], after[worst])
+        ran = await self._run(names, drop.batch(again[worst].count).tolist())
+        self.log_odds = drop.shared(_of(required_metrics(done, new)[worst], done, names))
         return ran
 
     def _rerun_like(self, new: Tally) -> Tally:

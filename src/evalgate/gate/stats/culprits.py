@@ -30,7 +30,7 @@ class Probe(NamedTuple):
     cases: list[int]
 
 
-class Guilt(NamedTuple):
+class BreakingSet(NamedTuple):
     """Hunks that were shown to break cases. The counts are of the search's own trials."""
 
     hunks: list[int]  # or only `OUTSIDE`
@@ -55,7 +55,7 @@ class CulpritSearch:
         `rest` is the number of other cases that could have broken, and did not.
         """
         self._rest = rest
-        self.found: list[Guilt] = []
+        self.found: list[BreakingSet] = []
         self.open = list(range(len(old)))  # the cases that nothing explains yet
         self.is_noise = False  # whether those look as if they never broke
         self._all = frozenset(range(len(files)))
@@ -190,5 +190,5 @@ class CulpritSearch:
         counts = np.array([each[cases].sum(axis=0) for each in self._fresh.values()], int)
         broken = self._causes.breaks(list(self._fresh), [cause])[0]
         applied, undone = (tuple(counts[side].sum(axis=0).tolist()) for side in (broken, ~broken))
-        self.found.append(Guilt(sorted(hunks), relation, cases, applied, undone))
+        self.found.append(BreakingSet(sorted(hunks), relation, cases, applied, undone))
         self.open = [case for case in self.open if case not in cases]

@@ -24,7 +24,7 @@ MOST_REPEATS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Suspicion:
+class ExpectedDrop:
     """A fall in one metric, as each case's expected score before and after it."""
 
     before: Floats
@@ -32,7 +32,7 @@ class Suspicion:
     variance: Floats
 
     @classmethod
-    def of(cls, old: Samples, new: Samples) -> "Suspicion":
+    def of(cls, old: Samples, new: Samples) -> "ExpectedDrop":
         """From results over the same cases. The model takes off what picking suspects adds."""
         before, after = np.zeros((2, len(old)))
         if (ran := (old.count > 0) & (new.count > 0)).any():

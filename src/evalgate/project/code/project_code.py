@@ -28,7 +28,7 @@ _TEARDOWN_SECONDS = 5.0  # in a worker where something has hung
 
 
 @dataclass
-class _Suspects:
+class _Reruns:
     """The calls that were open when a worker died. They run again one at a time."""
 
     waiting: set[int]
@@ -49,8 +49,8 @@ class ProjectCode:
         self._current: Worker | None = None
         self._starting = threading.Lock()
         self._described: dict[tuple[str, str], Any] = {}
-        self._suspects: weakref.WeakKeyDictionary[WorkerLost, _Suspects]
-        self._suspects = weakref.WeakKeyDictionary()
+        self._reruns: weakref.WeakKeyDictionary[WorkerLost, _Reruns]
+        self._reruns = weakref.WeakKeyDictionary()
         self._adapters: dict[int, str] = {}  # the class steps in use, with their references
         self._ending: dict[Worker, asyncio.Task[None]] = {}
         self.runs_steps_alone = False  # since a worker could not tell their model calls apart
@@ -113,9 +113,9 @@ class ProjectCode:
             try:
                 return await call_in(worker)
             except WorkerLost as lost:
-                self.runs_steps_alone |= worker.crowded
+                self.runs_steps_alone |= worker.ambiguous
                 self._renews_workers |= worker.had_leftover
-                if lost.failure and request.get("id") in lost.suspects:
+                if lost.failure and request.get("id") in lost.candidates:
                     return await self._call_alone(lost, request["id"], call_in)
             finally:
                 worker.steps -= alone
@@ -164,28 +164,28 @@ class ProjectCode:
     ) -> dict[str, Any]:
         """Find the call that killed a worker. One is always blamed, or a crash would vanish."""
         assert lost.failure
-        suspects = self._suspects.setdefault(lost, _Suspects(set(lost.suspects)))
-        is_last = number == lost.suspects[-1]
-        async with suspects.turn:
+        reruns = self._reruns.setdefault(lost, _Reruns(set(lost.candidates)))
+        is_last = number == lost.candidates[-1]
+        async with reruns.turn:
             try:
-                await suspects.turn.wait_for(lambda: not is_last or len(suspects.waiting) == 1)
-                if is_last and not suspects.cause_found:
-                    raise _unproven(lost.failure, len(lost.suspects) - 1)
-                if not suspects.worker or suspects.worker.retired:
-                    suspects.worker = self._start()
-                return await call_in(suspects.worker)
+                await reruns.turn.wait_for(lambda: not is_last or len(reruns.waiting) == 1)
+                if is_last and not reruns.cause_found:
+                    raise _unproven(lost.failure, len(lost.candidates) - 1)
+                if not reruns.worker or reruns.worker.retired:
+                    reruns.worker = self._start()
+                return await call_in(reruns.worker)
             except WorkerLost as again:
-                suspects.cause_found = True
+                reruns.cause_found = True
                 raise again.failure or lost.failure from None
             except CodeFailure as failure:
-                suspects.cause_found |= failure.kind == lost.failure.kind == "timeout"
+                reruns.cause_found |= failure.kind == lost.failure.kind == "timeout"
                 raise
             finally:
-                suspects.waiting.discard(number)
-                suspects.turn.notify_all()
-                if is_last and suspects.worker:
-                    suspects.worker.retired = True
-                    suspects.worker.on_idle()
+                reruns.waiting.discard(number)
+                reruns.turn.notify_all()
+                if is_last and reruns.worker:
+                    reruns.worker.retired = True
+                    reruns.worker.on_idle()
 
     async def _prepare(
         self, worker: Worker, role: str, reference: str, adapter: int | None, seconds: float

@@ -22,8 +22,7 @@ from evalgate.base.errors import UsageError
 from evalgate.base.orphans import end_marked, owner_mark
 from evalgate.base.redaction import redact, register_variables
 from evalgate.project.code.failure import CodeFailure
-from evalgate.project.code.outbox import Outbox
-from evalgate.project.code.output import relay_output
+from evalgate.project.code.pipes import SocketWriter, relay_output
 from evalgate.project.code.watcher import Watcher
 from evalgate.worker.wire import Decoder, encode
 
@@ -51,9 +50,9 @@ class _Call:
 class WorkerLost(Exception):
     """The worker ended while this call, and perhaps others, were open."""
 
-    def __init__(self, failure: CodeFailure | None, suspects: list[int]) -> None:
-        """`failure` is owed by one of the `suspects`; it is None if another call is to blame."""
-        self.failure, self.suspects = failure, suspects
+    def __init__(self, failure: CodeFailure | None, candidates: list[int]) -> None:
+        """`failure` is owed by one of the `candidates`; it is None if another call is to blame."""
+        self.failure, self.candidates = failure, candidates
 
 
 class Worker:
@@ -84,7 +83,7 @@ class Worker:
             for theirs in (loads, calls, answers):
                 theirs.close()
             os.close(printed)
-        self._requests, self._answers = Outbox(self._calls), Outbox(answering)
+        self._requests, self._answers = SocketWriter(self._calls), SocketWriter(answering)
         self._python = python
         self._loading = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -100,7 +99,7 @@ class Worker:
         self.scratchpads: set[int] = set()  # of unfinished trials
         self.retired = False  # it takes no new trial, as a call may still be running in it
         self.ended = False
-        self.crowded = False  # it could not tell which of its steps made a model call
+        self.ambiguous = False  # it could not tell which of its steps made a model call
         self.had_leftover = False  # such a call came from what an ended step left running
         self.steps = 0  # that were given to it to run alone, and have not ended
         self.on_idle: Callable[[], None] = lambda: None
@@ -206,8 +205,8 @@ class Worker:
                 register_variables(message["variables"])
             if "watch" in message:
                 self._pass_on(message)
-            elif "crowded" in message:
-                self.crowded, self.had_leftover = True, message["leftover"]
+            elif "ambiguous" in message:
+                self.ambiguous, self.had_leftover = True, message["leftover"]
                 self._lose(None)
                 break
             elif "held_by" in message:

@@ -17,8 +17,8 @@ from evalgate.models.protocols import ParsedReply
 from evalgate.runner.capture.request import SeenRequest
 from evalgate.trials import Call, Fault, Usage, no_usage
 from evalgate.trials.calls import Wire
-from evalgate.worker.capture.exchange import as_bytes, as_text, host_of
 from evalgate.worker.capture.watch import Message
+from evalgate.worker.capture.watched_call import as_bytes, as_text, host_of
 
 if TYPE_CHECKING:
     from evalgate.runner.capture.watcher import StepWatcher
@@ -139,7 +139,7 @@ class LiveCall:
             self._watcher.hold(self, since=self.sent_at)
         self._settle(None if error.may_be_billed else 0.0, error)
         if not self.task:
-            self._watcher.mishaps.faults[self._request.key] = self._fault(error)
+            self._watcher.faults.by_request[self._request.key] = self._fault(error)
             self._deliver()
 
     def _fault(self, error: RetryableError) -> Fault:
@@ -163,24 +163,24 @@ class LiveCall:
     def _note_rejection(self, error: CallError, status: int) -> None:
         """Any other rejection is of the agent's own request, and the agent's to deal with."""
         if isinstance(error, RunStopped) and status in (404, 405):
-            self._watcher.mishaps.not_found = error
+            self._watcher.faults.not_found = error
         elif isinstance(error, RunStopped):
             self._watcher.stop(error)
         elif status in (408, 409) or status >= 500:
-            self._watcher.mishaps.faults[self._request.key] = error.fault
+            self._watcher.faults.by_request[self._request.key] = error.fault
 
     def _deliver(self) -> None:
         self._watcher.forget(self)
         self._watcher.answer(self.number, {"do": "deliver"})
 
     def _end(self, message: Message) -> None:
-        mishaps, request = self._watcher.mishaps, self._request
+        faults, request = self._watcher.faults, self._request
         self._watcher.forget(self)
         if self.sent_at is None:
             assert self.task
             self.task.cancel()
             delayed = self._has_failed or monotonic() - self._asked_at > _NOTICEABLE_SECONDS
-            mishaps.left_while_held |= delayed and message.get("was_cancelled", False)
+            faults.left_while_held |= delayed and message.get("was_cancelled", False)
             return
         if not message["was_sent"] or 300 <= self._status < 400:  # a redirect is another call
             self._settle(0.0, None)
@@ -192,14 +192,14 @@ class LiveCall:
             usage.cost_usd = cost_of(self._model, usage, searches=parsed.searches)
         if parsed.whole:
             call = self._record(parsed, "whole", body)
-            mishaps.note_success(call)
+            faults.note_success(call)
             result = CallResult(parsed.reply, usage, parsed.searches, self._headers, call.seconds)
         else:
             call = self._record(parsed, "error" if parsed.error else "partial")
             if parsed.error or message["how"] != "left":
                 self._note_bad_reply(call, parsed, message)
             elif message["was_waiting"]:
-                mishaps.left_waiting.append((self.sent_at, monotonic()))
+                faults.left_waiting.append((self.sent_at, monotonic()))
         self._settle(usage.cost_usd, result)
 
     def _note_bad_reply(self, call: Call, parsed: ParsedReply, end: Message) -> None:
@@ -210,11 +210,11 @@ class LiveCall:
             self._note_rejection(error, self._status)
         except RetryableError as error:
             if not parsed.error and isinstance(as_value(end["body"]), dict):
-                watcher.mishaps.unreadable = self._fault(error)
+                watcher.faults.unreadable = self._fault(error)
                 watcher.note_unseen(host_of(self._request.url), is_model=True)
             else:
                 call.purpose = "discarded"
-                watcher.mishaps.faults[call.key] = self._fault(error)
+                watcher.faults.by_request[call.key] = self._fault(error)
 
     def _record(
         self, parsed: ParsedReply, status: Literal["whole", "partial", "error"], body: bytes = b""

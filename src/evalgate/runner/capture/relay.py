@@ -15,7 +15,7 @@ from evalgate.project.code.watcher import LocalLink, Watcher
 from evalgate.worker.capture import Watch
 from evalgate.worker.capture.aiohttp_client import send_watched
 from evalgate.worker.capture.children import Listener
-from evalgate.worker.capture.exchange import MODEL_PATH, host_of
+from evalgate.worker.capture.watched_call import MODEL_PATH, host_of
 
 if TYPE_CHECKING:
     import aiohttp

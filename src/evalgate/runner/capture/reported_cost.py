@@ -8,18 +8,18 @@ _MOST_TRIES_ALONE = 3
 
 
 class ReportedCost:
-    """One step's dearest report so far, which each later try must find room for.
+    """One step's highest report so far, which each later try must find room for.
 
     Tries run one at a time until one has answered, or shown a call that is paid for as it goes.
     """
 
     def __init__(self) -> None:
-        self.dearest = 0.0
+        self.highest = 0.0
         self.tries_alone = _MOST_TRIES_ALONE
         self.turn = asyncio.Lock()
 
 
-class Allowance:
+class StepReservation:
     """What one try at a step has set aside. `close` it however the try ends."""
 
     def __init__(self, known: ReportedCost, budget: Budget) -> None:
@@ -38,8 +38,8 @@ class Allowance:
                 known.tries_alone -= 1
                 return
             self._let_others_start()
-        if known.dearest:
-            self._reserved = await self._budget.reserve(known.dearest)
+        if known.highest:
+            self._reserved = await self._budget.reserve(known.highest)
 
     def call_seen(self) -> None:
         """Give everything back: seen calls make their own reservations, and would wait for this."""
@@ -51,7 +51,7 @@ class Allowance:
 
     async def close(self, usd: float, *, answered: bool) -> None:
         """Charge what the step reported beyond its seen calls."""
-        self._known.dearest = max(self._known.dearest, usd)
+        self._known.highest = max(self._known.highest, usd)
         if answered:
             self._known.tries_alone = 0
         if self._reserved is not None:

@@ -1,15 +1,18 @@
 """What the watched steps of one run share."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import AsyncExitStack
+from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from evalgate.models import Caller, CallError
-from evalgate.runner.capture.mentions import mentioned_names
+from evalgate.project.fingerprint import project_files
+from evalgate.project.folder import Project
 from evalgate.runner.capture.reported_cost import ReportedCost
 from evalgate.runner.capture.request import SeenRequest
 from evalgate.runner.observer import Observer
@@ -20,6 +23,9 @@ from evalgate.trials import Call, Fault
 
 if TYPE_CHECKING:
     from evalgate.runner.capture.relay import Relay
+_NAMES = re.compile(rb"EVALGATE_MODEL|\b[A-Z_]{1,30}_(?:BASE_URL|API_BASE)")
+_NOT_CODE = (".md", ".rst", ".txt", ".jsonl", ".csv", ".example", ".sample", ".template")
+_LARGEST = 2 * 1024 * 1024
 
 
 class Capture:
@@ -51,7 +57,7 @@ class Capture:
     def mentions(self, system: System, prepared: PreparedStep, variable: str) -> bool:
         """Whether a command's words, or the project's files, name a variable that we may set."""
         if prepared not in self._mentioned:
-            self._mentioned[prepared] = mentioned_names(system.project, prepared.argv)
+            self._mentioned[prepared] = _mentioned_names(system.project, prepared.argv)
         return variable in self._mentioned[prepared]
 
     def recorded_reply(self, state: TrialState, request: SeenRequest) -> Call | None:
@@ -88,3 +94,16 @@ class Capture:
         for call in reused if self._caller.replies else ():
             self._given_back[call.key, job.repeat].append(call)
         return paid
+
+
+def _mentioned_names(project: Project, argv: Sequence[str]) -> set[str]:
+    """Search a command's words, the files that they name, and the project's code and .env files."""
+    found = set(_NAMES.findall(" ".join(argv).encode(errors="replace")))
+    for path in {*map(Path, argv), *project_files(project), *project.root.glob(".env*")}:
+        with suppress(OSError, ValueError):
+            is_code = path.suffix not in _NOT_CODE and ".github" not in path.parts
+            if is_code and path.is_file() and path.stat().st_size <= _LARGEST:
+                content = path.read_bytes()
+                if b"_BASE" in content or b"EVALGATE_" in content:
+                    found.update(_NAMES.findall(content))
+    return {name.decode() for name in found}

@@ -10,7 +10,7 @@ from typing import Any
 from evalgate.base.values import as_text, shorten
 from evalgate.models import CallError
 from evalgate.models.providers import PROVIDERS
-from evalgate.runner.capture.reported_cost import Allowance
+from evalgate.runner.capture.reported_cost import StepReservation
 from evalgate.runner.capture.transcript import add_seen_calls
 from evalgate.runner.capture.watcher import StepWatcher
 from evalgate.runner.prepared_step import PreparedStep
@@ -33,14 +33,14 @@ async def run_watched(
     try. That raises `CallError`, whatever the step made of it.
     """
     budget, costs = state.caller.budget, state.services.capture.costs
-    allowance = Allowance(costs[prepared], budget) if budget else None
+    reservation = StepReservation(costs[prepared], budget) if budget else None
     own: StepFault | None = None
     reported_usd, answered = 0.0, False
     try:
-        if allowance:
-            await allowance.open()
+        if reservation:
+            await reservation.open()
         watcher = StepWatcher(state, prepared)
-        watcher.on_call = allowance.call_seen if allowance else None
+        watcher.on_call = reservation.call_seen if reservation else None
         try:
             returned = await _until_stopped(watcher, work)
             if isinstance(returned, StepResult) and watcher.recorded:
@@ -58,10 +58,10 @@ async def run_watched(
             await watcher.finish()
             reported_usd = _record_calls(watcher, state, prepared, attempt)
     finally:
-        if allowance:
-            await allowance.close(reported_usd, answered=answered)
+        if reservation:
+            await reservation.close(reported_usd, answered=answered)
     worked = watcher.clock.worked(monotonic())
-    found = watcher.mishaps.interruption(own.fault if own else None, watcher.cause, worked)
+    found = watcher.faults.interruption(own.fault if own else None, watcher.cause, worked)
     if isinstance(found, CallError):
         raise found
     if found:
@@ -106,7 +106,7 @@ def _record_calls(
         state.transcript += [message for message in attempt.messages if message.role != "system"]
     if missed := [place for place, is_model in watcher.unseen.items() if is_model]:
         capture.note(f'Step "{step.id}" made model calls that cannot be read: {missed[0]}.')
-    elif attempt.output is not None and not (watcher.recorded or watcher.mishaps.stop):
+    elif attempt.output is not None and not (watcher.recorded or watcher.faults.stop):
         replayed = caller.replies and caller.replies.replay
         if replayed or (caller.budget and not attempt.calls):
             option = "--replay" if replayed else "--max-budget-usd"

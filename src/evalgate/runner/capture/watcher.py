@@ -6,17 +6,15 @@ from collections.abc import Callable
 from time import monotonic
 
 from evalgate.models import CallError, RunStopped
-from evalgate.runner.capture.clock import StepClock
+from evalgate.runner.capture.external_faults import RECENT_SECONDS, ExternalFaults
 from evalgate.runner.capture.live_call import BINARY_FRAMES, LiveCall
-from evalgate.runner.capture.mishaps import RECENT_SECONDS, Mishaps
-from evalgate.runner.capture.omission import without_passages
 from evalgate.runner.capture.request import SeenRequest, asks_a_model, read_request
-from evalgate.runner.capture.swap import cannot_swap, with_model
+from evalgate.runner.capture.rewrite import cannot_swap, with_model, without_passages
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import TrialState
 from evalgate.trials import Call, Fault
-from evalgate.worker.capture.exchange import OVER, as_bytes, as_text, host_of, refusal
 from evalgate.worker.capture.watch import Message
+from evalgate.worker.capture.watched_call import OVER, as_bytes, as_text, host_of, refusal
 
 _GRACE_SECONDS = 2.0  # for a step to end by itself once its calls are refused
 
@@ -31,7 +29,7 @@ class StepWatcher:
         self._live: dict[int, LiveCall] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._is_over = self.blocked_its_loop = False
-        self.clock, self.mishaps = StepClock(), Mishaps()
+        self.clock, self.faults = StepClock(), ExternalFaults()
         self.recorded: dict[int, Call] = {}  # numbered as they were asked for
         self.unseen: dict[str, bool] = {}  # whether each place is known to be a model's
         self.discarded: list[Call] = []  # paid for in a worker that was lost
@@ -50,7 +48,7 @@ class StepWatcher:
             self._drop_open_calls()
             self.discarded += self._capture.discard(self._state.job, self.calls)
             self.recorded, self.unseen = {}, {}
-            self.clock, self.mishaps = StepClock(), Mishaps()
+            self.clock, self.faults = StepClock(), ExternalFaults()
         self._answer = answer
 
     def receive(self, message: Message) -> None:
@@ -77,7 +75,7 @@ class StepWatcher:
         for call in self._live.values():
             waited = not call.is_open or now - call.last_wait < RECENT_SECONDS
             if call.sent_at and waited and not (call.task and self.blocked_its_loop):
-                self.mishaps.left_waiting.append((call.sent_at, now))
+                self.faults.left_waiting.append((call.sent_at, now))
 
     async def finish(self) -> None:
         """End the calls that are open. Any that the step's leftovers make later is only charged."""
@@ -100,8 +98,8 @@ class StepWatcher:
                 self._allow_unread(host_of(url), message["reads_model"])
             self.answer(number, {"do": "pass"})
             return
-        if self.mishaps.stop:
-            raise self.mishaps.stop
+        if self.faults.stop:
+            raise self.faults.stop
         if self.on_call:
             self.on_call()
         self.caller.before_call()
@@ -150,7 +148,7 @@ class StepWatcher:
         assert recorded.wire
         recorded.request, recorded.fields = request.parsed.request, request.fields
         self._state.has_replayed, self.recorded[number] = True, recorded
-        self.mishaps.note_success(recorded)
+        self.faults.note_success(recorded)
         kind, body = recorded.wire.content_type, recorded.wire.body
         body = as_text(base64.b64decode(body)) if kind == BINARY_FRAMES else body
         self.answer(number, {"do": "reply", "status": 200, "content_type": kind, "body": body})
@@ -171,9 +169,9 @@ class StepWatcher:
         """Refuse every later call. Whatever the step makes of that, the trial ends in an error."""
         if isinstance(error, RunStopped):  # at once, as the step may take its time
             self._state.services.stopped = self._state.services.stopped or error
-        if not self.mishaps.stop and self.limit and not self.limit.expired():
+        if not self.faults.stop and self.limit and not self.limit.expired():
             self.limit.reschedule(asyncio.get_running_loop().time() + _GRACE_SECONDS)
-        self.mishaps.stop = self.mishaps.stop or error
+        self.faults.stop = self.faults.stop or error
 
     def hold(self, call: LiveCall, since: float | None = None) -> None:
         """Stop the step's clock while a call waits, and see that it does not wait for its own."""
@@ -189,3 +187,32 @@ class StepWatcher:
     def note_unseen(self, place: str, *, is_model: bool) -> None:
         """Note a host or program that the step used, and that was not read."""
         self.unseen[place] = is_model or self.unseen.get(place, False)
+
+
+class StepClock:
+    """Stands still while any call of the step waits for the limiter, the budget or a retry."""
+
+    def __init__(self) -> None:
+        self._began = self._since = monotonic()
+        self._held = 0.0
+        self.waiting: set[int] = set()  # the calls' numbers
+
+    def hold(self, number: int, since: float | None = None) -> None:
+        """Start a call's wait, now or at an earlier moment of the monotonic clock."""
+        if not self.waiting:
+            self._since = max(self._since, since or monotonic())
+        self.waiting.add(number)
+
+    def release(self, number: int) -> None:
+        """End a call's wait, if it has one."""
+        if number in self.waiting:
+            self._held, self._since = self.held(), monotonic()
+            self.waiting.remove(number)
+
+    def held(self) -> float:
+        """Return the seconds for which it has stood still."""
+        return self._held + (monotonic() - self._since if self.waiting else 0.0)
+
+    def worked(self, until: float) -> float:
+        """Return the step's own seconds, up to a recent moment of the monotonic clock."""
+        return max(0.0, until - self._began - self.held())

@@ -9,8 +9,8 @@ from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
-from evalgate.worker.capture.exchange import Exchange, host_of, inside, watch_for
 from evalgate.worker.capture.watch import Watch, busy_links, current_watch
+from evalgate.worker.capture.watched_call import WatchedCall, host_of, inside, watch_for
 
 
 def patch(aiohttp: ModuleType) -> None:
@@ -46,7 +46,7 @@ async def send_watched(
         url = url.update_query(params)
     sender = _Sender(send, url, {**options, "params": None, "raise_for_status": False})
     headers = {**session.headers, **dict(options.get("headers") or ())}
-    response = await Exchange(watch, sender).run_async(str(url), headers, body)
+    response = await WatchedCall(watch, sender).run_async(str(url), headers, body)
     check = options.get("raise_for_status")
     check = session.raise_for_status if check is None else check
     if callable(check):
@@ -99,10 +99,10 @@ class _Sender:
     def describe(self, response: Any) -> tuple[int, Mapping[str, str]]:
         return response.status, response.headers
 
-    def follow(self, response: Any, exchange: Exchange) -> None:
-        response.content = _CopiedContent(response.content, exchange)
+    def follow(self, response: Any, call: WatchedCall) -> None:
+        response.content = _CopiedContent(response.content, call)
         for name in ("release", "close"):
-            setattr(response, name, partial(_leave, exchange, getattr(response, name)))
+            setattr(response, name, partial(_leave, call, getattr(response, name)))
 
     def cause(self, error: BaseException) -> str | None:
         aiohttp = self._aiohttp
@@ -114,16 +114,16 @@ class _Sender:
         return "damaged" if broken else None
 
 
-def _leave(exchange: Exchange, close: Callable[[], Any]) -> Any:
-    exchange.end("left")
+def _leave(call: WatchedCall, close: Callable[[], Any]) -> Any:
+    call.end("left")
     return close()
 
 
 class _CopiedContent:
     """Stands for a `StreamReader`, whose methods for reading all start with `read`."""
 
-    def __init__(self, inner: Any, exchange: Exchange) -> None:
-        self._inner, self._exchange = inner, exchange
+    def __init__(self, inner: Any, call: WatchedCall) -> None:
+        self._inner, self._call = inner, call
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._inner, name)
@@ -137,9 +137,9 @@ class _CopiedContent:
         return lines
 
     async def _read(self, read: Any, *arguments: Any, **options: Any) -> Any:
-        with self._exchange.reading() as copy:
+        with self._call.reading() as copy:
             piece = await read(*arguments, **options)
             copy(piece[0] if isinstance(piece, tuple) else piece)
         if self._inner.at_eof():
-            self._exchange.end("read")
+            self._call.end("read")
         return piece

@@ -15,7 +15,6 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
-from evalgate.worker.capture.exchange import OVER, Exchange, inside
 from evalgate.worker.capture.hooks import install
 from evalgate.worker.capture.watch import (
     NOT_A_STEP,
@@ -26,6 +25,7 @@ from evalgate.worker.capture.watch import (
     current_watch,
     owner_of_call,
 )
+from evalgate.worker.capture.watched_call import OVER, WatchedCall, inside
 
 _WATCHER = "EVALGATE_WATCHER"  # its port on loopback, and the password that it asks for
 _START = str(Path(__file__).with_name("child_start"))
@@ -124,7 +124,7 @@ def _received(connection: socket.socket) -> Iterator[Message]:
         yield from map(json.loads, lines)
 
 
-class _ChildsCall(Exchange):
+class _ChildsCall(WatchedCall):
     """Stands, in the watching process, for a call that another makes."""
 
     def __init__(self, watch: Watch, connection: socket.socket) -> None:
@@ -143,7 +143,7 @@ class _ChildsCall(Exchange):
             elif message["event"] != "end":
                 self._post_question(message, self._answer)
             else:
-                if self._link.exchanges.pop(self._number, None):
+                if self._link.calls.pop(self._number, None):
                     self.tell(**message)
                 return
         self.end("left")
@@ -163,7 +163,7 @@ class _LinkToWatcher(Link):
         super().__init__(self._post, is_worker=True)
         self._port, _, self._password = address.partition(":")
         self._watch = _WholeChild(self, 0)
-        self._calls: dict[int, tuple[socket.socket, threading.Thread]] = {}
+        self._connections: dict[int, tuple[socket.socket, threading.Thread]] = {}
 
     def owner(self, carried: Watch | None) -> Watch:
         """The watcher decides which step it is."""
@@ -176,7 +176,7 @@ class _LinkToWatcher(Link):
             call = self._connect(number)
             message["password"] = self._password
         else:
-            call = self._calls.get(number)
+            call = self._connections.get(number)
         if not call:
             self.answer({"call": number, **({"do": "pass"} if event == "request" else OVER)})
             return
@@ -193,7 +193,7 @@ class _LinkToWatcher(Link):
         except OSError:  # this process has outlived its watcher
             return None
         reader = threading.Thread(target=self._read, args=(number, connection), daemon=True)
-        call = self._calls[number] = connection, reader
+        call = self._connections[number] = connection, reader
         reader.start()
         return call
 
@@ -201,5 +201,5 @@ class _LinkToWatcher(Link):
         with connection:
             for answer in _received(connection):
                 self.answer(answer | {"call": number})
-            self._calls.pop(number, None)
+            self._connections.pop(number, None)
         self.answer(OVER | {"call": number})

@@ -13,7 +13,6 @@ from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
-from evalgate.worker.capture.exchange import MODEL_PATH, RELAYED, in_client
 from evalgate.worker.capture.watch import (
     NOT_A_STEP,
     STARTER,
@@ -23,6 +22,7 @@ from evalgate.worker.capture.watch import (
     owner_of_call,
     starter_of_thread,
 )
+from evalgate.worker.capture.watched_call import MODEL_PATH, RELAYED, in_client
 
 _CLIENTS = {
     "httpx": "httpx_client",

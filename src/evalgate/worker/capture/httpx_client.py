@@ -6,8 +6,8 @@ from functools import cache, partial, wraps
 from types import ModuleType
 from typing import Any
 
-from evalgate.worker.capture.exchange import Exchange, inside, watch_for
 from evalgate.worker.capture.watch import busy_links, current_watch
+from evalgate.worker.capture.watched_call import WatchedCall, inside, watch_for
 
 # These call an application in this process, whose own requests are the ones to watch.
 _IN_PROCESS = ("ASGITransport", "WSGITransport", "_TestClientTransport")
@@ -42,14 +42,16 @@ class _Transport:
             with inside("other"):
                 return self._inner.handle_request(request)
         sender = _Sender(self._httpx, self._inner.handle_request, request)
-        return Exchange(watch, sender).run(url, request.headers, request.read())
+        return WatchedCall(watch, sender).run(url, request.headers, request.read())
 
     async def handle_async_request(self, request: Any) -> Any:
         if not (watch := watch_for(request.method, url := str(request.url))):
             with inside("other"):
                 return await self._inner.handle_async_request(request)
         sender = _AsyncSender(self._httpx, self._inner.handle_async_request, request)
-        return await Exchange(watch, sender).run_async(url, request.headers, await request.aread())
+        return await WatchedCall(watch, sender).run_async(
+            url, request.headers, await request.aread()
+        )
 
 
 class _Sender:
@@ -77,15 +79,15 @@ class _Sender:
     def describe(self, response: Any) -> tuple[int, Mapping[str, str]]:
         return response.status_code, response.headers
 
-    def follow(self, response: Any, exchange: Exchange) -> None:
+    def follow(self, response: Any, call: WatchedCall) -> None:
         if response.is_closed:  # a transport of the step's own has read it already
-            with exchange.reading() as copy:
+            with call.reading() as copy:
                 copy(response.content)
-            exchange.end("read")
+            call.end("read")
             return
         if encoding := response.headers.get("content-encoding"):
-            exchange.decode = partial(self._decode, encoding)
-        response.stream = _stream_class(self._httpx)(response.stream, exchange)
+            call.decode = partial(self._decode, encoding)
+        response.stream = _stream_class(self._httpx)(response.stream, call)
 
     def cause(self, error: BaseException) -> str | None:
         httpx = self._httpx
@@ -115,32 +117,32 @@ class _AsyncSender(_Sender):
 
 
 class _CopiedStream:
-    def __init__(self, inner: Any, exchange: Exchange) -> None:
-        self._inner, self._exchange = inner, exchange
+    def __init__(self, inner: Any, call: WatchedCall) -> None:
+        self._inner, self._call = inner, call
 
     def __iter__(self) -> Iterator[bytes]:
-        return self._exchange.copied(iter(self._inner))
+        return self._call.copied(iter(self._inner))
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         pieces = aiter(self._inner)
         try:
             while True:
-                with self._exchange.reading() as copy:
+                with self._call.reading() as copy:
                     if (piece := await anext(pieces, None)) is None:
                         break
                     copy(piece)
                 yield piece
-            self._exchange.end("read")
+            self._call.end("read")
         finally:
             if hasattr(pieces, "aclose"):
                 await pieces.aclose()
 
     def close(self) -> None:
-        self._exchange.end("left")
+        self._call.end("left")
         self._inner.close()
 
     async def aclose(self) -> None:
-        self._exchange.end("left")
+        self._call.end("left")
         await self._inner.aclose()
 
 

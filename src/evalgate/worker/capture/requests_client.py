@@ -7,7 +7,7 @@ from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
-from evalgate.worker.capture.exchange import Exchange, host_of, inside, watch_for
+from evalgate.worker.capture.watched_call import WatchedCall, host_of, inside, watch_for
 
 
 def patch(requests: ModuleType) -> None:
@@ -23,7 +23,7 @@ def patch(requests: ModuleType) -> None:
         if (watch := watch_for(request.method, request.url)) and isinstance(body, str | bytes):
             sender = _Sender(requests, send_one, partial(adapter.build_response, request), request)
             data = body.encode() if isinstance(body, str) else body
-            return Exchange(watch, sender).run(request.url, request.headers, data)
+            return WatchedCall(watch, sender).run(request.url, request.headers, data)
         if watch:  # a body that can be read only once
             watch.note_unseen(host_of(request.url), is_model=body is not None)
         with inside("other"):
@@ -56,8 +56,8 @@ class _Sender:
     def describe(self, response: Any) -> tuple[int, Mapping[str, str]]:
         return response.status_code, response.headers
 
-    def follow(self, response: Any, exchange: Exchange) -> None:
-        response.raw = _CopiedBody(response.raw, exchange)
+    def follow(self, response: Any, call: WatchedCall) -> None:
+        response.raw = _CopiedBody(response.raw, call)
 
     def cause(self, error: BaseException) -> str | None:
         errors, lower = self._errors, self._urllib3.exceptions
@@ -71,10 +71,10 @@ class _Sender:
 
 
 class _CopiedBody:
-    _exchange: Exchange
+    _call: WatchedCall
 
-    def __init__(self, inner: Any, exchange: Exchange) -> None:
-        vars(self).update(_inner=inner, _exchange=exchange)
+    def __init__(self, inner: Any, call: WatchedCall) -> None:
+        vars(self).update(_inner=inner, _call=call)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
@@ -83,16 +83,16 @@ class _CopiedBody:
         setattr(self._inner, name, value)
 
     def __iter__(self) -> Iterator[bytes]:
-        return self._exchange.copied(iter(self._inner))
+        return self._call.copied(iter(self._inner))
 
     def stream(self, *arguments: Any, **options: Any) -> Iterator[bytes]:
-        return self._exchange.copied(self._inner.stream(*arguments, **options))
+        return self._call.copied(self._inner.stream(*arguments, **options))
 
     def read(self, *arguments: Any, **options: Any) -> Any:
-        with self._exchange.reading() as copy:
+        with self._call.reading() as copy:
             copy(piece := self._inner.read(*arguments, **options))
         return piece
 
     def close(self) -> None:
-        self._exchange.end("left")
+        self._call.end("left")
         self._inner.close()

@@ -8,7 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from evalgate.worker.capture.exchange import Exchange
+    from evalgate.worker.capture.watched_call import WatchedCall
 
 Message = dict[str, Any]
 _SETTLE_SECONDS, _SETTLE_STEPS = 0.01, 10  # for a step's tasks to end just after it
@@ -32,7 +32,7 @@ class Watch:
         self.task: object = None
         self.helpers: set[Helper] = set()
         self.is_open, self.has_called = True, False
-        self.had_company = False  # another step ran beside it
+        self.overlapped = False  # another step ran beside it
         self.reads_model = False  # the step has looked at `context.model`
         self.abandoned = False  # it ran out of time, and what is left of it may call nothing
         self._unseen: set[tuple[str, bool]] = set()
@@ -58,7 +58,7 @@ class Link:
     """Joins the steps that share a process to evalgate. Any thread may use it.
 
     A call can lose its step: in a bare thread, or in a consumer task that an earlier trial
-    started. With one step open, it is that step's. With more, a worker reports `crowded`, and
+    started. With one step open, it is that step's. With more, a worker reports `ambiguous`, and
     evalgate runs them again, each in a worker of its own. What an ended step left running may
     be a consumer, or that step's own late work. So a call from it is reported with `leftover`,
     and each step then gets a new worker.
@@ -67,7 +67,7 @@ class Link:
     def __init__(self, post: Callable[[Message], None], *, is_worker: bool) -> None:
         """In any process but a worker, a call of no step may be the host program's own."""
         self.post, self._is_worker = post, is_worker
-        self.exchanges: dict[int, Exchange] = {}
+        self.calls: dict[int, WatchedCall] = {}
         self.last_helped: tuple[int, Helper] | None = None  # the newest whole call by a helper
         self.is_for_one_trial = False
         self._open: dict[int, Watch] = {}
@@ -79,30 +79,30 @@ class Link:
         watch = Watch(self, number)
         watch.task = asyncio.current_task()
         if other := next(reversed(self._open.values()), None):
-            watch.had_company = other.had_company = True
+            watch.overlapped = other.overlapped = True
         self._open[number] = watch
         busy_links.add(self)
         return watch
 
     async def verify(self, watch: Watch) -> None:
         """Report a step that has answered, if its calls may have been mixed with another's."""
-        if not watch.had_company:
+        if not watch.overlapped:
             return
-        suspects = list(watch.helpers)
+        helpers = list(watch.helpers)
         if not watch.has_called and self.last_helped and self.last_helped[0] > watch.opened_at:
-            suspects.append(self.last_helped[1])
+            helpers.append(self.last_helped[1])
         for _ in range(_SETTLE_STEPS):
-            if all(helper.done() for helper in suspects):
+            if all(helper.done() for helper in helpers):
                 return
             await asyncio.sleep(_SETTLE_SECONDS)
-        self._report_crowd()
+        self._report_ambiguity()
 
     def close(self, watch: Watch) -> None:
         """End a step's watch, and hand in as much as has come of the replies that it left open."""
         watch.is_open = False
-        for exchange in list(self.exchanges.values()):
-            if exchange.watch is watch:
-                exchange.end("left")
+        for call in list(self.calls.values()):
+            if call.watch is watch:
+                call.end("left")
         self._open.pop(watch.number, None)
         self._last_closed = watch
         if not self._open:
@@ -110,14 +110,14 @@ class Link:
 
     def answer(self, message: Message) -> None:
         """Pass on what evalgate has decided about a call."""
-        if exchange := self.exchanges.get(message["call"]):
-            exchange.wake(message)
+        if call := self.calls.get(message["call"]):
+            call.wake(message)
 
     def report_waits(self) -> None:
         """Say which replies the steps are waiting to read more of."""
-        for exchange in list(self.exchanges.values()):
-            if exchange.is_reading:
-                exchange.tell("waiting")
+        for call in list(self.calls.values()):
+            if call.is_reading:
+                call.tell("waiting")
 
     def owner(self, carried: Watch | None) -> Watch | None:
         """Return the step that a model call counts for, or None if it is not to be watched."""
@@ -126,19 +126,19 @@ class Link:
         running = list(self._open.values())
         if not carried and not self._is_worker:
             if threading.current_thread() is not self._thread:  # where evalgate's own calls are
-                self._report_crowd()
+                self._report_ambiguity()
             return None
         starter = carried or starter_of_thread()
         is_leftover = starter and starter.link is self and not starter.is_open
         if running and is_leftover and not self.is_for_one_trial:
-            self._report_crowd(leftover=True)
+            self._report_ambiguity(leftover=True)
         elif len(running) > 1:
-            self._report_crowd()
+            self._report_ambiguity()
         return running[0] if running else self._last_closed
 
-    def _report_crowd(self, *, leftover: bool = False) -> None:
+    def _report_ambiguity(self, *, leftover: bool = False) -> None:
         if self._is_worker:
-            self.post({"crowded": True, "leftover": leftover})
+            self.post({"ambiguous": True, "leftover": leftover})
             return
         for watch in list(self._open.values()):
             watch.note_unseen("a thread or task that belongs to no trial", is_model=True)

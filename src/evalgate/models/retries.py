@@ -1,4 +1,4 @@
-"""One server: its limiter, the one retry loop, and the decision to give up on it."""
+"""The one retry loop for model calls: back-off, rate limits, and when to give up on a server."""
 
 import asyncio
 import random
@@ -22,7 +22,7 @@ _MOST_PAUSES = 9  # in a row; together they outlast a limit counted by the minut
 _MOST_LOST_CALLS, _MOST_TIMED_OUT_CALLS = 20, 4  # in a row
 _QUEUED = 3  # times slower than the model at its best
 # Headers that state a limit for each minute and what is left of it, by what they count.
-_ALLOWANCES = {
+_LIMIT_HEADERS = {
     "requests": ("anthropic-ratelimit-requests-{}", "x-ratelimit-{}-requests"),
     "tokens": ("anthropic-ratelimit-tokens-{}", "x-ratelimit-{}-tokens"),
     "input": ("anthropic-ratelimit-input-tokens-{}",),
@@ -64,7 +64,7 @@ class Endpoint:
                 await self._sleep(start - time.monotonic())
             self._raise_if_stopped()
             await self._limiter.acquire(urgent=urgent or bool(failures))
-            crowd = self._limiter.in_flight
+            in_flight = self._limiter.in_flight
             try:
                 self._raise_if_stopped()
                 try:
@@ -75,7 +75,7 @@ class Endpoint:
                     self._give_up_if_due(model, failure, tries, self._successes > successes_before)
                     wait = self._slow_down(model, failure, tries)
                 else:
-                    self._succeeded(model, result, crowd)
+                    self._succeeded(model, result, in_flight)
                     return result
             except RunStopped as stop:
                 if stop.fault.kind != "budget":  # a cheaper call may still fit
@@ -138,32 +138,32 @@ class Endpoint:
             self._note(f"Rate limit at {model.address}: waiting {seconds:.0f} s.")
         return seconds
 
-    def _succeeded(self, model: Model, result: object, crowd: int) -> None:
+    def _succeeded(self, model: Model, result: object, in_flight: int) -> None:
         self._successes += 1
         self._lost_calls = 0
         self._pauses.clear()
         if isinstance(result, CallResult):
             self._limiter.stated_gap = _stated_gap(result, self._limiter.window)
-            if not model.is_first_party and self._was_queued(model, result, crowd):
+            if not model.is_first_party and self._was_queued(model, result, in_flight):
                 self._limiter.queued()
                 return
             if not model.is_first_party and _near_timeout(model, result):
                 return
         self._limiter.succeeded()
 
-    def _was_queued(self, model: Model, outcome: CallResult, crowd: int) -> bool:
+    def _was_queued(self, model: Model, outcome: CallResult, in_flight: int) -> bool:
         """Small servers refuse nothing: their calls just take longer, until they time out."""
         usage = outcome.usage
         written = usage.output_tokens or len(outcome.reply.text) // 4
         speed = outcome.seconds / (10 + written + (usage.input_tokens or 0) / 50)
         best = self._best_speed[model.id] = min(speed, self._best_speed.get(model.id, speed))
         # A queue slows calls in step with their number, which mere noise does not.
-        slowdown = _QUEUED if _near_timeout(model, outcome) else max(_QUEUED, crowd / 4)
+        slowdown = _QUEUED if _near_timeout(model, outcome) else max(_QUEUED, in_flight / 4)
         if speed < best * slowdown or outcome.seconds < model.timeout / 300:
             return False
-        if crowd == 1:  # slow with nothing ahead of it: the server itself has slowed
+        if in_flight == 1:  # slow with nothing ahead of it: the server itself has slowed
             self._best_speed[model.id] = speed
-        return crowd > 1
+        return in_flight > 1
 
 
 def retry_wait(tries: int) -> float:
@@ -183,7 +183,7 @@ def _stated_gap(outcome: CallResult, window: int) -> float:
     read, written = (usage.input_tokens or 0) - usage.cache_read_tokens, usage.output_tokens or 0
     used = {"requests": 1, "tokens": read + written, "input": read, "output": written}
     gap = 0.0
-    for counted, names in _ALLOWANCES.items():
+    for counted, names in _LIMIT_HEADERS.items():
         for name in names:
             with suppress(KeyError, ValueError, ZeroDivisionError):
                 limit, left = (int(outcome.limits[name.format(n)]) for n in ("limit", "remaining"))

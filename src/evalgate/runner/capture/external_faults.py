@@ -1,4 +1,4 @@
-"""What befell a step's model calls, and whether the step still had a fair try."""
+"""Faults outside a step, such as its provider's, and whether they void its result."""
 
 from dataclasses import dataclass, field
 from time import monotonic
@@ -12,20 +12,20 @@ _LEAST_SHARE = 0.1  # of the step's time
 
 
 @dataclass(slots=True)
-class Mishaps:
+class ExternalFaults:
     """None of these is the step's own doing, so none may be scored against it."""
 
     stop: CallError | None = None  # every later call is refused
     not_found: RunStopped | None = None  # until any call succeeds, as another route may serve
-    faults: dict[str, Fault] = field(default_factory=dict)  # until that same request succeeds
+    by_request: dict[str, Fault] = field(default_factory=dict)  # until that request succeeds
     unreadable: Fault | None = None  # a reply that perhaps only we cannot read
     left_while_held: bool = False
     left_waiting: list[tuple[float, float]] = field(default_factory=list)  # when sent, and left
     _slowest: float = 0.0
 
     def note_success(self, call: Call) -> None:
-        """A whole reply mends the faults of earlier tries at its request."""
-        self.faults.pop(call.key, None)
+        """A whole reply clears the faults of earlier tries at its request."""
+        self.by_request.pop(call.key, None)
         self.not_found, self._slowest = None, max(self._slowest, call.seconds)
 
     def interruption(
@@ -36,7 +36,7 @@ class Mishaps:
         `own` is the fault that the step would be blamed for, `cause` is what `worker.blame` made
         of that, and `seconds` is how long it worked.
         """
-        if found := self.stop or self.not_found or next(iter(self.faults.values()), None):
+        if found := self.stop or self.not_found or next(iter(self.by_request.values()), None):
             return found
         if self.left_while_held and (not own or cause == "deadline"):
             return Fault("rate_limit", "the agent gave up on a call that had to wait its turn")

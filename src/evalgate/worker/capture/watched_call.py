@@ -49,8 +49,8 @@ class Sender(Protocol):
     def describe(self, response: Any) -> tuple[int, Mapping[str, str]]:
         """Return the status and headers. Never awaited."""
 
-    def follow(self, response: Any, exchange: "Exchange") -> None:
-        """Have the exchange told of each piece that the step reads. Never awaited."""
+    def follow(self, response: Any, call: "WatchedCall") -> None:
+        """Have the call told of each piece that the step reads. Never awaited."""
 
     def cause(self, error: BaseException) -> str | None:
         """Name a network error `timeout`, `unreachable` or `damaged`. Never awaited."""
@@ -102,7 +102,7 @@ def host_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-class Exchange:
+class WatchedCall:
     """evalgate answers `pass` (no model call), `send`, `reply` (with its own) or `deliver`."""
 
     def __init__(self, watch: Watch, sender: Sender) -> None:
@@ -200,7 +200,7 @@ class Exchange:
 
     def end(self, how: Ending, problem: str = "") -> None:
         """Hand in the reply as far as it was read. Only the first ending counts."""
-        if not self._link.exchanges.pop(self._number, None):
+        if not self._link.calls.pop(self._number, None):
             return
         if self._helper and self._is_open:
             self._link.last_helped = self._number, self._helper
@@ -226,7 +226,7 @@ class Exchange:
         """A `blocking` call holds up an event loop, so it must not wait for other calls."""
         watch = self.watch
         if not watch.abandoned:
-            self._link.exchanges[self._number] = self
+            self._link.calls[self._number] = self
         watch.has_called = True
         if self._helper:
             watch.helpers.add(self._helper)
@@ -296,7 +296,7 @@ class Exchange:
 
     def _post_question(self, message: Message, wake: Callable[[Message], None]) -> None:
         self.wake = wake
-        if self._number in self._link.exchanges:
+        if self._number in self._link.calls:
             self.tell(**message)
         else:
             wake(OVER)

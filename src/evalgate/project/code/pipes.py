@@ -1,13 +1,22 @@
-"""Writes to a worker's socket without ever blocking the event loop."""
+"""Moves bytes to and from a worker: writes that never block, and what it prints, masked."""
 
 import asyncio
+import json
+import os
+import re
 import socket
+import sys
 from contextlib import suppress
 
+from evalgate.base.redaction import redact, register_variables
+from evalgate.worker.wire import VARIABLES_MARK
+
 _EARLY_BYTES = 800
+_VARIABLES = re.compile(f"{VARIABLES_MARK}(.*)\n")
+_LONGEST_LINE = 1 << 20
 
 
-class Outbox:
+class SocketWriter:
     """Keeps what a full socket would not take. A closed socket is noticed by its reader."""
 
     def __init__(self, channel: socket.socket) -> None:
@@ -48,3 +57,26 @@ class Outbox:
         assert self.loop
         self.loop.remove_writer(self._channel)
         self._write()
+
+
+def relay_output(pipe: int) -> None:
+    """Copy a worker's output until it ends. Only whole lines go out, so no secret is split."""
+    held = b""
+    with os.fdopen(pipe, "rb", buffering=0) as source:
+        while chunk := source.read(1 << 16):
+            held += chunk
+            end = max(held.rfind(b"\n"), held.rfind(b"\r")) + 1
+            if end := end or (len(held) > _LONGEST_LINE) * len(held):
+                _show(held[:end])
+                held = held[end:]
+    _show(held)
+
+
+def _show(printed: bytes) -> None:
+    text = printed.decode(errors="replace")
+    with suppress(OSError, ValueError):  # the worker must not block on a closed stderr
+        for variables in _VARIABLES.findall(text):
+            register_variables(json.loads(variables))
+    with suppress(OSError, ValueError):
+        sys.stderr.write(redact(_VARIABLES.sub("", text)))
+        sys.stderr.flush()
