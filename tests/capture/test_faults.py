@@ -145,13 +145,3 @@ def test_a_discarded_call_is_in_the_runs_cost_and_not_in_a_rule_on_the_agents(ag
     answers(Answer("half", cut=True, usage=(10, 5)), Answer("ok", usage=(10, 5)))
     ran = run("--json")
     assert (ran.result.code, ran.result.json["totals"]["calls"]) == (0, 2), ran.result.text
-
-
-@pytest.mark.parametrize(("asked", "code"), [("Hello", 2), ("Is OPENAI_API_KEY there?", 0)])
-def test_a_missing_key_that_comes_back_as_the_answer_stops_the_run(
-    agent, run, monkeypatch, asked, code
-):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    agent("run = lambda text: 'OPENAI_API_KEY not set. Please set it.'", [asked])
-    result = run().result
-    assert (result.code, "has no key" in result.text) == (code, code == 2)

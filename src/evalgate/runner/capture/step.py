@@ -1,15 +1,11 @@
 """Runs a try at a Python or command step under watch, and settles whose fault its end was."""
 
 import asyncio
-import os
-import re
 from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import Any
 
-from evalgate.base.values import as_text, shorten
 from evalgate.models import CallError
-from evalgate.models.providers import PROVIDERS
 from evalgate.runner.capture.reported_cost import StepReservation
 from evalgate.runner.capture.transcript import add_seen_calls
 from evalgate.runner.capture.watcher import StepWatcher
@@ -20,8 +16,6 @@ from evalgate.trials import Attempt
 from evalgate.worker.types import StepResult
 
 Work = Callable[[StepWatcher], Awaitable[Any]]
-_IS_UNSET = re.compile(r"not set|must be set|not found|missing", re.IGNORECASE)
-_LONGEST_ERROR = 500
 
 
 async def run_watched(
@@ -46,9 +40,6 @@ async def run_watched(
             if isinstance(returned, StepResult) and watcher.recorded:
                 returned.model = returned.model or watcher.calls[-1].model
             record_result(returned, state, prepared, attempt)
-            if prepared.step.capture and _only_asks_for_a_key(watcher, state, attempt.output):
-                watcher.cause = "auth"
-                raise StepFault("crash", shorten(attempt.output, 200))
             answered = True
         except StepFault as fault:
             own = fault
@@ -69,18 +60,6 @@ async def run_watched(
         raise CallError(found)
     if own:
         raise own
-
-
-def _only_asks_for_a_key(watcher: StepWatcher, state: TrialState, output: Any) -> bool:
-    """Some frameworks return their error as the answer, so its text is all there is to go by."""
-    if watcher.recorded or watcher.unseen or not isinstance(output, str):
-        return False
-    if len(output) > _LONGEST_ERROR or not _IS_UNSET.search(output):
-        return False
-    known = {**os.environ, **state.job.system.project.code.variables}
-    keys = (name for provider in PROVIDERS.values() for name in provider.key_variables)
-    asked = as_text(state.input)
-    return any(name in output and name not in asked and not known.get(name) for name in keys)
 
 
 async def _until_stopped(watcher: StepWatcher, work: Work) -> Any:
