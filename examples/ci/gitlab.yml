@@ -36,7 +36,8 @@ evalgate-gate:
     - base="${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}"
     - >-
       $OWN_PYTHON -I -m evalgate test diff "$WORKFLOW" --against "$base" --max-budget-usd 5
-      --report reports/evalgate.html --report reports/evalgate.xml --report reports/evalgate.md
+      --report reports/evalgate.html --report reports/evalgate.xml
+      --report reports/evalgate.md --report reports/evalgate.json
   after_script:
     - if [ "$CI_JOB_STATUS" = success ]; then passed=--passed; fi
     - >-

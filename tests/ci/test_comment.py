@@ -16,10 +16,12 @@ def post(request, host):
         host.me = {"login": "maintainer", "type": "User"}
 
     def post_report(verdict, text="", gate="triage", passed=False):
-        path = Path("r.md")
+        path, data = Path("r.md"), Path("r.json")
         path.unlink(missing_ok=True)
         if verdict:
-            write_reports(Report("diff", gate, verdict, sections=[Section(text=text)]), [path])
+            write_reports(
+                Report("diff", gate, verdict, sections=[Section(text=text)]), [path, data]
+            )
         post_comment(find_host(job), 5, gate, path, passed=passed)
         return [comment["body"] for comment in host.comments if comment["user"] is host.me]
 

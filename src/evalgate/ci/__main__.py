@@ -42,7 +42,9 @@ def main() -> int:
     comment.set_defaults(step=_comment)
     comment.add_argument("workflow")
     comment.add_argument("--pull", type=int, required=True, help="The pull request's number.")
-    comment.add_argument("--report", type=Path, required=True, help="The Markdown report.")
+    comment.add_argument(
+        "--report", type=Path, required=True, help="Markdown, with JSON beside it."
+    )
     comment.add_argument("--passed", action="store_true", help="The gate exited 0.")
     comment.add_argument("--commit", default="", help="The commit that was judged.")
     comment.add_argument("--name", default="", help="Tells two gates of one workflow apart.")
