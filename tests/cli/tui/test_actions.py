@@ -63,6 +63,8 @@ def test_the_required_fields_are_enough_for_the_command(action):
         ("evalgate analyze 'traces/a b.jsonl'", "Failures"),
         ("evalgate analyze --generate-rules", "Generate rules"),
         ("evalgate test diff triage --variant terse", "Diff"),
+        ("evalgate test accept triage --reason meant --against main", "Accept"),
+        ("evalgate test snapshot triage --update", "Snapshot"),
         ("evalgate advanced mcp list --tools", "Tools"),
     ],
 )

@@ -1,4 +1,5 @@
 import json
+import subprocess
 from pathlib import Path
 
 import jsonschema
@@ -22,6 +23,25 @@ def test_the_example_catches_the_bad_edit_with_no_key(cli):
     Path("prompts/example-router.edited.md").replace("prompts/example-router.md")
     edited = cli("test", "diff", "example")
     assert (edited.code, "broke" in edited.stdout) == (1, True)
+
+
+def test_the_example_serves_the_whole_life_of_a_pull_request(cli):
+    def commit():
+        for words in ("init -q -b main", "add -A", "commit -q -m change"):
+            subprocess.run(["git", *words.split()], check=True)
+
+    cli("init")
+    cli("test", "snapshot", "example")
+    commit()
+    Path("prompts/example-router.edited.md").replace("prompts/example-router.md")
+    workflow = Path("workflows/example.yaml")
+    workflow.write_text(workflow.read_text().replace(">= 0.7", ">= 0.6"))
+    gate = "test", "diff", "example", "--against", "main"
+    assert cli(*gate).code == 1
+    assert cli("test", "accept", "example", "--reason", "Meant.").code == cli(*gate).code == 0
+    commit()
+    assert cli("test", "snapshot", "example", "--update", "--json").json["changed"]
+    assert cli("test", "diff", "example").code == 0
 
 
 def test_the_example_works_through_saved_traces(cli):

@@ -10,7 +10,7 @@ from evalgate.report.model import Report
 
 Values = Mapping[str, str]  # by the field's label; "" is unset
 ON = "on"
-_PLACEHOLDERS = ("WORKFLOW", "QUERY")  # a suggested command leaves these to its reader
+_PLACEHOLDERS = ("WORKFLOW", "QUERY", "...")  # a suggested command leaves these to its reader
 
 
 class FieldChoice(NamedTuple):

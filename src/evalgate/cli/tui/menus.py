@@ -125,7 +125,11 @@ _TEST = (
         "Snapshot",
         "Save today's results as the baseline",
         "test snapshot",
-        (*f.TESTED, switch("Accept", "--accept", "Replace the snapshot even with a worse one.")),
+        (
+            *f.TESTED,
+            switch("Update", "--update", "Run only the cases that changed since the snapshot."),
+            switch("Accept", "--accept", "Replace the snapshot even with a worse one."),
+        ),
     ),
     Action(
         "Diff",
@@ -136,6 +140,17 @@ _TEST = (
             Field("Against", "--against", "Take the snapshot from this git revision.", "none"),
             switch("Recheck", "--recheck", "On a failure, try the old prompts on broken cases."),
             f.REPORT,
+        ),
+    ),
+    Action(
+        "Accept",
+        "Let an intended drop through the gate",
+        "test accept",
+        (
+            f.WORKFLOW,
+            Field("Reason", "--reason", "Why the change is intended."),
+            Field("Against", "--against", "Take the snapshot from this git revision.", "none"),
+            *(f.MODEL, f.EFFORT, f.VARIANT, f.BUDGET),
         ),
     ),
     Action("List", "Show the snapshots", "test list"),
