@@ -3,14 +3,15 @@
 import os
 import stat
 import sys
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
 import typer
 
+from evalgate.base.errors import EvalgateError
 from evalgate.cli.options import OutputOptions, ProjectOptions
 from evalgate.cli.streams import divert_prints, emit, holds_trials, stdout
 
@@ -45,7 +46,21 @@ def open_project(where: ProjectOptions) -> "Project":
     if not (exits := command_exits.get()):
         return project
     exits.callback(_given_root.reset, _given_root.set(project.root if where.root else None))
+    if where.root:
+        exits.enter_context(_naming_root(project.root))
     return exits.enter_context(project)
+
+
+@contextmanager
+def _naming_root(root: Path) -> Iterator[None]:
+    """The commands that an error's message quotes need the same `--root`."""
+    try:
+        yield
+    except EvalgateError as error:
+        from evalgate.commands.analyze.next_commands import with_root_in
+
+        error.args = (with_root_in(str(error), root),)
+        raise
 
 
 def drive(verb: Callable[["Observer"], Coroutine[Any, Any, T]], output: OutputOptions) -> T:
@@ -63,11 +78,14 @@ def drive(verb: Callable[["Observer"], Coroutine[Any, Any, T]], output: OutputOp
 def finish(report: "Report", output: OutputOptions) -> NoReturn:
     """Show the report, write its files, and exit with its verdict."""
     if root := _given_root.get():
-        from evalgate.commands.analyze.next_commands import with_root
+        from evalgate.commands.analyze.next_commands import with_root, with_root_in
 
         report.next = with_root(report.next, root)
         for step in report.alternatives:
             step.command = with_root(step.command, root)
+        report.notes = [with_root_in(note, root) for note in report.notes]
+        for section in report.sections:
+            section.text = with_root_in(section.text, root)
     other = attached.get()
     (other.show if other else _print)(report, output)
     publish(report, output.reports)

@@ -8,6 +8,7 @@ from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.sections import (
+    argument_for,
     command_for,
     joined,
     rule_outcomes,
@@ -160,7 +161,9 @@ async def _gate(
             fix = "Run it again, or name its trace to judge that alone."
             headline = f"{title}: the saved run is stale or partial"
             report = unsettled("gate", headline, [f"{problem} {fix}"], name)
-            report.next = command_for("run", name, part.variant.partition("@")[0])
+            report.next = command_for(
+                "run", argument_for(project, name), part.variant.partition("@")[0]
+            )
             return report
     comparison = None
     if old:

@@ -20,6 +20,8 @@ ReasonKind = Literal[
     "no_key",
     "old_side",  # the revision's own system could not be run
     "stale_snapshot",  # nor can its snapshot stand for it
+    "shared_server",  # it ran, but may have asked the change's server
+    "no_criteria",  # it lacks the workflow, or cannot read it
     "shared_fall",  # it has fallen too
     # What is unsettled, by what it lacks.
     "errors",

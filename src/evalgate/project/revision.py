@@ -35,6 +35,32 @@ class Revision:
         """Return where a file of the repository lies in the copy. Any other stays as it is."""
         return _moved(today, self.repository, self.copy)
 
+    def would_track(self, today: Path) -> bool:
+        """Tell whether a file lies in the repository, and is not ignored."""
+        with _repository(self.repository) as repo:
+            return self.path(today) != today and not repo.ignored(today)
+
+    def undoes_edit_since(self, today: Path) -> bool:
+        """Tell whether the working tree takes back a line edited since this file's last commit."""
+        with _repository(self.repository) as repo:
+            since = repo.git.log("-1", "--format=%H", self.commit, "--", today)
+            if not since:
+                return False
+            merged, now = _edits(repo, since, self.commit), _edits(repo, self.commit)
+        return any((file, not is_added, line) in merged for file, is_added, line in now)
+
+
+def _edits(repo: "Repo", *revisions: str) -> set[tuple[str, bool, str]]:
+    """Return each line that differs and has a word: its file, whether it was added, its text."""
+    edits, file = set(), ""
+    plain = "--unified=0", "--no-color", "--no-ext-diff", "--no-renames"
+    for line in repo.git.diff(*plain, *revisions, "--").split("\n"):
+        if line.startswith("diff --git "):
+            file = line
+        elif line[:1] in "+-" and any(map(str.isalnum, line)):
+            edits.add((file, line[0] == "+", line[1:]))
+    return edits
+
 
 @contextmanager
 def at_revision(project: Project, name: str) -> Iterator[Revision]:

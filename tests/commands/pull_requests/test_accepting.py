@@ -62,6 +62,32 @@ def test_a_change_that_breaks_more_than_it_accepted_fails(team):
     team.update(code=1)
 
 
+def test_an_accepted_case_that_breaks_in_another_way_is_shown_and_not_judged(team):
+    team.start()
+    team.cases(c0={"expected": "wrong"}, c2={"expected": "wrong"})
+    assert accept(team, a="break c0 c2")["headline"].endswith("0 of them failing")
+    team.workflow(a="break c0")
+    assert team.gate()["headline"].endswith("2 accepted cases left out, 1 of them failing")
+
+
+def test_a_diff_of_saved_traces_honours_an_acceptance_once(team):
+    def saved(code):
+        team.run("run w --trials 4 --no-gate")
+        return team.run("test diff -d traces --against main", code)
+
+    team.start()
+    team.workflow(a="break c0 c2")
+    assert team.paste(saved(1), "accept")["calls"] == 0
+    assert saved(0)["accepted"][0]["cases"] == ["c0", "c2"]
+    team.workflow(a="break c0 c2 c4")
+    assert team.broken(saved(1)) == {"c4"}
+    team.workflow(a="break c0 c2")
+    team.merge()
+    report = saved(3)
+    assert (report["reason_kinds"], report["accepted"]) == (["stale_snapshot"], [])
+    team.paste(report, "snapshot")
+
+
 def test_the_command_from_a_ci_report_works_in_another_clone(team):
     team.start()
     team.workflow(a="break c0 c2")

@@ -4,8 +4,12 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from evalgate.commands.diff.shared_server import shared_server
+from evalgate.trials import Attempt, StepRecord
 
 
 @pytest.fixture
@@ -74,7 +78,75 @@ def test_a_server_cannot_fill_in_for_a_case_that_the_snapshot_lacks(team, served
     team.gate()
     for case in ("c12", "edited"):
         team.drifted = {case}
-        assert team.gate(code=3)["reason_kinds"] == ["old_side"]
+        assert team.gate(code=3)["reason_kinds"] == ["shared_server"]
+
+
+CLIENT = """
+import json, sys, urllib.request
+
+def answer(case):
+    asked = json.dumps({{"input": case}}).encode()
+    return json.load(urllib.request.urlopen({url!r}, asked))["text"]
+"""
+
+
+def test_own_code_that_asks_the_changes_server_is_not_excused_by_main(team, served):
+    team.write("client.py", CLIENT.format(url=served["steps"][0]["http"]["url"]))
+    team.cases(range(4))
+    team.workflow(model=None, steps=[{"id": "app", "python": "client:answer"}])
+    team.snapshot.unlink()
+    team.merge()
+    team.branch()
+    team.gate()  # where nothing fails, nothing fell
+    team.drifted = {"c1"}
+    report = team.gate(code=3)
+    assert (report["reason_kinds"], report["to_accept"]) == (
+        ["shared_server"],
+        {"trust_snapshot": True},
+    )
+    team.paste(report, "snapshot")  # on main, c1 fails too
+    team.commit()
+
+    team.write("server.txt", "c1 is fixed")
+    team.merge()
+    team.branch()
+    team.gate()  # the snapshot lags, and this change leaves the fix alone
+    team.write("server.txt", "")
+    report = team.gate(code=3)
+    assert report["reason_kinds"] == ["shared_server"]
+    team.paste(team.paste(report, "accept"), "diff")
+
+
+def test_a_fix_to_a_server_is_not_undone_behind_a_snapshot_that_lags(team, served):
+    team.drifted = {"c1"}
+    team.run("test snapshot w --accept")
+    team.commit()
+    team.write("server.txt", "c1 is fixed")
+    team.merge()
+    team.branch()
+    team.write("server.txt", "")
+    assert team.gate(code=3)["reason_kinds"] == ["shared_server"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "capture", "places", "is_shared"),
+    [
+        ("python", "not_seen", [], False),
+        ("python", "seen", [], False),
+        ("command", "seen", [], False),
+        ("python", "partly_seen", ["api.example.com", "8.8.8.8:443", "the program git"], False),
+        ("python", "partly_seen", ["orders:8000"], True),
+        ("python", "partly_seen", ["[::1]:8000"], True),
+        ("python", "partly_seen", ["10.0.0.5:5432"], True),
+        ("python", "not_seen", ["preview.example.com"], True),
+        ("command", "not_seen", [], True),
+    ],
+)
+def test_which_runs_may_have_asked_the_changes_server(kind, capture, places, is_shared):
+    step = StepRecord("app", "passed", [Attempt(capture=capture, unseen=places)], kind)
+    trial = SimpleNamespace(steps=[step])
+    assert bool(shared_server(set(), [trial])) == is_shared
+    assert shared_server({"app"}, [trial])
 
 
 @pytest.mark.parametrize(
@@ -198,6 +270,16 @@ def test_next_steps_work_from_outside_the_project(team, monkeypatch):
     monkeypatch.chdir(root.parent)
     team.paste(team.gate(f"--root {root.name}", code=3), "trace")
     assert f"--root {root.name}" in team.run(f"run w --root {root.name}", code=1)["next"]
+
+
+def test_a_command_in_an_error_works_when_pasted(team, monkeypatch):
+    team.workflow(name="unlike-its-file")
+    team.run("run w")
+    root = Path.cwd()
+    monkeypatch.chdir(root.parent)
+    for diff in ("test diff w", f"test diff -d {root.name}/traces"):
+        team.run(team.run(f"{diff} --root {root.name}", code=2)["error"].split("`")[1])
+        Path(root, "snapshots/unlike-its-file.jsonl").unlink()
 
 
 def test_a_score_that_fell_names_its_cases(team):

@@ -9,13 +9,14 @@ from typing import Literal
 from msgspec.structs import replace
 from pydantic import Field
 
+from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.files.yaml import read_yaml
 from evalgate.base.values import digest
 from evalgate.commands.snapshot.files import snapshot_path
 from evalgate.gate.tally import CheckInfo
 from evalgate.project.folder import Project
-from evalgate.spec import parse
+from evalgate.spec import Rule, parse
 from evalgate.spec.base import Spec
 from evalgate.trials import Score, Trial
 from evalgate.trials.record import is_sound
@@ -33,6 +34,7 @@ class Bound(Spec):
     ceilings: dict[Usage, float] = Field(default_factory=dict)  # the mean for a trial
     reset_best: bool = False  # small drops have added up, and the best pass rate starts anew
     trust_snapshot: bool = False  # the revision cannot be run, so its snapshot stands for it
+    own_criteria: bool = False  # the revision's workflow is unreadable, or has another name
 
     @property
     def contents(self) -> dict[str, object]:
@@ -65,7 +67,7 @@ class Accepted:
         """Return the cases, checks or rules that any of them binds."""
         return {name for each in self.files.values() for name in getattr(each, which)}
 
-    def says(self, which: Literal["reset_best", "trust_snapshot"]) -> bool:
+    def says(self, which: Literal["reset_best", "trust_snapshot", "own_criteria"]) -> bool:
         """Tell whether any of them sets a switch."""
         return any(getattr(each, which) for each in self.files.values())
 
@@ -90,6 +92,10 @@ class Accepted:
     def listed(self) -> list[dict[str, object]]:
         """Each one's path and contents, for programs."""
         return [{"path": path, **each.contents} for path, each in self.files.items()]
+
+    def applied(self, rules: Iterable[Rule]) -> list[Rule]:
+        """Return the rules that are not accepted."""
+        return [rule for rule in rules if rule.label not in self.names("rules")]
 
     def declared(self, checks: tuple[CheckInfo, ...]) -> tuple[CheckInfo, ...]:
         """Return a case's checks as `view` will show them."""
@@ -118,7 +124,21 @@ def acceptance_folder(project: Project, workflow: str, variant: str) -> Path:
 
 
 def read_accepted(project: Project, workflow: str, variant: str) -> Accepted:
-    """Read all of a snapshot's acceptances. Raises `UsageError` for one that is damaged."""
-    paths = sorted(acceptance_folder(project, workflow, variant).glob("*.y*ml"))
-    named = ((display_path(path), read_yaml(path)) for path in paths)
-    return Accepted({name: parse(Acceptance, data, name) for name, data in named})
+    """Read all of a snapshot's acceptances. Raises `UsageError` for one that is damaged.
+
+    At another revision a damaged one accepts nothing, as no change could mend it there.
+    """
+    paths = acceptance_folder(project, workflow, variant).glob("*.y*ml")
+    return read_acceptances(paths, skip_damaged=project.today is not None)
+
+
+def read_acceptances(paths: Iterable[Path], *, skip_damaged: bool) -> Accepted:
+    """Read these files. A damaged one raises `UsageError`, unless it is to be skipped."""
+    found = Accepted()
+    for path in sorted(paths):
+        try:
+            found.files[display_path(path)] = parse(Acceptance, read_yaml(path), display_path(path))
+        except UsageError:
+            if not skip_damaged:
+                raise
+    return found

@@ -68,7 +68,8 @@ def to_accept(comparison: Comparison, report: Report, edited: Collection[str] = 
         rules=tuple(r.rule for r in report.data.get("rules", ()) if r.verdict == "fail"),
         ceilings={n: float(f"{growth[n].new * HEADROOM:.3g}") for n in _USAGE if n in kinds},
         reset_best="below_best" in kinds,
-        trust_snapshot="old_side" in kinds,
+        trust_snapshot=bool(kinds & {"old_side", "shared_server"}),
+        own_criteria="no_criteria" in kinds,
     )
 
 

@@ -14,7 +14,7 @@ from evalgate.trials import Trial
 _LONGEST_INPUT = 200
 _WIDTH = 75
 _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'"])+""")
-
+_QUOTED = re.compile(r"(?<=`)(evalgate [^`\n]*?)((?: -[^`\n]*)?)(?=`)")
 _NEED_A_PREFIX = set(get_args(Backend)) - {"anthropic", "claude-cli"}
 
 
@@ -31,6 +31,11 @@ def with_root(line: str, root: Path) -> str:
         return line
     end = words.index("--") if "--" in words else len(words)
     return " ".join([*words[:end], "--root", shlex.quote(display_path(root)), *words[end:]])
+
+
+def with_root_in(text: str, root: Path) -> str:
+    """Add `--root` to each command that a text quotes, before any option that awaits a value."""
+    return _QUOTED.sub(lambda m: m[0] if "--root" in m[2] else with_root(m[1], root) + m[2], text)
 
 
 def folded(line: str) -> str:

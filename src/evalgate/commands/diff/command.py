@@ -2,15 +2,14 @@
 
 import filecmp
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 
+from evalgate.base.errors import EvalgateError
 from evalgate.base.files.text import display_path
-from evalgate.commands.accept.acceptance import Accepted, Bound, read_accepted
+from evalgate.commands.accept.acceptance import Accepted, Bound
 from evalgate.commands.accept.findings import asked_for, save_findings, to_accept
-from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, open_criteria
+from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, GateCriteria, open_criteria
 from evalgate.commands.diff.next_steps import Invocation, add_next_steps
 from evalgate.commands.diff.prompt_changes import add_prompt_changes
 from evalgate.commands.diff.recheck import prompts_of, recheck
@@ -30,6 +29,12 @@ from evalgate.commands.diff.runs import (
 )
 from evalgate.commands.diff.sections import joined
 from evalgate.commands.diff.side import refuse_shards, with_run
+from evalgate.commands.diff.unusable_revision import (
+    own_criteria,
+    readable_snapshot,
+    revision_error,
+    run_uncompared,
+)
 from evalgate.commands.diff.variant_diff import VariantDiff
 from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.commands.run.refusal import marking_refusal
@@ -62,42 +67,66 @@ async def diff_workflow(
     with marking_refusal(project, workflow, options):
         refuse_shards(options, "diff")
         loaded = load_workflow(project, workflow) if isinstance(workflow, str) else workflow
-        with open_criteria(project, diff) as loader:
-            names = system_names(loaded.workflow, options)
-            snapshot = cache(partial(_snapshot, loader, loaded.workflow.name))
-            # Users' code starts with the plan, so its environment is settled first.
-            with placeholder_keys(project, map(snapshot, names if diff.against else ())) as lacks:
-                report = await _diff(loader, loaded, snapshot, options, observer, lacks)
-    if not options.dry_run:
         named = workflow if isinstance(workflow, str) else display_path(loaded.path)
-        add_next_steps(report, Invocation(project, named, options, diff))
+        asked = Invocation(project, named, options, diff)
+        try:
+            with open_criteria(project, diff) as loader:
+                report = await _diff_or_fall_back(loader, loaded, options, observer)
+        except NoSnapshotError as error:  # only here is it known how the workflow was named
+            raise NoSnapshotError(error.title, error.place, asked.line("test snapshot")) from None
+    if not options.dry_run:
+        add_next_steps(report, asked)
+    return report
+
+
+async def _diff_or_fall_back(
+    loader: CriteriaLoader, loaded: LoadedWorkflow, options: RunOptions, observer: Observer
+) -> Report:
+    """Judge by the loader's criteria, or by today's own if those are a revision's and unusable."""
+    name, variants = loaded.workflow.name, system_names(loaded.workflow, options)
+    try:
+        snapshots = [loader.snapshot_or_empty(name, variant) for variant in variants]
+        # With no snapshot, all rests on the revision's own system.
+        is_whole = all(snapshot.path for snapshot in snapshots)
+        if not (error := None if is_whole else revision_error(loader, loaded, options)):
+            criteria = loader.criteria(name, loaded)
+            # Users' code starts with the plan, so its environment is settled first.
+            with placeholder_keys(loaded.project, snapshots if loader.revision else ()) as lacks:
+                return await _diff(loader, criteria, loaded, snapshots, options, observer, lacks)
+    except NoSnapshotError:
+        if not loader.revision:  # a mistake that would spoil the snapshot is named first
+            _checked_plan(loader.criteria(name, loaded), loaded, options)
+        raise
+    except EvalgateError:
+        if not (loader.revision and (error := revision_error(loader, loaded, options))):
+            raise
+    snapshots = [readable_snapshot(loader, name, variant) for variant in variants]
+    criteria = own_criteria(loader, loaded, error, [*map(loader.pending, snapshots)])
+    report = await _diff(loader, criteria, loaded, snapshots, options, observer)
+    report.data["own_criteria"] = True
     return report
 
 
 async def _diff(
     loader: CriteriaLoader,
+    criteria: GateCriteria,
     loaded: LoadedWorkflow,
-    snapshot: Callable[[str], Snapshot],
+    snapshots: list[Snapshot],
     options: RunOptions,
     observer: Observer,
-    lacks: str,
+    lacks: str = "",
 ) -> Report:
     asked = loader.options
-    criteria = loader.criteria(loaded.workflow.name, loaded)
-    names = system_names(loaded.workflow, options)
-    accepted = {name: _pending(loader, loaded, name, snapshot) for name in names}
-    criteria.left_out = {name for each in accepted.values() for name in each.names("cases")}
-    plan = make_plan(loaded.project, criteria.apply_to(loaded), options)
-    plan.require_checks()
-    if options.input is None and not asked.against:  # a revision's rules name its own tags
-        check_rules(criteria.rules, plan.workflow, plan.all_cases)
-    if asked.against:
-        plan.systems = [_not_stopped_by(accepted[s.variant], s) for s in plan.systems]
+    accepted = [*map(loader.pending, snapshots)]
+    criteria.left_out = {name for each in accepted for name in each.names("cases")}
+    plan = _checked_plan(criteria, loaded, options)
+    if criteria.revision:
+        plan.systems = [*map(_not_stopped_by, accepted, plan.systems)]
     diffs = [
-        VariantDiff.prepare(plan, s, snapshot(s.variant), criteria, accepted[s.variant])
-        for s in plan.systems
+        VariantDiff.prepare(plan, system, snapshot, criteria, own)
+        for system, snapshot, own in zip(plan.systems, snapshots, accepted, strict=True)
     ]
-    edited = _edited_checks(plan.systems[0], loaded) if asked.against else set()
+    edited = _edited_checks(plan.systems[0], loaded) if criteria.revision else set()
     if asked.against:
         _require_fit_to_merge(plan, loaded, loader.project)
     if options.dry_run:
@@ -110,19 +139,36 @@ async def _diff(
     async with runs.exits:
         run = await runs.open(plan, "diff")
         for diff in diffs:
-            diff.old = revision_side(runs, loader, diff)
-            comparison = await diff.run(runs.side(run, diff.system, diff.baseline))
-            reports.append(report := _report(runs, diff, comparison, edited))
-            if asked.recheck:
-                await recheck(runs, diff, report)
+            side = runs.side(run, diff.system, diff.baseline)
+            if criteria.revision or diff.baseline.snapshot.path:
+                diff.old = revision_side(runs, loader, diff)
+                report, bound = _report(runs, diff, await diff.run(side), edited)
+                if asked.recheck:
+                    await recheck(runs, diff, report)
+            else:
+                report = await run_uncompared(side, criteria)
+                bound = Bound(own_criteria=bool(criteria.doubts))
+            add_accepted(report, diff.accepted)
+            report.data["to_accept"] = bound.contents
+            how = asked_for(options, asked.against)
+            save_findings(plan.project, plan.workflow.name, diff.system.variant, bound, how)
+            reports.append(report)
     report = with_run(joined(reports), run)
     report.totals = runs.totals
     if runs.stopped:  # the cause already leads the report
         report.notes = [note for note in report.notes if runs.stopped not in note]
     if runs.lacks:  # resuming would find no key either
         report.notes = [note for note in report.notes if note != run.resume_advice]
-    report.notes += [*criteria.notes, *_untested(loader, loaded, names)]
+    report.notes += [*criteria.notes, *_untested(loader, loaded, [s.variant for s in plan.systems])]
     return report
+
+
+def _checked_plan(criteria: GateCriteria, loaded: LoadedWorkflow, options: RunOptions) -> Plan:
+    plan = make_plan(loaded.project, criteria.apply_to(loaded), options)
+    plan.require_checks()
+    if options.input is None and not criteria.revision:  # a revision's rules name its own tags
+        check_rules(criteria.rules, plan.workflow, plan.all_cases)
+    return plan
 
 
 def _untested(loader: CriteriaLoader, today: LoadedWorkflow, tested: list[str]) -> list[str]:
@@ -133,31 +179,6 @@ def _untested(loader: CriteriaLoader, today: LoadedWorkflow, tested: list[str]) 
     names = join_names(list(dict.fromkeys(others)))
     note = f"Variants with a snapshot that were not tested: {names}. Name each with --variant."
     return [note] * bool(others)
-
-
-def _snapshot(loader: CriteriaLoader, workflow: str, variant: str) -> Snapshot:
-    """Where a revision has none, its own system runs instead."""
-    try:
-        return loader.snapshot(workflow, variant)
-    except NoSnapshotError:
-        if not loader.revision or loader.options.baseline:
-            raise
-        if loader.criteria(workflow).has_server:
-            raise  # both sides would ask the one server
-        return Snapshot.empty(workflow, variant, loader.revision.name)
-
-
-def _pending(
-    loader: CriteriaLoader, today: LoadedWorkflow, variant: str, snapshot: Callable[[str], Snapshot]
-) -> Accepted:
-    """An acceptance counts only while the snapshot, and any revision, lack it."""
-    if not (own := read_accepted(today.project, today.workflow.name, variant)):
-        return own
-    own = own.without(snapshot(variant).record.accepted)
-    if not loader.revision:
-        return own
-    theirs = read_accepted(loader.project, today.workflow.name, variant)
-    return own.without(theirs.ids, theirs.files)
 
 
 def _not_stopped_by(accepted: Accepted, system: System) -> System:
@@ -199,8 +220,11 @@ def _under_own(system: System, today: LoadedWorkflow) -> System:
     return replace(system, checklist=checks_of(today, steps)[2])
 
 
-def _report(runs: Runs, diff: VariantDiff, comparison: Comparison, edited: set[str]) -> Report:
-    baseline, old, first = diff.baseline, diff.old, diff.baseline.snapshot.first
+def _report(
+    runs: Runs, diff: VariantDiff, comparison: Comparison, edited: set[str]
+) -> tuple[Report, Bound]:
+    """Return the report, and what a pass would need to have accepted."""
+    baseline, old = diff.baseline, diff.old
     gaps = [f"It stopped early: {runs.stopped}"] if runs.stopped else []
     no_key = any(reason.kind == "no_key" for reason in comparison.doubts)
     rules = () if no_key else diff.rules
@@ -216,14 +240,8 @@ def _report(runs: Runs, diff: VariantDiff, comparison: Comparison, edited: set[s
     if old:
         add_old_side(report, old)
     add_left_out(report, diff.accepted, diff.replaced, diff.tally)
-    add_accepted(report, diff.accepted)
-    bound = Bound()
-    if report.verdict != "pass" and not gaps:
-        bound = to_accept(comparison, report, edited)
-    report.data["to_accept"] = bound.contents
-    how = asked_for(diff.plan.options, diff.criteria.revision)
-    save_findings(diff.plan.project, first.workflow, first.variant, bound, how)
-    return report
+    is_open = report.verdict != "pass" and not gaps
+    return report, to_accept(comparison, report, edited) if is_open else Bound()
 
 
 def _dry_run(plan: Plan, asked: DiffOptions) -> Report:

@@ -10,9 +10,14 @@ from pathlib import Path
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
-from evalgate.commands.accept.acceptance import Accepted
+from evalgate.commands.accept.acceptance import Accepted, read_accepted
 from evalgate.commands.snapshot.baseline import Baseline
-from evalgate.commands.snapshot.files import Snapshot, find_snapshot, snapshot_files
+from evalgate.commands.snapshot.files import (
+    NoSnapshotError,
+    Snapshot,
+    find_snapshot,
+    snapshot_files,
+)
 from evalgate.gate.comparison import Reason, Settings, join_names
 from evalgate.gate.metric_names import stem_of
 from evalgate.gate.tally import Tally
@@ -22,6 +27,10 @@ from evalgate.project.rules import named_rules, own_rules, workflow_named
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.spec import PROTECTED, Case, Rule, Workflow
 from evalgate.spec.case import has_label
+
+
+class NoWorkflowError(UsageError):
+    """The revision has no workflow of today's name."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,7 @@ class GateCriteria:
     revision: str | None
     notes: list[str] = field(default_factory=list)
     left_out: set[str] = field(default_factory=set)  # accepted cases, which run as they are today
+    doubts: list[Reason] = field(default_factory=list)  # why nothing can pass by these criteria
 
     @property
     def reads_latency(self) -> bool:
@@ -177,6 +187,28 @@ class CriteriaLoader:
         """Open one snapshot. Raises `UsageError`, or `NoSnapshotError` if there is none."""
         return find_snapshot(self.project, workflow, variant, self._source, self.source_name)
 
+    def snapshot_or_empty(self, workflow: str, variant: str) -> Snapshot:
+        """Open one snapshot, or an empty one where a revision has none."""
+        try:
+            return self.snapshot(workflow, variant)
+        except NoSnapshotError:
+            if not self.revision or self.options.baseline:
+                raise
+            return Snapshot.empty(workflow, variant, self.revision.name)
+
+    def pending(self, snapshot: Snapshot) -> Accepted:
+        """Return today's acceptances that count: those that the snapshot and any revision lack."""
+        names, today = (snapshot.first.workflow, snapshot.first.variant), self.project.today
+        own = read_accepted(today or self.project, *names).without(snapshot.record.accepted)
+        theirs = read_accepted(self.project, *names) if own and today else Accepted()
+        return own.without(theirs.ids, theirs.files)
+
+    def merged(self, snapshot: Snapshot) -> Accepted:
+        """Return the revision's acceptances that its snapshot has yet to take in."""
+        names = snapshot.first.workflow, snapshot.first.variant
+        theirs = read_accepted(self.project, *names) if self.revision else Accepted()
+        return theirs.without(snapshot.record.accepted)
+
     def snapshots(self, workflow: str | None, variant: str | None) -> list[Snapshot]:
         """Return the snapshots of one workflow or variant, or of any."""
         source = self._source
@@ -210,11 +242,13 @@ class CriteriaLoader:
             if then.workflow.name == name:
                 return then
         found = workflow_named(self.project, name)
+        is_builtin = self.project.is_builtin
+        if today and found and is_builtin(found.path) and not is_builtin(today.path):
+            found = (
+                found if snapshot_files(self.project.snapshots_dir, name) else None
+            )  # a namesake
         if today and not found:
-            raise UsageError(
-                f'{self.options.against} has no workflow "{name}". Merge it with its snapshot '
-                "first, or leave out --against."
-            )
+            raise NoWorkflowError(f'{self.options.against} has no workflow "{name}" to go by.')
         return found
 
     def _rule_file(self, path: Path) -> Path:

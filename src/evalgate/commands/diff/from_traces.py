@@ -1,6 +1,7 @@
 """`test diff -d`: the same verdict from saved traces, with no model call."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -8,18 +9,23 @@ from typing import NamedTuple
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
+from evalgate.commands.accept.acceptance import Bound
+from evalgate.commands.accept.findings import asked_for, save_findings, to_accept
 from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, GateCriteria, open_criteria
 from evalgate.commands.diff.next_steps import add_next_steps_for_traces
 from evalgate.commands.diff.report import diff_report
+from evalgate.commands.diff.report_notes import add_accepted, add_left_out
 from evalgate.commands.diff.revision_checks import disputed_scores
-from evalgate.commands.diff.sections import command_for, joined, title_of, unsettled
+from evalgate.commands.diff.sections import joined, title_of, unsettled
 from evalgate.commands.diff.staleness import ABOUT_THE_TRACE, run_options, unproven
-from evalgate.commands.diff.verdict import compare_finished, require_checked
+from evalgate.commands.diff.verdict import OF_SCORES, compare_finished, leave_out, require_checked
 from evalgate.commands.snapshot.baseline import Baseline
+from evalgate.gate.reason import Reason
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import YAML, Project
 from evalgate.project.workflows import load_workflow
 from evalgate.report.model import Report
+from evalgate.runner.options import RunOptions
 from evalgate.trials import Trial
 from evalgate.trials.lines import Note, no_note
 from evalgate.trials.selection import Selection, select_runs
@@ -49,7 +55,8 @@ async def diff_traces(
         snapshots = loader.snapshots(name, variant)
         if not snapshots:
             wanted = f" of {title_of(name, variant or '')}" if name else ""
-            fix = "Take one with `evalgate test snapshot -d traces`, and commit it."
+            folder = shlex.quote(display_path(project.traces_dir))
+            fix = f"Take one with `evalgate test snapshot -d {folder}`, and commit it."
             raise UsageError(f"there is no snapshot{wanted}. {fix}", loader.source_name)
         own_runs = {run for snapshot in snapshots for run in snapshot.record.runs}
         selection = select_runs(
@@ -68,8 +75,8 @@ async def diff_traces(
             if problem:
                 reports.append(_no_evidence(*key, "the saved run is stale or partial", problem))
             else:
-                trials = _compared_trials(selection, {key: sides.baseline})
-                reports.append(await _report(*sides, trials, selection.gaps))
+                trials = partial(_compared_trials, selection, {key: sides.baseline})
+                reports.append(await _report(loader, sides, trials, selection.gaps))
     if reports:
         held = ((snapshot.first.workflow, snapshot.first.variant) for snapshot in snapshots)
         fix = "Each snapshot needs new trials. To diff only one, name its workflow and --variant."
@@ -97,7 +104,7 @@ def name_in_traces(project: Project, workflow: str) -> str:
 
 def _no_evidence(workflow: str, variant: str, summary: str, reason: str) -> Report:
     report = unsettled("diff", f"{title_of(workflow, variant)}: {summary}", [reason], workflow)
-    report.next = command_for("test diff", workflow, variant)
+    report.data["variant"] = variant
     return report
 
 
@@ -140,11 +147,29 @@ def _compared_trials(
 
 
 async def _report(
-    criteria: GateCriteria, baseline: Baseline, new: Tally, trials: Iterator[Trial], gaps: list[str]
+    loader: CriteriaLoader, sides: _Sides, trials: Callable[[], Iterator[Trial]], gaps: list[str]
 ) -> Report:
-    comparison = await compare_finished(criteria, baseline, new)
+    criteria, baseline, new = sides
+    accepted, merged = loader.pending(baseline.snapshot), loader.merged(baseline.snapshot)
+    left_out = criteria.left_out = accepted.names("cases")
+    before = {c.id: (c.passed, c.trials) for c in baseline.tally.cases if c.id in left_out}
+    if accepted:
+        new = leave_out(accepted, baseline, trials())
+    comparison = await compare_finished(criteria, baseline, new, accepted)
     if comparison.verdict == "pass":
-        comparison.blind_spots += await disputed_scores(criteria, new, trials)
-    report = diff_report(baseline, comparison, criteria.rules, gaps)
+        judged = (accepted.view(trial) for trial in trials() if trial.case.id not in left_out)
+        comparison.blind_spots += await disputed_scores(criteria, new, judged)
+    elif merged:  # the revision cannot be run here, to tell its drop from the change's
+        cause = f"the snapshot lacks a change that {criteria.revision} has accepted"
+        text = f"A drop may be that of the earlier change. Update it on {criteria.revision}."
+        comparison.failures = [r for r in comparison.failures if r.kind not in OF_SCORES]
+        comparison.blind_spots.insert(0, Reason("stale_snapshot", cause, text))
+    report = diff_report(baseline, comparison, accepted.applied(criteria.rules), gaps)
+    add_left_out(report, accepted, before, new)
+    add_accepted(report, accepted)
     report.notes += criteria.notes
+    bound = to_accept(comparison, report) if report.verdict != "pass" and not gaps else Bound()
+    report.data["to_accept"] = bound.contents
+    how = asked_for(RunOptions(), criteria.revision)
+    save_findings(loader.project.today or loader.project, new.workflow, new.variant, bound, how)
     return report

@@ -19,10 +19,14 @@ from evalgate.spec import DEFAULT_VARIANT
 _SYSTEM = {"variants": "variant", "models": "model", "effort": "effort", "thinking": "thinking"}
 _SYSTEM |= {"cases": "cases", "columns": "column", "max_budget_usd": "max-budget-usd"}
 _RUN = {"case_ids": "case", "tags": "tag", "split": "split", "sample": "sample", "seed": "seed"}
-_RUN |= {"trials": "trials", "resume": "resume", "replay": "replay"}
+_RUN |= {"trials": "trials", "resume": "resume", "replay": "replay", "input": "input"}
 _CRITERIA = {"against": "against", "baseline": "baseline", "rules": "rules"}
 SNAPSHOT_TRIALS = 16
 _ONCE_MERGED = "once merged, to keep it up to date"
+_ACCEPT_WHEN: dict[ReasonKind | None, str] = {
+    "shared_fall": "if it is here to stay",
+    "shared_server": "if the change leaves that server alone",
+}
 
 
 @dataclass(frozen=True)
@@ -98,16 +102,18 @@ def _steps_in_a_pull_request(
         yield NextStep(asked.line("test snapshot", "--update"), _ONCE_MERGED)
     elif kind == "no_key":
         yield NextStep(asked.again(options), "for a maintainer, with the key")
-    elif kind == "stale_snapshot":
-        when = f"on {asked.diff.against}, with its own server; then diff again"
+    elif kind in ("stale_snapshot", "shared_server"):
+        when = f"on {asked.diff.against}; then diff again"
         yield NextStep(asked.line("test snapshot", "--update"), when)
     elif kind in ("shared_fall", "old_side"):
         yield NextStep(asked.again(options), "once the cause is fixed")
-    else:
-        replacing = asked.line("test snapshot", "--accept")
-        yield from (step for step in usual if step.command != replacing)
+    elif kind != "no_criteria":
+        unfit = [asked.line("test snapshot", "--accept")]
+        if report.data.get("own_criteria"):  # blame runs the revision's system
+            unfit.append(asked.line("advanced blame", "--against", asked.diff.against or ""))
+        yield from (step for step in usual if step.command not in unfit)
     if _leading(report).get("to_accept"):
-        when = "if it is here to stay" if kind == "shared_fall" else "if this is intended"
+        when = _ACCEPT_WHEN.get(kind, "if this is intended")
         yield NextStep(asked.line("test accept", *asked.how(options), "--reason", "..."), when)
 
 
@@ -124,13 +130,17 @@ def add_next_steps_for_traces(
         if len(sources) == 1 and files:
             source = display_path(Path(sources[0]))
             report.suggest(command(project, "test", "snapshot", "-d", source), _ONCE_MERGED)
-    elif report.verdict == "inconclusive" and name and (file := workflow_file(project, name)):
+        return
+    if files and report.verdict == "fail":
+        report.suggest(command(project, "analyze", *files))
+    if name and (file := workflow_file(project, name)):
         options = RunOptions(variants=[variant] * (variant != DEFAULT_VARIANT))
         asked = Invocation(project, workflow_argument(project, file), options, diff)
         kind = next(iter(part.get("reason_kinds", ())), None)
-        for step in _steps(report, kind, asked, [], 0):
+        steps = _steps(report, kind, asked, [], 0) if report.verdict != "fail" else iter(())
+        for step in _steps_in_a_pull_request(report, kind, asked, steps) if diff.against else steps:
             report.suggest(step.command, step.when)
-    elif files:
+    elif files and not report.next:
         report.suggest(command(project, "analyze", *files))
 
 

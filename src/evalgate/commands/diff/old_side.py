@@ -10,6 +10,7 @@ from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.rescoring import rescore_in_run
+from evalgate.commands.diff.shared_server import shared_server
 from evalgate.commands.diff.side import Side, declared
 from evalgate.commands.snapshot.baseline import Baseline, passes, required_metrics
 from evalgate.commands.snapshot.refresh import refresh
@@ -46,8 +47,11 @@ class OldSide:
     problem: str = ""  # why it cannot be run
     outage: str = ""  # its many crashes, where no snapshot has accepted them
     side: Side | None = None
+    gates: bool = False  # it is the revision of a pull request
     has_server: bool = False  # a step asks one, which runs what is deployed: so it is never run
-    unknown: set[str] = field(default_factory=set)  # then, its cases that the snapshot lacks
+    server: str = ""  # how its run may have reached a server that the change alters, as a clause
+    unknown: set[str] = field(default_factory=set)  # then, cases that only the snapshot could tell
+    may_undo: Callable[[], bool] = lambda: False  # the change takes back an edit since the snapshot
 
     async def _opened(self) -> Side | None:
         if not (self.side or self.problem):
@@ -76,7 +80,9 @@ class OldSide:
             self._doubt("old_side", "could not be run", self.problem)
             return False
         if self.has_server:
+            self.server = "its HTTP step would ask the change's server"
             await self._go_by_snapshot(side, cases)
+            self._note_possible_fixes(known={case.id for case in cases} if not current else set())
             return False
         try:
             found = await refresh(
@@ -102,7 +108,16 @@ class OldSide:
             self.outage = found.fresh.outage
         # Where it has fallen, the snapshot stays the bar: a change may be the repair.
         fallen = _fallen(baseline.tally, found.fresh.tally) if found.has_fallen else set()
-        for name in {*found.changed.ids} - (fallen - found.anew):
+        replaced = {*found.changed.ids} - (fallen - found.anew)
+        unwatched = {each.step.id for each in side.system.prepared_steps if not each.step.capture}
+        if server := self.gates and shared_server(unwatched, found.fresh.trials):
+            # Its runs may show the change's harm, so they can only raise the snapshot's bar.
+            self.server, known_cases = server, replaced - found.anew
+            self.unknown |= found.anew - self.merged.names("cases")
+            self._note_possible_fixes(known_cases)
+            risen = {name for name in known_cases if not found.changed.of(name)[0].earlier}
+            replaced -= known_cases - (risen - _fallen(baseline.tally, found.fresh.tally))
+        for name in replaced:
             baseline.history.put(name, found.changed.of(name))
         baseline.recount()
         if found.comparison or self.merged:
@@ -126,16 +141,21 @@ class OldSide:
             baseline.history.put(name, ())
         baseline.recount()
 
+    def _note_possible_fixes(self, known: set[str]) -> None:
+        """A case that failed in the snapshot may have been fixed since, by what is now undone."""
+        failing = {case.id for case in self.baseline.tally.cases if case.failed} & known
+        if failing and self.may_undo():
+            self.unknown |= failing
+
     def beyond_snapshot(self, new: Tally) -> list[Reason]:
         """Doubt the cases that did not pass, where only its own server could say if they did."""
         names = [case.id for case in new.cases if case.id in self.unknown and case.failed]
-        cause = f"{pluralize(len(names), 'case')} failed that {self.name}'s snapshot lacks"
+        cause = f"{pluralize(len(names), 'case')} failed that may have passed at {self.name}"
         text = (
-            f"These may have passed at {self.name}: {join_names(names)}. It cannot be run here, as "
-            "its HTTP step would ask the change's server. Update the snapshot on "
-            f"{self.name}, with its own server running."
+            f"No snapshot says how {self.name} does on these: {join_names(names)}. Nor can a run "
+            f"here, as {self.server}. Update the snapshot on {self.name}, with its own server."
         )
-        return [Reason("old_side", cause, text)] * bool(names)
+        return [Reason("shared_server", cause, text)] * bool(names)
 
     def _doubt(self, kind: ReasonKind, cause: str, why: str) -> None:
         lead = f"No snapshot is known to be of {self.name}, whose own system {cause}"
@@ -233,7 +253,7 @@ def outage_doubt(name: str, outage: str, new: Tally) -> list[Reason]:
 
 
 def _of(metric: Samples, tally: Tally, names: Sequence[str]) -> Samples:
-    return metric[np.array([tally.rows[name] for name in names])]
+    return metric[np.array([tally.rows[name] for name in names], int)]
 
 
 def _fallen(old: Tally, fresh: Tally) -> set[str]:

@@ -177,8 +177,8 @@ def _explained(pattern: Pattern) -> str:
         return f"{beyond}, in a plain loss{f': {split}' if pattern.losses else ''}."
     return (
         f"{beyond}, but this looks like a reshuffle: {split}. A change that is neutral over all "
-        f"inputs splits them this badly {pattern.chance:.0%} of the time, so see whether the lost "
-        "cases matter more."
+        f"inputs splits them this badly {percent(pattern.chance)} of the time, so see whether "
+        "the lost cases matter more."
     )
 
 

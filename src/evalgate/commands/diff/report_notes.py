@@ -64,6 +64,8 @@ def _bound(acceptance: Acceptance) -> Iterator[str]:
         yield "the fall from the best pass rate"
     if acceptance.trust_snapshot:
         yield "a snapshot that may lag behind"
+    if acceptance.own_criteria:
+        yield "judging by the change's own checks and rules"
 
 
 def add_replay(report: Report, replayed: Replayed) -> None:

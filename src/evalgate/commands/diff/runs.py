@@ -4,17 +4,16 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 from evalgate.base.errors import UsageError
-from evalgate.commands.accept.acceptance import read_accepted
 from evalgate.commands.diff.criteria import CriteriaLoader, GateCriteria
 from evalgate.commands.diff.old_side import OldSide
 from evalgate.commands.diff.side import Side
 from evalgate.commands.diff.staleness import mismatches
 from evalgate.commands.diff.variant_diff import VariantDiff
 from evalgate.commands.snapshot.baseline import Baseline
-from evalgate.commands.snapshot.files import Snapshot
+from evalgate.commands.snapshot.files import Snapshot, snapshot_path
 from evalgate.models.budget import LocalBudget
 from evalgate.models.providers import PROVIDERS, variable
 from evalgate.models.support import require_access
@@ -147,7 +146,7 @@ def revision_side(runs: Runs, loader: CriteriaLoader, diff: VariantDiff) -> OldS
     revision, criteria, today = loader.revision, diff.criteria, diff.plan
     snapshot, then = diff.baseline.snapshot, criteria.loaded
     is_recorded = today.uses_recording or today.options.replay
-    if not (revision and then) or (snapshot.path and is_recorded):
+    if not (revision and criteria.revision and then) or (snapshot.path and is_recorded):
         return None
     former = {case.id: case for case in criteria.former_cases}
     known = former or diff.baseline.tally.rows or {case.id for case in today.all_cases}
@@ -172,10 +171,10 @@ def revision_side(runs: Runs, loader: CriteriaLoader, diff: VariantDiff) -> OldS
 
     old = runs.old_side(revision.name, diff.baseline, plan)
     old.is_current, old.cases = is_current, {case.id for case in cases}
-    old.has_server = criteria.has_server
-    first = snapshot.first
-    old.merged = read_accepted(revision.project, first.workflow, first.variant)
-    old.merged = old.merged.without(snapshot.record.accepted)
+    old.gates, old.has_server = True, criteria.has_server
+    old.merged = loader.merged(snapshot)
+    file = snapshot_path(today.project.snapshots_dir, snapshot.first.workflow, diff.system.variant)
+    old.may_undo = partial(revision.undoes_edit_since, file)
     old.gone = set(diff.baseline.tally.rows) - old.cases if former else set()
     return old
 

@@ -5,9 +5,12 @@ import shlex
 from collections.abc import Sequence
 
 from evalgate.base.values import shorten
+from evalgate.commands.analyze.next_commands import workflow_argument
 from evalgate.gate.reason import Reason, ReasonKind
 from evalgate.gate.rules import RuleResult, worst
 from evalgate.gate.tally import Tally
+from evalgate.project.folder import Project
+from evalgate.project.rules import workflow_file
 from evalgate.report.model import Outcome, Report, Section
 from evalgate.report.wording import distinct_names
 from evalgate.spec import DEFAULT_VARIANT
@@ -29,6 +32,12 @@ def command_for(verb: str, workflow: str, variant: str = DEFAULT_VARIANT) -> str
     """Return the command line that applies a verb to one variant."""
     chosen = [] if variant == DEFAULT_VARIANT else ["--variant", variant]
     return f"evalgate {verb} {shlex.join([workflow, *chosen])}"
+
+
+def argument_for(project: Project, name: str) -> str:
+    """Return how a command line names the workflow with this `name`, which a file need not have."""
+    file = workflow_file(project, name)
+    return workflow_argument(project, file) if file else name
 
 
 def case_table(rows: list[list[str]], tally: Tally, title: str = "") -> Section:

@@ -104,7 +104,7 @@ class VariantDiff:
     @property
     def rules(self) -> list[Rule]:
         """The criteria's rules, less the accepted ones."""
-        return [r for r in self.criteria.rules if r.label not in self.accepted.names("rules")]
+        return self.accepted.applied(self.criteria.rules)
 
     @property
     def settings(self) -> Settings:
@@ -278,8 +278,8 @@ class VariantDiff:
         if errors := [case.id for case in ran if case.errors and case.id not in self.untouched]:
             cause = f"{pluralize(len(errors), 'accepted case')} ended in an error"
             doubts.append(Reason("errors", cause, f"{cause}: {self.tally.commonest_error()}"))
-        trusted = self.accepted.says("trust_snapshot")
-        comparison.blind_spots[:0] = [d for d in doubts if not (trusted and d.kind == "old_side")]
+        excused = ("old_side", "shared_server") if self.accepted.says("trust_snapshot") else ()
+        comparison.blind_spots[:0] = [doubt for doubt in doubts if doubt.kind not in excused]
 
     def _needing_calls(self) -> list[str]:
         replayed = {name for name, what in self.replayed.findings.items() if what != "diverged"}

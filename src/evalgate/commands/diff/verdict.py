@@ -1,6 +1,6 @@
 """The one way from a snapshot and finished trials to a comparison."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from evalgate.base.errors import UsageError
 from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
-from evalgate.commands.diff.sections import command_for, title_of
+from evalgate.commands.diff.sections import title_of
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.gate.comparison import Comparison, Reason, Settings, compare, join_names
 from evalgate.gate.explain import MIN_OVERLAP
@@ -17,6 +17,7 @@ from evalgate.gate.tally import Tally
 from evalgate.project.workflows import LoadedWorkflow
 from evalgate.report.wording import percent
 from evalgate.runner.options import RunOptions
+from evalgate.trials import Trial
 
 # The failures that running the old system can confirm or clear.
 OF_SCORES = ("tag", "protected", "pass_rate", "score", "below_best")
@@ -39,7 +40,7 @@ def judge(
     check_ceilings(comparison, accepted)
     if needs_suite:
         comparison.blind_spots += _unmeasured(criteria, baseline, new, settings)
-    comparison.blind_spots += criteria.lost_cases(baseline.tally, new)
+    comparison.blind_spots += [*criteria.lost_cases(baseline.tally, new), *criteria.doubts]
     if not baseline.snapshot.path and not any(case.passed for case in baseline.tally.cases):
         text = f"No trial of {baseline.snapshot.name} passed, so a drop could not show."
         if not any(case.passed for case in new.cases):
@@ -67,7 +68,26 @@ async def compare_finished(
     settings = replace(criteria.settings(baseline, accepted), untouched=accepted.names("cases"))
     if not ratchet:
         settings = replace(settings, drop_from_best=0.0)
-    return judge(criteria, baseline, new, settings, accepted, needs_suite=ratchet)
+    comparison = judge(criteria, baseline, new, settings, accepted, needs_suite=ratchet)
+    comparison.cases = [case for case in comparison.cases if case.id not in settings.untouched]
+    return comparison
+
+
+def leave_out(accepted: Accepted, baseline: Baseline, trials: Iterable[Trial]) -> Tally:
+    """Tally finished trials as the acceptances show them, and show the baseline likewise.
+
+    An accepted case gets today's results on both sides.
+    """
+    new, names = Tally(), accepted.names("cases")
+    for name in names:
+        baseline.history.put(name, ())
+    for trial in trials:
+        new.add(accepted.view(trial))
+        if trial.case.id in names:
+            baseline.history.add(trial)
+    baseline.view = accepted.view
+    baseline.recount()
+    return new
 
 
 def check_ceilings(comparison: Comparison, accepted: Accepted) -> None:
@@ -100,13 +120,12 @@ def _unmeasured(
         lacking = [name for name in lacking if name in former]
     allowed = 0 if baseline.is_partial else round((1 - MIN_OVERLAP) * len(cases), 9)
     if len(lacking) > allowed:
-        first = baseline.snapshot.first
         yield Reason(
             "needs_snapshot",
             f"the snapshot lacks {pluralize(len(lacking), 'case')} that did not pass",
             f"The snapshot lacks {pluralize(len(lacking), 'case')} that did not pass, so a drop in "
             f"them cannot show: {join_names(lacking)}. Take one of all the cases, before the "
-            f"change, with `{command_for('test snapshot', first.workflow, first.variant)}`.",
+            "change.",
         )
 
 

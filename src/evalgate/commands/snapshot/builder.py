@@ -14,8 +14,8 @@ CRASHES = ("crash", "timeout")
 class SnapshotBuilder:
     """Gathers the trials of one workflow and variant."""
 
-    def __init__(self) -> None:
-        self.tally = Tally(for_rules=False)
+    def __init__(self, *, for_rules: bool = False) -> None:
+        self.tally = Tally(for_rules=for_rules)
         self.trials = CaseTrials()
         self.runs: set[str] = set()
         self.crashes: Counter[str] = Counter()  # by message

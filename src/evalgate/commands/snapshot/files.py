@@ -14,7 +14,7 @@ import msgspec
 from evalgate.base.errors import InconclusiveError, UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.values import digest
-from evalgate.commands.diff.sections import command_for, title_of
+from evalgate.commands.diff.sections import argument_for, command_for, title_of
 from evalgate.commands.snapshot.reply_store import ReplyStore
 from evalgate.project.folder import Project
 from evalgate.report.model import TrialSource
@@ -25,7 +25,7 @@ from evalgate.trials.record import Prompts, SnapshotRecord
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
 _LONGEST_NAME = 80
-_RESTORE = "Restore it from git, or take a new one with `evalgate test snapshot --accept`."
+_RESTORE = "Restore it from git, or take the snapshot again with --accept."
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,11 @@ class Snapshot:
 class NoSnapshotError(UsageError):
     """The place where a workflow's snapshot belongs holds none."""
 
+    def __init__(self, title: str, place: str, command: str) -> None:
+        fix = f"Take one with `{command}`, and commit it."
+        super().__init__(f"there is no snapshot of {title}. {fix}", place)
+        self.title, self.place = title, place
+
 
 def store_of(project: Project, workflow: str, variant: str) -> ReplyStore:
     """Return the store of a snapshot's replies. Every revision shares the working tree's."""
@@ -125,9 +130,8 @@ def find_snapshot(
         name = name and f"{name}/{path.relative_to(source)}"
     title = title_of(workflow, variant)
     if not path.is_file():
-        command = command_for("test snapshot", workflow, variant)
-        problem = f"there is no snapshot of {title}. Take one with `{command}`, and commit it."
-        raise NoSnapshotError(problem, name or display_path(path))
+        command = command_for("test snapshot", argument_for(project, workflow), variant)
+        raise NoSnapshotError(title, name or display_path(path), command)
     snapshot = Snapshot.open(path, name, store_of(project, workflow, variant))
     if (held := (snapshot.first.workflow, snapshot.first.variant)) != (workflow, variant):
         problem = f"this is the snapshot of {title_of(*held)}, not of {title}."

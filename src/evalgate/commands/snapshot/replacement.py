@@ -6,8 +6,8 @@ from evalgate.commands.accept.acceptance import Bound, read_accepted
 from evalgate.commands.accept.findings import save_findings, to_accept
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.report import diff_report, headline
-from evalgate.commands.diff.sections import command_for, title_of, unsettled
-from evalgate.commands.diff.verdict import below_best, compare_finished
+from evalgate.commands.diff.sections import argument_for, command_for, title_of, unsettled
+from evalgate.commands.diff.verdict import below_best, compare_finished, leave_out
 from evalgate.commands.run.report import case_outcomes, case_sections, summarise
 from evalgate.commands.snapshot.baseline import Baseline, passes
 from evalgate.commands.snapshot.builder import SnapshotBuilder
@@ -57,12 +57,7 @@ async def save_snapshot(
         accepted = read_accepted(project, tally.workflow, tally.variant)
         new = tally
         if accepted := accepted.without(previous.snapshot.record.accepted):
-            left_out = accepted.names("cases")
-            for name in left_out:
-                previous.history.put(name, builder.trials.of(name))
-            previous.view = accepted.view
-            previous.recount()
-            new = Tally(map(accepted.view, builder.trials), for_rules=False)
+            new = leave_out(accepted, previous, builder.trials)
         # The best score is weighed below.
         comparison = await compare_finished(criteria, previous, new, accepted, ratchet=False)
         if comparison.pairing.removed and builder.is_partial:
@@ -146,7 +141,7 @@ def saved(
         f"{title}: {f'saved {file}' if changed else f'{file} is up to date'}, {size}",
         workflow=tally.workflow,
         notes=notes,
-        next=command_for("test diff", *names),
+        next=command_for("test diff", argument_for(project, names[0]), names[1]),
         outcomes=case_outcomes(title, tally, decisive=False),
         data={"variant": names[1], "snapshot": file, "written": True, "changed": changed, **found},
     )
