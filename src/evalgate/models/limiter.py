@@ -6,6 +6,9 @@ from collections import deque
 
 _PROBE_ROUNDS = 4  # full rounds of successes between a refusal and the next try at more
 _LONGEST_LEARNED_GAP = 2.0
+_USELESS_CUTS = 3  # before the load is raised again, to see whether it is the cause at all
+_RECENT_CALLS, _MOST_REFUSED = 32, 24
+_BY_CHANCE = 6  # more of the recent calls may be refused than their usual share
 
 
 class Limiter:
@@ -13,6 +16,9 @@ class Limiter:
 
     The window doubles each round until the first refusal. A refusal cuts it to the calls that the
     server did accept, which is its capacity; from there it probes upwards, slowly at first.
+
+    Some servers refuse a share of calls at any load, and slowing down for those has no end. So if
+    cuts do not stop the refusals, it speeds up again, until that makes their share grow.
     """
 
     def __init__(self, start: int, ceiling: int) -> None:
@@ -27,16 +33,22 @@ class Limiter:
         self._next_start = 0.0
         self._resumed: float | None = None
         self._since_pause = 0
-        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._cut_to = self._cut_at = 0  # the window after the last cut, and the calls before it
+        self._has_succeeded = False  # since the last refusal
+        self._useless_cuts, self._most_useless_cuts = 0, _USELESS_CUTS
+        self._started = self._successes = self._refusals = 0  # refusals in a row count once
+        self._tolerated: list[int] | None = None  # `_started` at each recent refusal
+        self._most_tolerated = 0.0
+        self._waiting: deque[asyncio.Future[int]] = deque()
         self._timer: asyncio.TimerHandle | None = None
 
-    async def acquire(self, *, urgent: bool) -> None:
-        """Wait for a place. Urgent calls go first, so that trials under way finish."""
-        turn = asyncio.get_running_loop().create_future()
+    async def acquire(self, *, urgent: bool) -> int:
+        """Wait for a place, and return the call's number. Urgent calls go first."""
+        turn: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         (self._waiting.appendleft if urgent else self._waiting.append)(turn)
         self._admit()
         try:
-            await turn
+            return await turn
         except asyncio.CancelledError:
             if not turn.cancelled():
                 self.release()
@@ -58,6 +70,8 @@ class Limiter:
     def succeeded(self) -> None:
         """A call got its reply, so a full window may widen."""
         self._since_pause += 1
+        self._successes += 1
+        self._has_succeeded = True
         self._learned_gap *= max(0.0, 1 - self._since_pause / 200)
         if self.in_flight < self.window:
             return  # a window that is not full proves nothing
@@ -73,9 +87,27 @@ class Limiter:
             self.window += 1
             self._successes_needed = max(1, self._successes_needed // 2)
 
-    def refused(self) -> None:
-        """A call met the rate limit, so the others in flight are as many as fit."""
+    def refused(self, number: int) -> bool:
+        """A call met the rate limit. Return whether the load is taken to be the cause.
+
+        If so, the others in flight are as many as fit.
+        """
+        self._refusals += self._has_succeeded
+        if self._tolerated is None:
+            should_fit = number > self._cut_at and self.in_flight <= self._cut_to
+            self._useless_cuts += should_fit and self._has_succeeded
+            if self._useless_cuts >= self._most_useless_cuts:
+                self._stop_cutting()
+        self._has_succeeded = False
+        if self._tolerated is not None:
+            oldest = self._started - _RECENT_CALLS
+            self._tolerated = [*(at for at in self._tolerated if at > oldest), self._started]
+            if len(self._tolerated) <= self._most_tolerated:
+                return False
+            self._tolerated = None
         self._shrink(self.in_flight - 1)
+        self._cut_to, self._cut_at = self.window, self._started
+        return True
 
     def queued(self) -> None:
         """The server is making calls wait rather than refusing them."""
@@ -95,6 +127,14 @@ class Limiter:
         self._since_pause = 0
         self._successes_needed = 1
 
+    def _stop_cutting(self) -> None:
+        self._useless_cuts, self._tolerated = 0, []
+        usual = _RECENT_CALLS * self._refusals / self._successes
+        self._most_tolerated = min(2 * usual + _BY_CHANCE, _MOST_REFUSED)
+        self._most_useless_cuts *= 4  # under a real limit, each such test costs refusals
+        self._successes_needed = 1
+        self._learned_gap, self._resumed = 0.0, None
+
     def _shrink(self, window: int) -> None:
         self.window = max(1, min(self.window, window))
         self._successes_needed = max(16, _PROBE_ROUNDS * self.window)
@@ -110,8 +150,9 @@ class Limiter:
             turn = self._waiting.popleft()
             if not turn.cancelled():
                 self.in_flight += 1
+                self._started += 1
                 self._next_start = now + max(self.stated_gap, self._learned_gap)
-                turn.set_result(None)
+                turn.set_result(self._started)
 
     def _wake(self) -> None:
         self._timer = None

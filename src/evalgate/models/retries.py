@@ -63,7 +63,7 @@ class Endpoint:
                 self._next_starts[model.id] = start + gap
                 await self._sleep(start - time.monotonic())
             self._raise_if_stopped()
-            await self._limiter.acquire(urgent=urgent or bool(failures))
+            number = await self._limiter.acquire(urgent=urgent or bool(failures))
             in_flight = self._limiter.in_flight
             try:
                 self._raise_if_stopped()
@@ -73,7 +73,7 @@ class Endpoint:
                     failures[failure.cause] += 1
                     tries = failures[failure.cause]
                     self._give_up_if_due(model, failure, tries, self._successes > successes_before)
-                    wait = self._slow_down(model, failure, tries)
+                    wait = self._slow_down(model, failure, tries, number)
                 else:
                     self._succeeded(model, result, in_flight)
                     return result
@@ -116,14 +116,14 @@ class Endpoint:
             raise RunStopped(Fault(kind, f"{message} Try later."))
         raise CallError(Fault(kind, f'"{model.name}" gave no reply in {tries} tries ({failure})'))
 
-    def _slow_down(self, model: Model, failure: RetryableError, tries: int) -> float:
+    def _slow_down(self, model: Model, failure: RetryableError, tries: int, number: int) -> float:
         """Tell the limiter, and return how long this call should wait."""
         asked = failure.retry_after
         if failure.cause == "timeout":
             self._limiter.timed_out()
         elif failure.cause == "rate_limit":
-            self._limiter.refused()
-            if self._limiter.in_flight == 1:
+            is_overload = self._limiter.refused(number)
+            if is_overload and self._limiter.in_flight == 1:
                 return self._pause(model, failure)
         return retry_wait(tries) if asked is None else asked
 
