@@ -1,6 +1,6 @@
 """What watching adds to an agent's model call, and to each chunk of a stream.
 
-    python scripts/bench/watching.py --calls 1000
+    python scripts/bench/watching.py --calls 1000 [OPTIONS OF evalgate run]
 
 Two agents share one worker and take turns on a loopback server: one is watched, and the other has
 `capture: false`. Each times its own calls, so the figure holds all that the agent waits for. A
@@ -23,6 +23,7 @@ from pathlib import Path
 from evalgate.trials.reader import read_trials
 
 BATCH, CHUNKS = 20, 50
+SIZES = [(1000, 1), (10_000, 1), (100_000, 1), (100_000, 99), (1_000_000, 1)]  # bytes, messages
 AGENT = f"""
 import json, os, time, httpx2
 client, URL = httpx2.Client(), os.environ["SERVER"] + "/v1/chat/completions"
@@ -32,7 +33,9 @@ def cpu():
         return time.process_time() + int(evalgate.read().split()[0]) / 1e9
 
 def run(case):
-    turns = [{{"role": "user", "content": "word " * (case["bytes"] // 5)}}]
+    text = "word " * (case["bytes"] // case["messages"] // 5)
+    roles = ("user", "assistant")
+    turns = [{{"role": roles[n % 2], "content": text}} for n in range(case["messages"])]
     body, calls = {{"model": "gpt-4o", "messages": turns}}, []
     time.sleep(0.02)
     used = cpu()
@@ -76,18 +79,19 @@ class Server(BaseHTTPRequestHandler):
         self.wfile.write(f"{len(text):x}\r\n{text}\r\n".encode())
 
 
-def measure(size, calls, url, folder):
+def measure(size, messages, calls, url, folder, more):
     """Return the median milliseconds of a call, of its CPU time and of a chunk, by step."""
     steps = [{"id": "off", "capture": False}, {"id": "on"}]
     workflow = {
         "topology": "pipeline",
         "steps": [step | {"python": "agent:run"} for step in steps],
-        "cases": [{"input": {"bytes": size}}],
+        "cases": [{"input": {"bytes": size, "messages": messages}}],
         "checks": [{"type": "not_empty"}],
     }
     (folder / "w.yaml").write_text(json.dumps(workflow))
     (folder / "agent.py").write_text(AGENT)
-    options = ["-n", str(calls // BATCH), "--concurrency", "1", "--trace-jsonl", f"{size}.jsonl"]
+    trace = f"{size}-{messages}.jsonl"
+    options = ["-n", str(calls // BATCH), "--concurrency", "1", "--trace-jsonl", trace, *more]
     subprocess.run(
         [sys.executable, "-m", "evalgate", "run", "w.yaml", *options],
         cwd=folder,
@@ -95,7 +99,7 @@ def measure(size, calls, url, folder):
         stdout=subprocess.DEVNULL,
         check=True,
     )
-    done = [step for trial in read_trials([folder / f"{size}.jsonl"]) for step in trial.steps]
+    done = [step for trial in read_trials([folder / trace]) for step in trial.steps]
     assert all(len(step.attempts[0].calls) == (BATCH + 1) * (step.id == "on") for step in done)
     return {
         (name, what): 1000
@@ -108,20 +112,21 @@ def measure(size, calls, url, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=1000)
-    calls = parser.parse_args().calls
+    given, more = parser.parse_known_args()
     server = ThreadingHTTPServer(("127.0.0.1", 0), Server)
+    url = f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(
         "| Request | A call | Added | Its CPU time | Added | A chunk | Added |\n" + "|---" * 7 + "|"
     )
     with tempfile.TemporaryDirectory() as folder:
-        for size in (1000, 10_000, 100_000):
-            ms = measure(size, calls, f"http://127.0.0.1:{server.server_port}", Path(folder))
+        for size, messages in SIZES:
+            ms = measure(size, messages, given.calls, url, Path(folder), more)
             cells = (
                 f"{ms['off', what]:.2f} ms | {ms['on', what] - ms['off', what]:.2f} ms"
                 for what in ("calls", "cpu", "chunks")
             )
-            print(f"| {size // 1000} kB | {' | '.join(cells)} |", flush=True)
+            print(f"| {size // 1000} kB in {messages} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -204,3 +204,14 @@ def test_an_api_that_is_not_read_is_neither_replayed_nor_given_a_model(agent, ru
     assert run(trace="live.jsonl").trials[0].output == 404
     assert run("--replay", "live.jsonl").trials[0].fault.kind == "replay_miss"
     assert "an API that evalgate does not read" in run("-m", "opus").result.text
+
+
+@pytest.mark.parametrize("options", [[], ["--max-budget-usd", "1"]])
+def test_a_request_that_cannot_be_read_is_sent_and_leaves_the_cost_unknown(
+    agent, run, provider, options
+):
+    agent("run = lambda text: client.post(URL, json=body([7])) and ask(text)")
+    provider.reply = lambda request: Answer("ok", usage=(1, 1))
+    ran = run(*options)
+    assert (ran.attempt.capture, ran.trials[0].usage.cost_usd) == ("partly_seen", None)
+    assert provider.requests[0].body["messages"] == [7]

@@ -30,7 +30,7 @@ from evalgate.worker.host import Host, Request
 from evalgate.worker.imports import ProjectImporter
 from evalgate.worker.secrets import LoadedVariables
 from evalgate.worker.tools import BadArguments
-from evalgate.worker.wire import Decoder, encode
+from evalgate.worker.wire import CHUNK_BYTES, Decoder, encode, received
 
 BEAT_SECONDS = 0.1
 current_call: ContextVar[int] = ContextVar("current_call", default=0)
@@ -93,7 +93,7 @@ class Server:
         return reply | {"variables": self._variables.take()}
 
     def _read_calls(self) -> None:
-        if not (chunk := self._calls.recv(1 << 18)):
+        if not (chunk := self._calls.recv(CHUNK_BYTES)):
             self._loop.remove_reader(self._calls)
         for message in self._decoder.feed(chunk):
             if "forget" in message:
@@ -109,9 +109,8 @@ class Server:
 
     def _read_answers(self) -> None:
         """This has a thread, as the call that waits for an answer may be blocking the loop."""
-        with contextlib.suppress(OSError):
-            for line in self._answers.makefile("rb"):
-                self._link.answer(json.loads(line))
+        for message in received(self._answers):
+            self._link.answer(message)
 
     async def _answer(self, request: Request) -> None:
         current_call.set(number := request["id"])

@@ -24,6 +24,10 @@ _MISSHAPEN = (
 _MODEL_FIELD = re.compile(rb'("model"\s*:\s*)"(?:[^"\\]|\\.)*"')
 
 
+class _Named(Struct):
+    model: str = ""
+
+
 class ParsedRequest(Struct):
     """A request body in our own terms. Fields that `Request` has no name for are left out."""
 
@@ -79,6 +83,15 @@ class WireProtocol(ABC):
     def recognises(self, url: str) -> bool:
         """Whether a POST to this URL or path asks for a reply in this protocol."""
         return self._match(url) is not None
+
+    def model_named(self, url: str, body: bytes) -> str:
+        """Return the model that a request names, or "", much faster than `read_request` can."""
+        try:
+            named = msgspec.json.decode(body, type=_Named).model
+        except _MISSHAPEN:
+            return ""
+        route = self._match(url)
+        return unquote(route["model"]) if route and route["model"] else named
 
     def read_request(self, url: str, body: bytes) -> ParsedRequest:
         """Read a request. Raises `ValueError` if the body is not of this protocol."""

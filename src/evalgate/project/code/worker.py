@@ -24,7 +24,7 @@ from evalgate.base.redaction import redact, register_variables
 from evalgate.project.code.failure import CodeFailure
 from evalgate.project.code.pipes import SocketWriter, relay_output
 from evalgate.project.code.watcher import Watcher
-from evalgate.worker.wire import Decoder, encode
+from evalgate.worker.wire import CHUNK_BYTES, Decoder, encode
 
 _START = str(Path(evalgate.worker.__file__).with_name("start.py"))
 _SILENT_SECONDS = 0.5  # several missed beats
@@ -135,7 +135,7 @@ class Worker:
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise asyncio.CancelledError
             if select.select([self._loads], [], [], 0.1)[0]:
-                if not (chunk := self._loads.recv(1 << 18)):
+                if not (chunk := self._loads.recv(CHUNK_BYTES)):
                     raise ConnectionResetError
                 for reply in decoder.feed(chunk):
                     return reply
@@ -191,7 +191,7 @@ class Worker:
     def _read(self) -> None:
         assert self._loop
         try:
-            chunk = self._calls.recv(1 << 18)
+            chunk = self._calls.recv(CHUNK_BYTES)
             messages = self._decoder.feed(chunk)
         except BlockingIOError:
             return

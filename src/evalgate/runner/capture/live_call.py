@@ -14,11 +14,11 @@ from evalgate.models.backend import CallResult, result_of
 from evalgate.models.faults import RetryableError, provider_error, quoted
 from evalgate.models.prices import cost_of, estimate_cost, worst_cost
 from evalgate.models.protocols import ParsedReply
-from evalgate.runner.capture.request import SeenRequest
+from evalgate.runner.capture.request import SeenRequest, asks_a_model
 from evalgate.trials import Call, Fault, Usage, no_usage
 from evalgate.trials.calls import Wire
 from evalgate.worker.capture.watch import Message
-from evalgate.worker.capture.watched_call import as_bytes, as_text, host_of
+from evalgate.worker.capture.watched_call import host_of
 
 if TYPE_CHECKING:
     from evalgate.runner.capture.watcher import StepWatcher
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 BINARY_FRAMES = "application/vnd.amazon.eventstream"
 _START_WINDOW = 16  # as many as the agent's trials would have sent without us
 _NOTICEABLE_SECONDS = 0.1
+_SENDING_SECONDS = 0.01  # in which the agent has the processor to itself
 
 
 class LiveCall:
@@ -42,7 +43,7 @@ class LiveCall:
         self._caller, self._model = watcher.caller, request.model
         self._go: Message = {"do": "send"}
         if swapped:
-            self._go |= {"url": request.url, "body": as_text(request.body)}
+            self._go |= {"url": request.url, "body": request.body}
         self.task: asyncio.Task[None] | None = None  # none for a call that blocks an event loop
         self.is_open = False
         self.sent_at: float | None = None  # of the try under way
@@ -88,19 +89,19 @@ class LiveCall:
                 problem = quoted(self._model, message["problem"])
                 self._try_failed(RetryableError(message["cause"], problem))
             case "refused":
-                self._refused(message["status"], message["headers"], message["body"])
+                said = message["body"].decode(errors="replace")
+                self._refused(message["status"], message["headers"], said)
             case "end":
                 self._end(message)
 
     def drop(self) -> None:
         """End a call whose step has gone without a word. If it was sent, it is charged."""
-        self._end({"how": "left", "body": "", "was_sent": True, "was_waiting": False})
+        self._end({"how": "left", "body": b"", "was_sent": True, "was_waiting": False})
 
     async def _call_in_turn(self) -> None:
         endpoint = self._caller.endpoint(self._model, _START_WINDOW)
-        urgent = len(self._request.parsed.request.messages) > 1
         try:
-            await endpoint.call(self._model, self._try, urgent=urgent)
+            await endpoint.call(self._model, self._try, urgent=bool(self._watcher.recorded))
         except CallError as error:
             self._watcher.forget(self)
             self._watcher.refuse(self.number, error)
@@ -123,6 +124,8 @@ class LiveCall:
         self._watcher.clock.release(self.number)
         self.sent_at = monotonic()
         self._watcher.answer(self.number, self._go)
+        # Read the request while the provider works, and not when the agent's next call is due.
+        asyncio.get_running_loop().call_later(_SENDING_SECONDS, lambda: self._request.key)
 
     def _settle(self, usd: float | None, outcome: CallResult | RetryableError | None) -> None:
         """End the try under way. One of unknown cost counts as its worst case."""
@@ -185,7 +188,7 @@ class LiveCall:
         if not message["was_sent"] or 300 <= self._status < 400:  # a redirect is another call
             self._settle(0.0, None)
             return
-        body = as_bytes(message["body"])
+        body = message["body"]
         parsed = request.protocol.read_reply(body, turn=len(request.parsed.request.messages))
         usage, result = parsed.usage, None
         if usage.cost_usd is None or self._model.price:
@@ -203,13 +206,13 @@ class LiveCall:
         self._settle(usage.cost_usd, result)
 
     def _note_bad_reply(self, call: Call, parsed: ParsedReply, end: Message) -> None:
-        watcher = self._watcher
+        watcher, said = self._watcher, end["body"].decode(errors="replace")
         try:
-            result_of(self._model, parsed, end["problem"] or end["body"])
+            result_of(self._model, parsed, end["problem"] or said)
         except CallError as error:
             self._note_rejection(error, self._status)
         except RetryableError as error:
-            if not parsed.error and isinstance(as_value(end["body"]), dict):
+            if not parsed.error and isinstance(as_value(said), dict):
                 watcher.faults.unreadable = self._fault(error)
                 watcher.note_unseen(host_of(self._request.url), is_model=True)
             else:
@@ -242,5 +245,9 @@ class LiveCall:
         if usage.cache_read_tokens or usage.cache_write_tokens:
             uncached = Usage(usage.input_tokens, usage.output_tokens)
             call.list_cost_usd = cost_of(model, uncached, searches=parsed.searches)
-        self._watcher.recorded[self.number] = call
+        if request.is_readable:
+            self._watcher.recorded[self.number] = call
+        else:
+            is_model = asks_a_model(request.url, request.body)
+            self._watcher.note_unseen(host_of(request.url), is_model=is_model)
         return call

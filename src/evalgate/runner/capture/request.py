@@ -16,6 +16,7 @@ from evalgate.models.protocols import ParsedRequest, WireProtocol, protocol_for
 from evalgate.models.replay import Miss, is_public
 from evalgate.spec import Config
 from evalgate.spec.models import Backend
+from evalgate.trials import Request
 
 _ROUTE = re.compile(
     r"(/v1/messages|/chat/completions|/responses|/model/.+|/projects/.+"
@@ -43,12 +44,25 @@ class SeenRequest:
     url: str
     headers: Mapping[str, str]
     body: bytes
-    parsed: ParsedRequest
     model: Model
 
     @cached_property
+    def _parsed(self) -> ParsedRequest | None:
+        return _parse(self.protocol, self.url, self.body)
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether the body is wholly of its protocol. A long one is slow to read."""
+        return self._parsed is not None
+
+    @property
+    def parsed(self) -> ParsedRequest:
+        """What it asks, which is nothing if it is not readable."""
+        return self._parsed or ParsedRequest(self.model.id, Request([]))
+
+    @cached_property
     def key(self) -> str:
-        """The digest of the whole request. A live call needs it only once its reply has come."""
+        """The digest of the whole request."""
         return f"{digest(self._digests)}_seen"  # complete, as `ordered_key` has it
 
     @property
@@ -96,16 +110,22 @@ def read_request(
         register_secret(secret)
     if not (protocol := protocol_for(url)):
         return None
-    try:
-        parsed = protocol.read_request(url, body)
-    except ValueError:
-        return None
+    if not (name := protocol.model_named(url, body)):
+        if not (parsed := _parse(protocol, url, body)):
+            return None
+        name = parsed.model
     start = _route_start(address.path)
     base_url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path[:start]}"
     backend = _backend(protocol, base_url, address.path[start:])
-    price = price_by_id(parsed.model, config)
-    model = Model(parsed.model, backend, parsed.model, base_url, price=price)
-    return SeenRequest(protocol, url, headers, body, parsed, model)
+    model = Model(name, backend, name, base_url, price=price_by_id(name, config))
+    return SeenRequest(protocol, url, headers, body, model)
+
+
+def _parse(protocol: WireProtocol, url: str, body: bytes) -> ParsedRequest | None:
+    try:
+        return protocol.read_request(url, body)
+    except ValueError:
+        return None
 
 
 def _route_start(path: str) -> int:

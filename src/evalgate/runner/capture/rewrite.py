@@ -30,7 +30,8 @@ def with_model(request: SeenRequest, name: str, config: Config) -> SeenRequest:
         url, body = request.protocol.swap_model(request.url, request.body, model_id)
     except ValueError as error:
         raise cannot_swap(name, str(error)) from None
-    if not (swapped := read_request(url, request.headers, body, config)):
+    swapped = read_request(url, request.headers, body, config)
+    if not (swapped and swapped.is_readable):
         raise cannot_swap(name, "a request cannot hold that name")
     return swapped
 

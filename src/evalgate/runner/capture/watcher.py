@@ -14,7 +14,7 @@ from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import TrialState
 from evalgate.trials import Call, Fault
 from evalgate.worker.capture.watch import Message
-from evalgate.worker.capture.watched_call import OVER, as_bytes, as_text, host_of, refusal
+from evalgate.worker.capture.watched_call import OVER, host_of, refusal
 
 _GRACE_SECONDS = 2.0  # for a step to end by itself once its calls are refused
 
@@ -90,9 +90,10 @@ class StepWatcher:
             self.answer(call.number, OVER)
 
     def _request(self, message: Message) -> None:
-        number, url, body = message["call"], message["url"], as_bytes(message["body"])
+        number, url, body = message["call"], message["url"], message["body"]
         state = self._state
-        if not (asked := read_request(url, message["headers"], body, state.job.system.config)):
+        asked = read_request(url, message["headers"], body, state.job.system.config)
+        if not asked or (self._reads_before_sending() and not asked.is_readable):
             self.note_unseen(host_of(url), is_model=(is_model := asks_a_model(url, body)))
             if is_model:
                 self._allow_unread(host_of(url), message["reads_model"])
@@ -111,13 +112,19 @@ class StepWatcher:
         if recorded := self._capture.recorded_reply(state, request):
             self._replay(number, request, recorded)
             return
-        if request.parsed.continues and state.has_replayed:
+        if state.has_replayed and request.parsed.continues:
             state.run_again = "live"  # the provider may have forgotten a replayed turn
             raise CallError(Fault("replay_miss", "a replayed conversation cannot go on live."))
         call = LiveCall(self, number, request, swapped=request is not asked)
         call.start(message["at"], blocking=message["blocking"])
         self._live[number] = call
         self._tasks += filter(None, [call.task])
+
+    def _reads_before_sending(self) -> bool:
+        """Only a budget, a replay or a change to the request depends on what it says."""
+        job, step = self._state.job, self._prepared.step.id
+        is_changed = step in job.system.swapped or step in job.system.left_out
+        return bool(self.caller.budget or self.caller.replies or job.replay or is_changed)
 
     def _allow_unread(self, host: str, reads_model: bool) -> None:
         """Refuse a call in a protocol that we cannot read, if it must be replayed or changed."""
@@ -149,8 +156,8 @@ class StepWatcher:
         recorded.request, recorded.fields = request.parsed.request, request.fields
         self._state.has_replayed, self.recorded[number] = True, recorded
         self.faults.note_success(recorded)
-        kind, body = recorded.wire.content_type, recorded.wire.body
-        body = as_text(base64.b64decode(body)) if kind == BINARY_FRAMES else body
+        kind, text = recorded.wire.content_type, recorded.wire.body
+        body = base64.b64decode(text) if kind == BINARY_FRAMES else text.encode()
         self.answer(number, {"do": "reply", "status": 200, "content_type": kind, "body": body})
 
     # What follows is for the step's live calls.

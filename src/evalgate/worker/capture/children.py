@@ -4,7 +4,6 @@ Such a process sends its own requests, and asks about each through a connection 
 that watches it. That is the worker for a step's child, and evalgate itself for a command.
 """
 
-import json
 import os
 import socket
 import subprocess
@@ -26,6 +25,7 @@ from evalgate.worker.capture.watch import (
     owner_of_call,
 )
 from evalgate.worker.capture.watched_call import OVER, WatchedCall, inside
+from evalgate.worker.wire import encode, received
 
 _WATCHER = "EVALGATE_WATCHER"  # its port on loopback, and the password that it asks for
 _START = str(Path(__file__).with_name("child_start"))
@@ -114,14 +114,14 @@ def _set_environments(variables: Callable[[Mapping[str, str]], dict[str, str]]) 
 
 def _send(connection: socket.socket, message: Message) -> None:
     with suppress(OSError):  # its reader will find that it has closed
-        connection.sendall(json.dumps(message).encode() + b"\n")
+        connection.sendall(encode(message))
 
 
 def _received(connection: socket.socket) -> Iterator[Message]:
-    with suppress(OSError, ValueError), connection.makefile("rb") as lines:
+    with suppress(OSError):
         connection.setblocking(True)  # whatever default the agent has set
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        yield from map(json.loads, lines)
+        yield from received(connection)
 
 
 class _ChildsCall(WatchedCall):
@@ -134,8 +134,8 @@ class _ChildsCall(WatchedCall):
 
     def follow(self, request: Message, later: Iterator[Message]) -> None:
         """Pass on the child's messages until the call ends, or the child does."""
-        own = self._request(request["url"], request["headers"], b"", blocking=request["blocking"])
-        self._post_question(own | {"body": request["body"]}, self._answer)
+        sent = request["url"], request["headers"], request["body"]
+        self._post_question(self._request(*sent, blocking=request["blocking"]), self._answer)
         for message in later:
             if message["event"] == "opened":
                 self._is_open = self.is_reading = True

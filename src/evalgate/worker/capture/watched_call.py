@@ -56,20 +56,10 @@ class Sender(Protocol):
         """Name a network error `timeout`, `unreachable` or `damaged`. Never awaited."""
 
 
-def as_text(data: bytes) -> str:
-    """Return bytes in a form that survives JSON. `as_bytes` undoes it."""
-    return data.decode(errors="surrogateescape")
-
-
-def as_bytes(text: str) -> bytes:
-    """Undo `as_text`."""
-    return text.encode(errors="surrogateescape")
-
-
 def refusal(why: str) -> Message:
     """Return the answer that gives a step an error which no SDK tries again."""
     error = {"type": "invalid_request_error", "code": 400, "message": f"evalgate: {why}"}
-    body = json.dumps({"type": "error", "error": error})
+    body = json.dumps({"type": "error", "error": error}).encode()
     return {"do": "reply", "status": 400, "content_type": "application/json", "body": body}
 
 
@@ -128,7 +118,7 @@ class WatchedCall:
             while answer["do"] == "send":
                 try:
                     with self._sending():
-                        response = sender.send(*_changes(answer))
+                        response = sender.send(answer.get("url"), answer.get("body"))
                         if self._opens(response):
                             return response
                         report = self._refused(response, sender.read(response))
@@ -143,7 +133,7 @@ class WatchedCall:
         finally:
             self._leave_unless_open()
         if answer["do"] == "reply":
-            return sender.make(answer["status"], answer["content_type"], as_bytes(answer["body"]))
+            return sender.make(answer["status"], answer["content_type"], answer["body"])
         with inside("model"):
             return sender.send(None, None)
 
@@ -155,7 +145,7 @@ class WatchedCall:
             while answer["do"] == "send":
                 try:
                     with self._sending():
-                        response = await sender.send(*_changes(answer))
+                        response = await sender.send(answer.get("url"), answer.get("body"))
                         if self._opens(response):
                             return response
                         report = self._refused(response, await sender.read(response))
@@ -172,8 +162,7 @@ class WatchedCall:
         with inside("model"):
             if answer["do"] == "pass":
                 return await sender.send(None, None)
-            body = as_bytes(answer["body"])
-            return await sender.make(answer["status"], answer["content_type"], body)
+            return await sender.make(answer["status"], answer["content_type"], answer["body"])
 
     @contextmanager
     def reading(self) -> Iterator[Callable[[bytes], None]]:
@@ -208,7 +197,7 @@ class WatchedCall:
             "end",
             how=how,
             problem=problem,
-            body=as_text(self.decode(b"".join(self._pieces))),
+            body=self.decode(b"".join(self._pieces)),
             was_sent=self._is_sent,
             was_cancelled=self.watch.is_open,
             was_waiting=self.is_reading or not self._is_open,
@@ -234,7 +223,7 @@ class WatchedCall:
             "event": "request",
             "url": url,
             "headers": _lowered(headers),
-            "body": as_text(body),
+            "body": body,
             "blocking": blocking,
             "at": time.monotonic(),  # a clock that all processes share
             "reads_model": watch.reads_model,
@@ -258,8 +247,7 @@ class WatchedCall:
     def _refused(self, response: Any, body: bytes) -> Message:
         self._is_sent = False
         status, headers = self._sender.describe(response)
-        said = as_text(body)
-        return {"event": "refused", "status": status, "headers": _lowered(headers), "body": said}
+        return {"event": "refused", "status": status, "headers": _lowered(headers), "body": body}
 
     def _failed(self, error: Exception) -> Message:
         """Return nothing for an error that is not the network's."""
@@ -302,12 +290,8 @@ class WatchedCall:
             wake(OVER)
 
 
-def _changes(answer: Message) -> tuple[str | None, bytes | None]:
-    return answer.get("url"), as_bytes(answer["body"]) if "body" in answer else None
-
-
 def _lowered(headers: Mapping[Any, Any]) -> dict[str, str]:
     def text(part: Any) -> str:
-        return as_text(part) if isinstance(part, bytes) else str(part)
+        return part.decode("latin-1") if isinstance(part, bytes) else str(part)
 
     return {text(name).lower(): text(value) for name, value in headers.items()}
