@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any, cast
 
+from evalgate.base.exit_codes import BAD_USAGE, INCONCLUSIVE
+
 
 class EvalgateError(Exception):
     """A problem that a user can act on. The message gives the place, the problem and the fix."""
 
-    exit_code = 2
+    exit_code = BAD_USAGE
 
     def __init__(self, message: str, place: object = "") -> None:
         super().__init__(f"{place}: {message}" if place else message)
@@ -22,7 +24,7 @@ class UsageError(EvalgateError):
 class InconclusiveError(EvalgateError):
     """The data is too thin or too damaged for a verdict."""
 
-    exit_code = 3
+    exit_code = INCONCLUSIVE
 
 
 def require_posix() -> None:

@@ -21,7 +21,7 @@ class Culprit(Struct):
 
 
 class Suspect(Struct):
-    """A hunk that may be guilty, where the search ended before it could show that."""
+    """A hunk that may be a cause, where the search ended before it could show that."""
 
     file: str
     line: int

@@ -1,6 +1,7 @@
 """The report that every command returns and every renderer takes."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,9 +9,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalgate.base.errors import UsageError
+from evalgate.base.errors import EvalgateError
+from evalgate.base.exit_codes import BAD_USAGE, BY_VERDICT
+from evalgate.base.redaction import may_hold_secret, names_in, redact_record, redactor
 from evalgate.base.values import to_json
-from evalgate.report.masking import masked_record
 from evalgate.trials import Trial
 from evalgate.trials.totals import Totals
 from evalgate.trials.verdict import Verdict
@@ -25,7 +27,6 @@ NOT_IN_JSON = (
     *("sections", "misconfigured", "read_trials", "read_snapshots"),
     *("next_when", "alternatives", "properties"),
 )
-EXIT_CODES: dict[Verdict | None, int] = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 
 
 class Section(Struct, omit_defaults=True):
@@ -110,7 +111,7 @@ class Report(Struct):
     @property
     def exit_code(self) -> int:
         """0 for a pass or no verdict, 1 for a failure, 2 for bad usage, 3 if inconclusive."""
-        return UsageError.exit_code if self.misconfigured else EXIT_CODES[self.verdict]
+        return BAD_USAGE if self.misconfigured else BY_VERDICT[self.verdict]
 
     @property
     def cases(self) -> list["CaseResult"]:
@@ -183,3 +184,22 @@ class _Text(Struct):
     properties: list[tuple[str, str, str]]
     outcomes: list[Outcome]
     answer: str | None
+
+
+def masked_record(encoded: bytes, report: Report) -> bytes:
+    """Mask the report's own JSON. Without a secret, the same bytes come back."""
+    if not may_hold_secret(encoded):
+        return encoded
+    record = msgspec.json.decode(encoded)
+    if redact_record(record) == record:
+        return encoded
+    mask = redactor([*names_in(record), *_names_in_trials(report)])
+    return msgspec.json.encode(redact_record(record, mask))
+
+
+def _names_in_trials(report: Report) -> Iterator[str]:
+    with suppress(EvalgateError, OSError):  # without them, more is masked, never less
+        for trial in report.trials():
+            yield from (trial.workflow, trial.variant, trial.case.id, *trial.case.tags)
+            yield from (score.name for score in trial.scores)
+            yield from (step.id for step in trial.steps)

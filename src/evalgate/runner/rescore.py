@@ -19,8 +19,10 @@ from evalgate.trials.record import is_sound
 _OF_CHECKS = ("judge", "check")  # the faults that scoring again may mend
 
 
-async def rescore_trial(saved: Trial, job: Job, services: Services) -> Trial:
-    """Apply the job's checks to a saved trial's outputs. Only judges are called.
+async def rescore_trial(
+    saved: Trial, job: Job, services: Services, *, judges: bool = True
+) -> Trial:
+    """Apply the job's checks to a saved trial's outputs. Only judges are called, or are skipped.
 
     The run and the system stay the saved ones. What cannot be worked out again is an error.
     """
@@ -38,7 +40,9 @@ async def rescore_trial(saved: Trial, job: Job, services: Services) -> Trial:
                 if not obstacle:
                     await _rescore_step(state, record, checks.on_steps.get(record.id, []))
 
-    state = TrialState(job, services, metrics=dict(saved.metrics))
+    state = TrialState(job, services, metrics=dict(saved.metrics), asks_judges=judges)
+    # A check that reads what a step left in the scratchpad must not take it for empty.
+    state.scratchpad.restore({key: None for s in steps for a in s.attempts for key in a.scratchpad})
     trial = await build_trial(state, saved.run, recall)
     if _crashed(saved) and trial.status != "error":
         trial.status, trial.fault = "failed", saved.fault

@@ -35,9 +35,9 @@ if TYPE_CHECKING:
 class StepFault(Exception):
     """A step gave no output: through its own fault (`failed`), or not (`error`)."""
 
-    def __init__(self, kind: str, message: str, status: Status = "failed") -> None:
+    def __init__(self, kind: str, message: str, status: Status = "failed", type: str = "") -> None:
         super().__init__(message)
-        self.fault = Fault(kind, message)
+        self.fault = Fault(kind, message, type)
         self.status = status
 
 
@@ -48,6 +48,7 @@ class TrialState:
     job: Job
     services: "Services"
     workspace: Path | None = None
+    asks_judges: bool = True
     began: float = field(default_factory=perf_counter)
     records: list[StepRecord] = field(default_factory=list)  # of all turns, as they started
     metrics: dict[str, float] = field(default_factory=dict)
@@ -131,7 +132,11 @@ class TrialState:
         """As `run_checks`, with the run's shared verdicts. Judges' calls join `calls`."""
         grade = partial(self.services.verdicts.grade, self.job, calls, self.asker)
         return await run_checks(
-            checkers, subject_for, self.asker(calls), judges=judges, grade=grade
+            checkers,
+            subject_for,
+            self.asker(calls),
+            judges=judges and self.asks_judges,
+            grade=grade,
         )
 
     def note_error(self, error: "StepFault | CallError") -> None:

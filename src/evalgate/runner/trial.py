@@ -36,6 +36,7 @@ from evalgate.trials import (
 )
 from evalgate.trials.attached import stored_name, structured, swap_files
 from evalgate.trials.chats import read_chat
+from evalgate.trials.record import is_sound
 
 AD_HOC = "-i"  # the place of a case that came from no file
 _MOST_TRIES = 4
@@ -180,7 +181,7 @@ def _outcome(state: TrialState, scores: list[Score]) -> tuple[Status, Fault | No
     failures = [score for score in scores if score.required and not score.passed]
     if fault and fault.kind == "truncation" and any(not score.skipped for score in failures):
         fault = None  # the check's own reason says more
-    return "failed" if fault or failures or state.halted else "passed", fault
+    return "passed" if is_sound(fault, scores) and not state.halted else "failed", fault
 
 
 def _case_record(case: Case, history: list[Message]) -> CaseRecord:

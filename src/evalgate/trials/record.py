@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from evalgate.base.redaction import MASK
 from evalgate.base.values import digest, to_json
 from evalgate.trials.calls import (
@@ -47,6 +49,7 @@ class Fault(Record):
 
     kind: str
     message: str
+    type: str = ""  # of a crash: the exception's class, or a command's exit status
 
 
 class Score(Record):
@@ -73,7 +76,7 @@ class Score(Record):
 
 
 def is_sound(fault: Fault | None, scores: Iterable[Score]) -> bool:
-    """Tell whether a rescored output passes: it has no fault, and meets every required check."""
+    """Tell whether an output passes: it has no fault, and meets every required check."""
     return not fault and all(score.passed for score in scores if score.required)
 
 
@@ -95,6 +98,7 @@ class Attempt(Record):
     # none was made. `partly_seen`: it also made connections that were not read, named in `unseen`.
     capture: Literal["", "seen", "partly_seen", "not_seen"] = ""
     unseen: list[str] = []  # hosts and programs
+    scratchpad: list[str] = []  # the keys that a Python step left there; values are not saved
 
 
 class StepRecord(Record):
@@ -259,3 +263,9 @@ class Trial(Record):
             return self.fault.message
         failures = (s for s in self.scores if s.required and not s.passed and not s.skipped)
         return next((score.reason or score.name for score in failures), "")
+
+
+def with_scores(trial: Trial, scores: list[Score]) -> Trial:
+    """Return a trial that is no error with other scores, and the status that follows from them."""
+    status = "passed" if is_sound(trial.fault, scores) else "failed"
+    return replace(trial, scores=scores, status=status)

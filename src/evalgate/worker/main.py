@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
-from evalgate.base.errors import UsageError, describe_error
+from evalgate.base.errors import UsageError, describe_error, first_error
 from evalgate.worker import capture
 from evalgate.worker.blame import outside_cause
 from evalgate.worker.calls import describe_crash
@@ -138,7 +138,8 @@ class Server:
         self._reply(number, reply)
 
     def _crash(self, error: BaseException) -> dict[str, Any]:
-        reply: dict[str, Any] = {"failure": "crash", "message": type(error).__name__}
+        name = type(first_error(error)).__name__
+        reply: dict[str, Any] = {"failure": "crash", "message": name, "type": name}
         with contextlib.suppress(Exception):  # describing it runs users' code too
             self._variables.search_frames(error)
             reply["message"] = describe_crash(error, self._host.importer.root)

@@ -33,8 +33,8 @@ class _Uncopied:
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise TypeError(
-            f'scratchpad["{self._key}"] cannot be pickled, so it did not reach the process that '
-            "runs this code. Put plain data there."
+            f'scratchpad["{self._key}"] cannot be pickled, or is of a saved trial, so it did not '
+            "reach this code. Put plain data there, or run the case again."
         )
 
     __getattr__ = __bool__ = __eq__ = __iter__ = __len__ = __getitem__ = _refuse

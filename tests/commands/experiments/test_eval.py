@@ -200,3 +200,25 @@ def test_a_snapshot_and_another_workflows_trace_are_refused(cli, workflow, write
     assert cli(*EVAL, "snapshots/w.jsonl").code == 2
     write("workflows/v.yaml", Path("workflows/w.yaml").read_text())
     assert 'not of "v"' in cli("advanced", "eval", "v", trace()).text
+
+
+def test_a_scratchpad_that_was_not_saved_is_not_taken_for_empty(cli, write, workflow, gated):
+    code = """
+        def answer(text, context):
+            context.scratchpad["faults"] = ["slow"]
+            return text
+
+        def no_faults(subject):
+            return not subject.scratchpad.get("faults")
+
+        def answered(subject):
+            return bool(subject.output)
+    """
+    write("agent.py", code)
+    workflow("[{type: python, function: 'agent:answered'}]")
+    assert cli("run", "w").code == 0
+    assert gated() == (0, 0)
+    workflow("[{type: python, function: 'agent:no_faults'}]")
+    trials = lines(cli(*EVAL).stdout)
+    assert {trial["status"] for trial in trials} == {"error"}
+    assert "run the case again" in trials[0]["fault"]["message"]

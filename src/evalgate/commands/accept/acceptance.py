@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from msgspec.structs import replace
 from pydantic import Field
 
 from evalgate.base.errors import UsageError
@@ -19,7 +18,7 @@ from evalgate.project.folder import Project
 from evalgate.spec import Rule, parse
 from evalgate.spec.base import Spec
 from evalgate.trials import Score, Trial
-from evalgate.trials.record import is_sound
+from evalgate.trials.record import with_scores
 
 Usage = Literal["tokens", "cost"]
 _TURN = re.compile(r"^turn\d+\.")
@@ -109,8 +108,7 @@ class Accepted:
             return trial
         scores = [score for score in trial.scores if plain_name(score.name) not in checks]
         scores += [Score(name, "accepted", 1.0, True) for name in sorted(checks)]
-        sound = is_sound(trial.fault, scores)
-        return replace(trial, scores=scores, status="passed" if sound else "failed")
+        return with_scores(trial, scores)
 
 
 def plain_name(check: str) -> str:

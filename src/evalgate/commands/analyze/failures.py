@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
+from os.path import commonprefix
 from typing import Any
 
 from evalgate.analyze import CAUSES, Analysis, Cluster
@@ -156,16 +157,18 @@ def _distinct(trials: Iterable[Trial]) -> Iterator[Trial]:
 
 
 def _example_rows(examples: list[Example]) -> list[list[str]]:
-    """What all the reasons expected is said once, which leaves room for what each case got."""
-    parts = [failure.reason.partition(", got ") for _, failure, _ in examples]
-    shared = len(parts) > 1 and all(part[:2] == (parts[0][0], ", got ") for part in parts)
-    rows = [["check", shorten(parts[0][0], 200)]] if shared else []
-    for (trial, failure, _), (_, _, got) in zip(examples, parts, strict=True):
+    """The clauses that start every reason are said once, which leaves room for the rest."""
+    reasons = [failure.reason for _, failure, _ in examples]
+    shared = commonprefix(reasons).rpartition(", ")[0] if len(reasons) > 1 else ""  # noqa: RUF071
+    rows = [["check", shorten(shared, 200)]] if shared else []
+    for (trial, _, _), reason in zip(examples, reasons, strict=True):
         case = f"{shorten(trial.case.id, 24)}: {shorten(trial.case.input, 70)}"
         rows.append(["case", shorten(case, 70)])
         calls = [c for step in trial.steps for one in step.attempts[-1:] for c in one.tool_calls]
         rows += [["tool", shorten(f"{c.name} gave {c.result}", 70)] for c in calls[-2:] if c.result]
-        rows.append(["", f"got {shorten(got, 66)}" if shared else shorten(failure.reason, 200)])
+        rows.append(
+            ["", shorten(reason[len(shared) + 2 :], 70) if shared else shorten(reason, 200)]
+        )
     return rows
 
 

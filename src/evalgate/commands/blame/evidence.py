@@ -50,8 +50,8 @@ class Evidence:
 
 def crash_of(trial: Trial) -> str:
     """Return what tells one crash from another, such as the exception's type; "" if none."""
-    crashed = trial.fault and trial.fault.kind == "crash"
-    return trial.fault.message.partition(":")[0] if trial.fault and crashed else ""
+    fault = trial.fault
+    return (fault.type or fault.kind) if fault and fault.kind == "crash" else ""
 
 
 def known_evidence(plan: Plan, loader: CriteriaLoader) -> Evidence:

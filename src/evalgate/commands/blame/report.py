@@ -12,6 +12,7 @@ from evalgate.gate.stats.hunk_causes import OUTSIDE
 from evalgate.project.revision import Revision
 from evalgate.report.edits import BlameReason, Culprit, Suspect
 from evalgate.report.model import Report, Section
+from evalgate.report.wording import percent
 
 _MOST_LINES, _LINE_WIDTH = 12, 200
 _MOST_TEXT = 4000  # characters of a hunk, in JSON
@@ -20,7 +21,7 @@ _RELATIONS = {
     "alone": "",
     "either": "Each of these breaks the cases by itself, so undo them all. ",
     "together": "These break the cases only together, so undoing one is enough. ",
-    "inseparable": "These do not run apart, so at least one of them is guilty. ",
+    "inseparable": "These do not run apart, so at least one of them is a cause. ",
 }
 
 
@@ -61,8 +62,8 @@ def blame_report(workflow: str, blame: Blame, revision: Revision) -> Report:
         report.headline = f"{workflow}: cannot tell which edit is to blame"
         report.sections.append(Section(text=why))
     if suspects:
-        rows = [[f"{each.file}:{each.line}", f"{each.chance:.0%}"] for each in suspects]
-        report.sections.append(Section("Likeliest so far, but not shown to be guilty", rows=rows))
+        rows = [[f"{each.file}:{each.line}", percent(each.chance)] for each in suspects]
+        report.sections.append(Section("Likeliest so far, but not confirmed", rows=rows))
     report.notes += _notes(blame)
     report.data = {
         "against": revision.name,

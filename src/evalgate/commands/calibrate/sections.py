@@ -90,9 +90,8 @@ def _disagreement(row: Judged, pairwise: bool) -> list[str]:
     words = ("second", "first") if pairwise else ("fail", "pass")
     judge = words[bool(row.score)] if pairwise else f"{row.score:g}"
     twice = ", in both orders" * (row.swapped == row.score)
-    reason = row.reason.partition(": ")[2] if row.reason.startswith("scored ") else row.reason
     cells = [shorten(row.id, 30), f"people: {words[bool(row.human)]}", f"judge: {judge}{twice}"]
-    return [*cells, shorten(reason, 120)]
+    return [*cells, shorten(row.reason, 120)]
 
 
 def cautions(figures: Figures) -> list[str]:

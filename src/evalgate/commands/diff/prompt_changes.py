@@ -1,12 +1,13 @@
 """Which lines of the prompts differ from those that a snapshot was taken with."""
 
 from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from evalgate.base.files.text import display_path
+from evalgate.base.redaction import redact
 from evalgate.commands.coverage.saved import add_unguarded_edits
 from evalgate.commands.diff.sections import MAX_ROWS
-from evalgate.report.changed_lines import changed_lines
 from evalgate.report.model import PromptChange, Report, Section
 from evalgate.report.wording import distinct_names
 from evalgate.runner.plan import Plan
@@ -87,3 +88,11 @@ def _seen_changes(
                     yield PromptChange(
                         step, f"system prompt of {step}, line {line}", removed, added
                     )
+
+
+def changed_lines(old: str, new: str) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Yield each run of changes: its first line in `new`, and the lines removed and added."""
+    before, after = redact(old).splitlines(), redact(new).splitlines()  # as a snapshot keeps them
+    for kind, start, end, first, last in SequenceMatcher(None, before, after).get_opcodes():
+        if kind != "equal":
+            yield first + 1, before[start:end], after[first:last]

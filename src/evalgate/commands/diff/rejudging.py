@@ -25,7 +25,7 @@ from evalgate.runner.state import case_subject
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.trials import Score, Trial
-from evalgate.trials.record import JUDGE_TYPES, is_sound
+from evalgate.trials.record import JUDGE_TYPES, with_scores
 
 
 async def rejudge(
@@ -82,11 +82,7 @@ async def _rejudged(trial: Trial, case: Case, system: System, run: ActiveRun) ->
         and (checker := checkers.get((old.name, old.digest)))
         and (score := await _fresh(trial, case, checker, old, system, run))
     }
-    if not fresh:
-        return trial
-    scores = [fresh.get(old.name, old) for old in trial.scores]
-    sound = is_sound(trial.fault, scores)
-    return replace(trial, scores=scores, status="passed" if sound else "failed")
+    return with_scores(trial, [fresh.get(s.name, s) for s in trial.scores]) if fresh else trial
 
 
 def _judged_worse(old: Tally, new: Tally) -> set[str]:

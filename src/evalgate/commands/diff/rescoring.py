@@ -20,7 +20,7 @@ from evalgate.runner.state import case_subject
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.trials import Reply, Request, Score, Trial
-from evalgate.trials.record import is_sound
+from evalgate.trials.record import with_scores
 
 AT_ONCE = 16  # cases
 
@@ -90,8 +90,7 @@ class _Rescorer:
         for old in [score for score in scores.values() if score.skipped and score.name in today]:
             if not any(s.required and not s.passed and not s.skipped for s in scores.values()):
                 scores[old.name] = await self._score(trial, case, today[old.name], old) or old
-        sound = is_sound(trial.fault, scores.values())
-        return replace(trial, scores=list(scores.values()), status="passed" if sound else "failed")
+        return with_scores(trial, list(scores.values()))
 
     async def _score(
         self, trial: Trial, case: Case, checker: PreparedCheck, old: Score

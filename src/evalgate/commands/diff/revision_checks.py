@@ -6,18 +6,17 @@ judge's name may lead to another server.
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, cast
 
 from evalgate.base.pool import for_each
-from evalgate.checks import run_checks
-from evalgate.checks.subject import no_judge
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.gate.comparison import Reason, join_names
 from evalgate.gate.tally import Tally
 from evalgate.project.workflows import LoadedWorkflow
+from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
 from evalgate.runner.plan import make_plan
-from evalgate.runner.state import TrialState
+from evalgate.runner.preparation import open_services
+from evalgate.runner.rescore import rescore_trial
 from evalgate.runner.system import Job
 from evalgate.trials import Trial
 from evalgate.trials.record import JUDGE_TYPES
@@ -52,24 +51,10 @@ async def _not_confirmed(then: LoadedWorkflow, trials: Iterable[Trial]) -> set[s
     async def confirm(trial: Trial) -> None:
         if not (case := cases.get(trial.case.id)) or case.digest != trial.case.digest:
             return
-        passed = {s.name: s.step for s in trial.scores if s.type == "python" and s.passed}
-        # No model is called, so the state needs no services.
-        state = TrialState(Job(system, case, trial.repeat), cast(Any, None))
-        state.metrics = dict(trial.metrics)
-        for number, checks in enumerate(system.checklist.for_case(case).turns):
-            turn = case.turns[number] if case.turns else case
-            state.turn, state.input, state.expected = number, turn.input, turn.expected
-            records = [record for record in trial.steps if record.turn == number]
-            state.records += records
-            state.transcript += [m for r in records for a in r.attempts for m in a.messages]
-            state.outputs = {record.id: record.output for record in records}
-            for checker in (*(c for own in checks.on_steps.values() for c in own), *checks.at_end):
-                if (step := passed.get(checker.name)) is None or checker.check.type != "python":
-                    continue
-                subject = state.subject(state.outputs.get(step, trial.output), state.records)
-                (score,) = await run_checks([checker], lambda _: subject, no_judge)  # noqa: B023
-                if not score.passed:
-                    names.add(checker.name)
+        again = await rescore_trial(trial, Job(system, case, trial.repeat), services, judges=False)
+        passed = {score.name for score in trial.scores if score.type == "python" and score.passed}
+        names.update(s.name for s in again.scores if s.name in passed and not s.passed)
 
-    await for_each(trials, confirm, _AT_ONCE)
+    async with open_services(plan, Observer(), None, None) as services:
+        await for_each(trials, confirm, _AT_ONCE)
     return names

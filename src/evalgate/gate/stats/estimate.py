@@ -9,7 +9,7 @@ from evalgate.gate.stats.pass_model import estimate_passes, expected_chances
 from evalgate.gate.stats.posterior import Estimate
 from evalgate.gate.stats.samples import Floats, Mask, Samples
 
-MOST_COINS = 2
+MAX_BINOMIAL_SIZE = 2
 MOST_DISTINCT_RESULTS = 1000
 MANY_REPEATS = 32
 MANY_RUNS = 2000
@@ -17,7 +17,7 @@ MANY_RUNS = 2000
 
 def estimate(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> Estimate:
     """Estimate one metric's change. Every case has an old result, and at least one a new one."""
-    coins = binomial_size(old, new)
+    size = binomial_size(old, new)
     # With this much data the plain means are at least as good, and finer than the model's grid.
     plenty = np.median(new.count) > MANY_REPEATS or (
         old.even and new.even and new.count.sum() >= MANY_RUNS
@@ -25,15 +25,15 @@ def estimate(old: Samples, new: Samples, chosen: Mask, unlisted: int) -> Estimat
     # Single old results cannot show how flaky the old system was, which the pass model builds on.
     steady = new.count.max() > 1 and not new.mixed.any()
     blind = np.median(old.count) < 2 and not steady
-    if not coins or plenty or blind:
+    if not size or plenty or blind:
         return estimate_means(old, new, chosen, unlisted)
-    return estimate_passes(_tosses(old, coins), _tosses(new, coins), chosen, unlisted)
+    return estimate_passes(_as_binomial(old, size), _as_binomial(new, size), chosen, unlisted)
 
 
 def binomial_size(*sides: Samples) -> int:
-    """How many coin tosses one score is worth: 1 for pass or fail, 2 for the mean of two checks.
+    """How many pass-or-fail results one score counts as: 2 for the mean of two checks.
 
-    Returns 0 for a score that varies too smoothly, or too little, to be treated as tosses.
+    Returns 0 for a score that varies too smoothly, or too little, to be treated as binomial.
     """
     if all(side.binary for side in sides):
         return 1
@@ -43,7 +43,10 @@ def binomial_size(*sides: Samples) -> int:
         seen += float(repeated.count @ repeated.variances)
         room += float(repeated.total @ (1 - repeated.means) + repeated.variances.sum())
     distinct = math.prod(len(np.unique(side.total)) for side in sides)
-    if room >= (MOST_COINS + 0.75) * seen or min(distinct, len(sides[0])) > MOST_DISTINCT_RESULTS:
+    if (
+        room >= (MAX_BINOMIAL_SIZE + 0.75) * seen
+        or min(distinct, len(sides[0])) > MOST_DISTINCT_RESULTS
+    ):
         return 0
     return max(1, int(room / seen + 0.25))
 
@@ -56,11 +59,11 @@ def fair_means(samples: Samples, modelled: Floats) -> Floats:
 def expected_score(samples: Samples) -> tuple[float, float]:
     """Return a snapshot's score, with cases weighted equally, and its standard error."""
     ran = samples[samples.count > 0]
-    coins = binomial_size(ran)
-    means = fair_means(ran, expected_chances(_tosses(ran, coins))) if coins else ran.means
+    size = binomial_size(ran)
+    means = fair_means(ran, expected_chances(_as_binomial(ran, size))) if size else ran.means
     # The fewest repeats set the error, as they decided which cases were found to be noisy.
     return float(means.mean()), math.sqrt(ran.variances.sum() / ran.count.min()) / len(ran)
 
 
-def _tosses(samples: Samples, coins: int) -> Samples:
-    return Samples(samples.count * coins, samples.total * coins, samples.total * coins)
+def _as_binomial(samples: Samples, size: int) -> Samples:
+    return Samples(samples.count * size, samples.total * size, samples.total * size)

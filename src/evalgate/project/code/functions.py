@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from evalgate.base.errors import UsageError
+from evalgate.base.errors import UsageError, first_error
 from evalgate.project.code.failure import CodeFailure
 from evalgate.project.code.project_code import ProjectCode
 from evalgate.project.code.scratchpad import TrialScratchpad
@@ -173,7 +173,8 @@ class Function:
             if limit.expired():
                 raise CodeFailure("timeout", seconds=seconds) from None
             crash = calls.describe_crash(error, self._code.root)
-            raise CodeFailure("crash", crash, seconds, outside_cause(error)) from None
+            name = type(first_error(error)).__name__
+            raise CodeFailure("crash", crash, seconds, outside_cause(error), name) from None
         finally:
             capture.current_watch.reset(carried)
         return {**(reply or {}), "seconds": perf_counter() - began}

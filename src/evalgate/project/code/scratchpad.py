@@ -24,6 +24,11 @@ class TrialScratchpad(Scratchpad):
         """Whether it holds a value that cannot leave its worker."""
         return None in self._saved.values()
 
+    @property
+    def newest_keys(self) -> list[str]:
+        """Its keys, wherever the newest values are."""
+        return sorted(map(str, self._saved if self.home else self))
+
     def for_request(self, worker: "Worker") -> dict[str, Any]:
         """Return the fields that give a call in this worker the newest values."""
         self._number = self._number or next(_numbers)

@@ -172,7 +172,9 @@ class Worker:
         self._requests.is_eager = reply.get("seconds", 0.0) > _QUICK_SECONDS
         if "failure" in reply:
             took, cause = reply.get("seconds", 0.0), reply.get("cause", "")
-            raise CodeFailure(reply["failure"], reply["message"], took, cause)
+            raise CodeFailure(
+                reply["failure"], reply["message"], took, cause, reply.get("type", "")
+            )
         return reply
 
     def forget(self, trial: int) -> None:

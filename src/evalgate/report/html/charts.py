@@ -21,7 +21,7 @@ _PRICES = {
 }
 
 
-class Interval(Struct):
+class IntervalBar(Struct):
     """One metric's change, with its 95% interval."""
 
     name: str
@@ -36,7 +36,7 @@ class ChangeChart(Struct):
     """Intervals on one scale, with the limit that they are judged by."""
 
     title: str
-    intervals: list[Interval]
+    intervals: list[IntervalBar]
     limit: float | None  # in points
     limit_name: str
     ticks: list[float]
@@ -93,7 +93,7 @@ def change_charts(report: Report) -> Iterator[ChangeChart]:
             yield _chart(f"Change from {part['a']} to {part['b']}", intervals, None, "")
 
 
-def _ab_intervals(part: dict[str, Any], verdict: str) -> Iterator[Interval]:
+def _ab_intervals(part: dict[str, Any], verdict: str) -> Iterator[IntervalBar]:
     """The measure that decided is coloured; if none did, all are."""
     for name in _QUALITIES if "decided_by" in part else ():
         if found := part["metrics"].get(name):
@@ -102,7 +102,7 @@ def _ab_intervals(part: dict[str, Any], verdict: str) -> Iterator[Interval]:
             yield _interval(name.replace("_", " "), change, tone)
 
 
-def _interval(name: str, change: dict[str, Any], tone: str) -> Interval:
+def _interval(name: str, change: dict[str, Any], tone: str) -> IntervalBar:
     levels = ""
     if "old" in change:
         spell = percent if name in ("pass rate", "preferred") else "{:.3f}".format
@@ -111,10 +111,10 @@ def _interval(name: str, change: dict[str, Any], tone: str) -> Interval:
         levels = f"{old} → {new}" if agree else f"from {old}"
     # A share cannot move by more than all of it, though an interval may have no bound.
     size, low, high = (100 * min(1, max(-1, change[key])) for key in ("change", "low", "high"))
-    return Interval(name, levels, size, low, high, tone)
+    return IntervalBar(name, levels, size, low, high, tone)
 
 
-def _chart(title: str, intervals: list[Interval], limit: float | None, name: str) -> ChangeChart:
+def _chart(title: str, intervals: list[IntervalBar], limit: float | None, name: str) -> ChangeChart:
     points = None if limit is None else round(100 * limit, 6)
     ends = [0, points or 0, *(end for i in intervals for end in (i.low, i.change, i.high))]
     spare = max(0, 4 - (max(ends) - min(ends))) / 2
@@ -147,7 +147,7 @@ def _scatter(title: str, axis: str, variants: list[dict[str, Any]], key: str) ->
     for variant in sorted(variants, key=lambda v: -v["pass_rate"]):
         x, y = round(100 * variant[key] / across[-1], 2), height(variant["pass_rate"])
         label = max([y, *(p.label + _LABEL_HEIGHT for p in points if abs(p.x - x) < 30)])
-        said = f"{variant['pass_rate']:.1%}, {spelt(variant[key])}"
+        said = f"{percent(variant['pass_rate'])}, {spelt(variant[key])}"
         bounds = height(variant["low"]), height(variant["high"])
         points.append(Point(variant["variant"], said, x, y, *bounds, label))
     unit = "$" * (key == "cost_usd")

@@ -14,7 +14,7 @@ MOST_CELLS = 40  # for one side of a case
 
 
 @dataclass(slots=True)
-class Side:
+class SideCells:
     """A case's trials under one variant, or on one side of a diff."""
 
     passed: int = 0
@@ -31,7 +31,7 @@ class Row:
     address: str  # names it in a link: its id, unless another row has that too
     group: str  # its workflow and variant, where the page has several
     listing: Listing
-    sides: dict[int, Side] = field(default_factory=dict)
+    sides: dict[int, SideCells] = field(default_factory=dict)
     preview: str = ""
     reason: str = ""
     tags: tuple[str, ...] = ()
@@ -45,7 +45,7 @@ class Row:
         if not self.sides:
             self.preview = one_line(readable_input(trial.case.input, {}, last=True))
             self.tags = tuple(filter(None, (trial.case.split, *trial.case.tags)))
-        side, status = self.sides.setdefault(index, Side()), status_of(trial)
+        side, status = self.sides.setdefault(index, SideCells()), status_of(trial)
         side.trials += 1
         side.passed += status == "passed"
         if not saved:
@@ -87,7 +87,7 @@ class Row:
         The report's counts stand. They differ from the trials where those are missing or were
         rescored, and the grid then draws the counts.
         """
-        side = self.sides.get(index, Side())
+        side = self.sides.get(index, SideCells())
         order = sorted(range(len(side.order)), key=side.order.__getitem__)
         counts = self.listing.counts[index] if index < len(self.listing.counts) else None
         passed, trials = counts or (side.passed, side.trials)

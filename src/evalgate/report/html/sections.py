@@ -32,7 +32,7 @@ class Cell(Struct):
     link: str = ""  # the address of a view of the grid, without its #
 
 
-class Table(Struct):
+class SectionTable(Struct):
     """Where there are `folded` rows, the last of `rows` counts them, and they can replace it."""
 
     head: list[Cell]
@@ -41,7 +41,7 @@ class Table(Struct):
     cut: int
 
 
-def table_of(section: Section, grid: Grid) -> Table | None:
+def table_of(section: Section, grid: Grid) -> SectionTable | None:
     """Lay out a section's rows, if it has any. Cases, tags and checks link to the grid."""
     if not section.rows:
         return None
@@ -56,7 +56,7 @@ def table_of(section: Section, grid: Grid) -> Table | None:
         for column, view in _views(section, number, row, grid):
             cells[column].link = urlencode(view)
     shown, left_out = min(len(section.rows), MOST_ROWS), len(section.rows + section.rest)
-    return Table(head, body[:shown], body[shown:], left_out - len(rows))
+    return SectionTable(head, body[:shown], body[shown:], left_out - len(rows))
 
 
 def _views(

@@ -104,7 +104,8 @@ async def _run(
     if finished.code:
         said = _cause(redact(finished.stderr.decode(errors="replace")), environment)
         watcher.cause = (raised.lastgroup or "") if (raised := _SDK_ERROR.match(said)) else ""
-        raise StepFault("crash", f"the command exited with {finished.code}: {said}".rstrip(": "))
+        problem = f"the command exited with {finished.code}: {said}".rstrip(": ")
+        raise StepFault("crash", problem, type=f"exit {finished.code}")
     read = state.services.settings_read.setdefault(system.variant, set())
     if system.unproven and capture.mentions(system, prepared, "EVALGATE_MODEL"):
         read.add("model")

@@ -56,8 +56,10 @@ async def _call(
             raise RunStopped(Fault("crash", str(failure)), 2) from None
         if failure.kind == "timeout":
             raise timed_out(prepared.step) from None
-        raise StepFault("crash", str(failure)) from None
+        raise StepFault("crash", str(failure), type=failure.type) from None
     attempt.seconds = round(reply["seconds"], 4)
+    if takes_context:
+        attempt.scratchpad = state.scratchpad.newest_keys
     state.services.settings_read.setdefault(system.variant, set()).update(reply["read"])
     if state.job.system.project.code.runs_steps_alone:
         state.services.capture.note(_ALONE)
