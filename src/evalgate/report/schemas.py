@@ -179,7 +179,7 @@ def schemas() -> dict[str, dict[str, Any]]:
 
 def _snapshot() -> dict[str, Any]:
     references, definitions = msgspec.json.schema_components([Header, CaseLine, Trial])
-    definitions["CaseLine"]["required"] = ["id", "digest", "passed"]
+    definitions["CaseLine"]["required"] = ["id", "passed"]
     return {"anyOf": list(references), "$defs": definitions}
 
 

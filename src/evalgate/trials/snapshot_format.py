@@ -1,6 +1,7 @@
 """Snapshot format 2: a header, then one line of scores and digests for each case.
 
 A line holds its trials as columns. A column in which all values are alike is that one value.
+A long line has most of its fields compressed into `packed`: see `short_lines.py`.
 """
 
 from collections import Counter
@@ -26,6 +27,7 @@ from evalgate.trials.record import (
     SystemRecord,
     Trial,
 )
+from evalgate.trials.short_lines import LinePacker
 
 SNAPSHOT_FORMAT = 2
 Cell = int | float | str | None
@@ -86,6 +88,8 @@ class CaseLine(Spent):
     next: int = 0  # the first unused repeat number, where it is not the number of trials
     samples: str = ""  # six digits for each trial's replies, so that none counts again as new
     replies: str = ""  # the digest of its file in .evalgate/replies/
+    rounded: bool = False  # its usage and times are right only on average
+    packed: str = ""  # the fields that are absent, compressed
 
 
 class Header(Record):
@@ -103,6 +107,10 @@ class Header(Record):
     snapshot: SnapshotRecord
     commit: str | None = None
     origin: Origin | None = None
+
+    def packer(self) -> LinePacker:
+        """Return what writes and reads this snapshot's long lines."""
+        return LinePacker((check.name for check in self.checks), self.steps)
 
 
 def mark_of(trial: Trial) -> str:
@@ -220,7 +228,7 @@ def read_snapshot(lines: Lines) -> Iterator[tuple[int, Trial]]:
             header.append(_header(text))
             return []
         try:
-            return _unpack(msgspec.json.decode(text, type=CaseLine), header[0])
+            return _unpack(case_line(text, header[0]), header[0])
         except (LookupError, TypeError) as error:
             raise msgspec.ValidationError(f"its columns do not fit ({error})") from None
 
@@ -232,6 +240,18 @@ def read_snapshot(lines: Lines) -> Iterator[tuple[int, Trial]]:
             first.run = replace(first.run, planned=head.trials, **facts)
             first.system, first.snapshot = head.system, head.snapshot
         yield from ((number, trial) for trial in trials)
+
+
+def case_line(text: bytes, header: Header) -> CaseLine:
+    """Read one case's line, packed or not. Raises `msgspec.DecodeError` if it is damaged."""
+    line = msgspec.json.decode(text, type=CaseLine)
+    if not line.packed:
+        return line
+    try:
+        rest = msgspec.json.decode(header.packer().unpacked(line.packed))
+        return msgspec.convert(rest | msgspec.json.decode(text), CaseLine)
+    except (ValueError, TypeError):
+        raise msgspec.ValidationError("its `packed` was altered, or is of another header") from None
 
 
 def _header(text: bytes) -> Header:

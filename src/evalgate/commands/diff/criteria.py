@@ -28,6 +28,8 @@ from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.spec import PROTECTED, Case, Rule, Workflow
 from evalgate.spec.case import has_label
 
+_EXTREME = re.compile(r"(tokens|cost|cost_usd|latency)_(min|max|p\d.*)")
+
 
 class NoWorkflowError(UsageError):
     """The revision has no workflow of today's name."""
@@ -59,6 +61,12 @@ class GateCriteria:
     def reads_latency(self) -> bool:
         """Whether any rule is about latency."""
         return any(stem_of(rule.metric) == "latency" for rule in self.rules)
+
+    @property
+    def compares_extremes(self) -> bool:
+        """Whether a rule compares more than the mean of tokens, cost or latency with a snapshot."""
+        metrics = (rule.metric for rule in self.rules if rule.needs_baseline)
+        return any(map(_EXTREME.fullmatch, metrics))
 
     @property
     def has_server(self) -> bool:

@@ -173,6 +173,8 @@ class VariantDiff:
         if side.no_replay:
             self.replayed.reasons = {case.id: side.no_replay for case in cases}
             return
+        if self.baseline.for_rules:  # the stored replies have usage that a long line has rounded
+            self.baseline.recount()
         replayer = Replayer(side, self.baseline.history, self._add, self.accepted.view)
         found = await replayer.sort([case for case in cases if case.id not in self.untouched])
         for name in sorted(found.untouched):

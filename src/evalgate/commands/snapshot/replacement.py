@@ -122,8 +122,8 @@ def saved(
     path, title = snapshot_path(project.snapshots_dir, *names), title_of(*names)
     record = SnapshotRecord(sorted(builder.runs), round(best, 12), newest.started, builder.prompts)
     record.accepted = read_accepted(project, *names).ids
-    store, timed = store_of(project, *names), criteria.reads_latency
-    changed = write_snapshot(path, store, builder.trials, newest, record, timed=timed, vouch=vouch)
+    how = {"timed": criteria.reads_latency, "exact": criteria.compares_extremes, "vouch": vouch}
+    changed = write_snapshot(path, store_of(project, *names), builder.trials, newest, record, **how)
     save_findings(project, *names, Bound())
     found = summarise(tally)
     size = f"{pluralize(found['cases'], 'case')}, pass rate {percent(found['pass_rate'])}"

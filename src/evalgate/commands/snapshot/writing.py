@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -26,6 +27,7 @@ from evalgate.trials.snapshot_format import (
     CaseLine,
     CheckName,
     Header,
+    case_line,
     checks_in,
     pack,
 )
@@ -44,12 +46,14 @@ def write_snapshot(
     record: SnapshotRecord,
     *,
     timed: bool = False,
+    exact: bool = False,
     vouch: bool = False,
 ) -> bool:
     """Write the file and its replies. Tell whether the file changed.
 
-    `newest` gives the system and its run. `timed` says that a rule reads latency. If no case's
-    line changes, the header goes on naming the run and files that it named, unless `vouch`.
+    `newest` gives the system and its run. `timed` says that a rule reads latency, and `exact`
+    that no line may be rounded. If no case's line changes, the header goes on naming the run and
+    files that it named, unless `vouch`.
     """
     old, before = _previous(path, store)
     shapes: Counter[tuple[CheckName, ...]] = Counter()
@@ -73,11 +77,13 @@ def write_snapshot(
     header = Header(SNAPSHOT_FORMAT, "snapshot", *facts, record, run.commit, run.origin)
     with SpooledTemporaryFile(8 * MEGABYTE) as body:
         alike = before.ids == trials.ids
+        texts, packer = _texts(path, header, exact) if old else {}, header.packer()
         for case_id in trials.ids:
             line, kept = _line(trials.of(case_id), before.of(case_id), usual, store)
-            alike &= kept
+            text = texts.get(case_id) if kept else None
+            alike &= text is not None
             named.add(line.replies)
-            body.write(to_json(line) + b"\n")
+            body.write((text or packer.shortened(line, exact=exact)) + b"\n")
         store.prune(named)
         if old and alike and _same_header(old, header, vouch):
             return False
@@ -95,21 +101,30 @@ def _previous(path: Path, store: ReplyStore) -> tuple[Snapshot | None, CaseTrial
     return None, CaseTrials()
 
 
+def _texts(path: Path, new: Header, exact: bool) -> dict[str, bytes]:
+    """Return the lines that may stay, by case. Packing them again could give other bytes."""
+    first, *texts = filter(bytes.strip, path.read_bytes().removeprefix(BOM_UTF8).splitlines())
+    old = msgspec.json.decode(first, type=Header)
+    if (old.checks, [*old.steps]) != (new.checks, [*new.steps]):
+        return {}
+    lines = ((case_line(text, old), text) for text in texts)
+    return {line.id: text for line, text in lines if not (exact and line.rounded)}
+
+
 def _line(
     trials: list[Trial], before: list[Trial], usual: list[CheckName], store: ReplyStore
 ) -> tuple[CaseLine, bool]:
-    """Return a case's line with its replies stored, and whether it is the line that it had."""
+    """Return a case's line with its replies stored, and whether the line that it had may stay."""
     trials = [*map(masked_trial, trials)]
     for at, trial in enumerate(trials[1:]):  # several runs may each have a repeat 0
         trial.repeat = max(trial.repeat, trials[at].repeat + 1)
     line, content = pack(trials, usual), content_of(trials)
-    if before and _lasting(old := pack(before, usual)) == _lasting(line):
-        old.replies = before[0].replies
-        if old.replies == digest_of(content):
-            return replace(old, replies=store.put(content)), True
+    if before and _lasting(pack(before, usual)) == _lasting(line):
+        if (name := before[0].replies) == digest_of(content):
+            return replace(line, replies=store.put(content)), True
         if before[0].stored and [*map(_conduct, before)] == [*map(_conduct, trials)]:
-            os.utime(store.folder / f"{old.replies}.jsonl")
-            return old, True
+            os.utime(store.folder / f"{name}.jsonl")
+            return replace(line, replies=name), True
     return replace(line, replies=store.put(content)), False
 
 
