@@ -79,6 +79,19 @@ def test_the_action_runs_code_under_the_jobs_python_and_comments_where_it_may(
     assert ["FAIL: demo" in comment["body"] for comment in host.comments] == [True]
 
 
+def test_the_pull_request_that_adds_evalgate_is_green_and_its_merge_gets_a_snapshot(
+    action, remote, write
+):
+    write(".gitignore", "__pycache__")
+    remote.merge()
+    write_suite(write, cases=2)
+    done = action("gate", {"inputs.against": remote.git("rev-parse", "HEAD")})
+    assert (done.returncode, "nothing was compared" in done.stdout) == (0, True)
+    remote.merge()
+    assert action("update", at=remote.clone()).returncode == 0
+    assert json.dumps("c1") in remote.show(f"main:{SNAPSHOT}")
+
+
 def test_gitlabs_gate_fails_a_break_and_says_so_in_a_note(main, host, write):
     write("broken", "n0 n1 n2")
     variables = host.variables("gitlab") | {

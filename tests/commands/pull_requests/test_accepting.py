@@ -189,6 +189,21 @@ def test_deleting_or_editing_the_cases_that_broke_needs_an_acceptance(team):
     assert team.is_green()
 
 
+def test_deleting_a_case_whose_file_git_ignores_can_be_accepted(team):
+    team.write(".gitignore", "traces/\nworkflows/w.jsonl\n")
+    team.start()
+    team.cases(range(11))
+    team.paste(team.paste(team.gate(code=3), "accept"), "diff")
+
+
+def test_a_rule_on_a_value_that_is_gone_can_be_accepted(team):
+    team.workflow(rules=[{"metric": "tokens", "condition": "< 999"}])
+    team.start()
+    team.write("agent.py", "def answer(case):\n    return 'right'")
+    team.workflow(model=None, steps=[{"id": "answer", "python": "agent:answer"}])
+    team.paste(team.paste(team.gate(code=3), "accept"), "diff")
+
+
 def test_more_tokens_are_accepted_up_to_a_ceiling(team):
     sizes = {"plain": 100, "long": 300, "longer": 900}
     team.provider.reply = lambda r: Answer("right", usage=(sizes[r.prompt.split()[0]], 1))

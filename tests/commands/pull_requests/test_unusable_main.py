@@ -79,6 +79,7 @@ def test_an_accepted_rename_passes_once(team):
     [
         ("workflows/w.yaml", "steps: ["),
         ("gate-rules/w.yaml", "rules: ["),
+        ("gate-rules/w.yaml", "rules: [{metric: pas_rate, condition: '> 0'}]"),
         ("evalgate.yaml", "modle: haiku"),
         ("snapshots/w.jsonl", "<<<<<<< HEAD\n"),
     ],
@@ -89,8 +90,7 @@ def test_the_change_that_mends_main_can_be_accepted(team, file, text):
     team.merge()
     team.branch()
     team.git("revert -n HEAD~1")
-    assert file in team.gate(code=3)["reasons"][0]
-    accept_and_pass(team)
+    assert file in " ".join(accept_and_pass(team)["notes"])
     if "snapshots" not in file:  # main's snapshot still sets the bar
         team.workflow(a="break c0 c2")
         assert team.broken(team.gate(code=1)) == {"c0", "c2"}

@@ -61,11 +61,13 @@ def to_accept(comparison: Comparison, report: Report, edited: Collection[str] = 
         checks |= {plain_name(name) for names in changed for name in names}
     if "changed_cases" in kinds:
         cases |= {*pairing.removed, *pairing.edited}
+    # A rule can read a value that the change has done away with.
+    unmet = ("fail", "inconclusive") if "missing_value" in kinds else ("fail",)
     growth = comparison.growth
     return Bound(
         cases=tuple(sorted(cases)),
         checks=tuple(sorted(checks)),
-        rules=tuple(r.rule for r in report.data.get("rules", ()) if r.verdict == "fail"),
+        rules=tuple(r.rule for r in report.data.get("rules", ()) if r.verdict in unmet),
         ceilings={n: float(f"{growth[n].new * HEADROOM:.3g}") for n in _USAGE if n in kinds},
         reset_best="below_best" in kinds,
         trust_snapshot=bool(kinds & {"old_side", "shared_server"}),

@@ -156,10 +156,10 @@ class GateCriteria:
         lost = [name for name in lost if name not in self.left_out]
         fix = "Diff the workflow itself, which runs them."
         if not former:
-            fix = "Their file is not committed, so they cannot be run. Bring them back."
+            fix = "Their file is not committed, so they cannot be run. Bring them back, or accept."
         text = f"Cases of {self.revision} are missing or edited: {join_names(lost)}. {fix}"
         cause = f"{len(lost):,} of {self.revision}'s cases did not run"
-        return [Reason("incomplete", cause, text)] * bool(lost)
+        return [Reason("incomplete" if former else "changed_cases", cause, text)] * bool(lost)
 
     def restore_labels(self, old: Tally, new: Tally) -> None:
         """Give cases the tags and split that they have at the revision, which rules select by."""

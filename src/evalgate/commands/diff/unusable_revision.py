@@ -19,7 +19,7 @@ from evalgate.commands.diff.criteria import CriteriaLoader, GateCriteria, NoWork
 from evalgate.commands.diff.runs import old_options
 from evalgate.commands.diff.sections import rule_reasons, rule_sections, title_of, verdict_outcome
 from evalgate.commands.diff.side import Side
-from evalgate.commands.run.report import case_sections, describe
+from evalgate.commands.run.report import case_sections, check_rules, describe
 from evalgate.commands.snapshot.builder import SnapshotBuilder
 from evalgate.commands.snapshot.files import Snapshot, snapshot_files
 from evalgate.gate.comparison import Reason, join_names
@@ -43,6 +43,7 @@ def revision_error(
         criteria = loader.criteria(name, today)
         assert criteria.loaded
         then = replace(criteria.loaded, cases=criteria.former_cases)
+        check_rules(criteria.rules, then.workflow, criteria.former_cases)
         for variant in system_names(today.workflow, options):
             snapshot = _whole_snapshot(loader, name, variant)
             if criteria.has_server and not snapshot.path:
@@ -104,7 +105,9 @@ def _former_files(revision: Revision, today: LoadedWorkflow) -> Iterator[Path]:
     """Yield the revision's workflows and snapshots that are gone, renamed or of today's name."""
     names = {today.workflow.name, today.path.stem}
     for path in sorted(revision.copy.rglob("*")):
-        now = revision.repository / path.relative_to(revision.copy)
+        now = revision.repository / (inside := path.relative_to(revision.copy))
+        if path.suffix not in (*YAML, ".jsonl") or _is_in_submodule(revision, inside):
+            continue
         if path.suffix == ".jsonl" and path.parent.name == "snapshots" and not now.is_file():
             yield path
         elif path.suffix in YAML and path.is_file():
@@ -112,6 +115,11 @@ def _former_files(revision: Revision, today: LoadedWorkflow) -> Iterator[Path]:
             kept = now.is_file() and (filecmp.cmp(path, now, False) or declared_name(now) == name)
             if (not kept or names & {name, path.stem}) and _may_be_workflow(path):
                 yield path
+
+
+def _is_in_submodule(revision: Revision, path: Path) -> bool:
+    """evalgate itself may be one, with all its examples."""
+    return any((revision.repository / folder / ".git").exists() for folder in path.parents[:-1])
 
 
 def _may_be_workflow(path: Path) -> bool:
