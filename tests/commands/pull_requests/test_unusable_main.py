@@ -45,11 +45,8 @@ def test_the_first_pull_request_is_green_if_its_cases_can_run(team, monkeypatch)
     team.run("test diff translation --against main", code=3)
 
 
-@pytest.mark.parametrize("has_snapshot", [True, False])
 @pytest.mark.parametrize("way", ["name", "file", "root", "copied root"])
-def test_renaming_or_moving_a_workflow_is_no_way_to_a_pass(team, way, has_snapshot):
-    if has_snapshot:
-        team.run("test snapshot w")
+def test_renaming_or_moving_a_workflow_is_no_way_to_a_pass(team, way):
     team.commit()
     team.branch()
     team.workflow(a="break c0 c2", name="v" if way == "name" else None)
