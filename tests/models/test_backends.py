@@ -8,6 +8,7 @@ import socket
 import ssl
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from fake_provider import API_KEY, Answer, Provider, read_back
@@ -405,6 +406,22 @@ def test_a_workload_identity_is_exchanged_for_a_token(provider, ask, monkeypatch
         monkeypatch.setenv(f"ANTHROPIC_{name}", "dummy")
     ask()
     assert provider.requests[0].headers["authorization"] == "Bearer exchanged-token"
+
+
+def test_foundry_logs_in_with_entra_id(provider, clouds, ask, monkeypatch, write):
+    pytest.importorskip("azure.identity")
+    token = '{"accessToken": "entra-token", "expires_on": 99999999999}'
+    az = write("bin/az", f"#!/bin/sh\necho \"$@\" > {Path.cwd()}/asked\necho '{token}'\n")
+    az.chmod(0o755)
+    monkeypatch.setenv("PATH", str(az.parent))
+    monkeypatch.delenv("ANTHROPIC_FOUNDRY_API_KEY")
+    ask(model="foundry:haiku")
+    headers = provider.requests[0].headers
+    assert (headers["authorization"], headers.get("x-api-key")) == ("Bearer entra-token", None)
+    assert "https://ai.azure.com" in (az.parent.parent / "asked").read_text()
+    az.unlink()
+    with pytest.raises(RunStopped, match=r"cannot log in .*az login"):
+        ask(model="foundry:haiku")
 
 
 def test_a_broken_profile_stops_the_run(provider, ask, monkeypatch):

@@ -1,7 +1,9 @@
 """Anthropic's SDK, for what needs it: the clouds, logins, batches and the list of models."""
 
+import asyncio
 import json
-from collections.abc import Iterator
+import logging
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +11,7 @@ import anthropic
 import httpx2
 
 from evalgate.base.errors import describe_error
+from evalgate.base.redaction import register_secret
 from evalgate.base.values import to_json
 from evalgate.models.bodies.shared import Json
 from evalgate.models.client import Response, environment_headers, extra_headers
@@ -25,9 +28,11 @@ from evalgate.models.model import Model
 from evalgate.models.providers import variable
 from evalgate.trials.record import Fault
 
+_FOUNDRY = "https://ai.azure.com/.default"  # the scope of its tokens
 _LOGINS = {
     "bedrock": "Log in to AWS, or set AWS_BEARER_TOKEN_BEDROCK.",
     "vertex": "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS.",
+    "foundry": "Run `az login`, or set ANTHROPIC_FOUNDRY_API_KEY.",
     "anthropic": "Check the profile or workload identity, or set ANTHROPIC_API_KEY.",
 }
 
@@ -106,12 +111,35 @@ def _sdk_client(model: Model) -> Any:
         options |= {"region": model.region, "project_id": model.project}
         return anthropic.AsyncAnthropicVertex(access_token=key, **options)
     if model.backend == "foundry":
-        return anthropic.AsyncAnthropicFoundry(api_key=key, **options)
+        login = _entra_login() if model.uses_login else None
+        return anthropic.AsyncAnthropicFoundry(
+            api_key=key, azure_ad_token_provider=login, **options
+        )
     if model.uses_login:
         options["base_url"] = variable("ANTHROPIC_BASE_URL") or None  # else the profile's own
         return anthropic.AsyncAnthropic(**options)
     # Given no key, the SDK would look for one of the user's and send it to this server.
     return anthropic.AsyncAnthropic(api_key=key or "none", **options)
+
+
+def _entra_login() -> Callable[[], Awaitable[str]]:
+    """Return a source of Entra ID tokens. Azure's default chain would ask a metadata address."""
+    from azure import identity
+
+    logging.getLogger("azure").setLevel(logging.CRITICAL)  # it logs the failure that it raises
+    logins: list[Any] = [identity.EnvironmentCredential(), identity.AzureCliCredential()]
+    if variable("AZURE_FEDERATED_TOKEN_FILE"):
+        logins.insert(1, identity.WorkloadIdentityCredential())
+    fetch = identity.get_bearer_token_provider(identity.ChainedTokenCredential(*logins), _FOUNDRY)
+    one_at_a_time = asyncio.Lock()  # the others then find the token kept
+
+    async def token() -> str:
+        async with one_at_a_time:
+            found: str = await asyncio.to_thread(fetch)
+        register_secret(found)
+        return found
+
+    return token
 
 
 @contextmanager

@@ -64,7 +64,7 @@ class Model:
     inherits_headers: bool = False  # whether ANTHROPIC_CUSTOM_HEADERS is meant for this server
     region: str = ""
     project: str = ""
-    uses_login: bool = False  # an Anthropic profile or workload identity stands in for a key
+    uses_login: bool = False  # Anthropic's profile or workload identity, or Entra ID, is the key
 
     @cached_property
     def endpoint(self) -> str:
@@ -163,7 +163,9 @@ def resolve_model(name: str, config: Config, place: str = "") -> Model:
     unchosen = "backend" not in named.model_fields_set and not named.headers
     if has_no_key and unchosen and shutil.which("claude"):
         backend = "claude-cli"
-    uses_login = has_no_key and backend == "anthropic" and has_anthropic_login()
+    uses_login = has_no_key and (
+        backend == "foundry" or (backend == "anthropic" and has_anthropic_login())
+    )
     at_openai = backend == "azure" or is_makers_url(url) or ".azure.com/" in f"{url}/"
     usual_field = "max_completion_tokens" if at_openai else "max_tokens"
     meant_for_it = not named.base_url or key_env in PROVIDERS["anthropic"].key_variables

@@ -25,7 +25,7 @@ _NO_ADDRESS = {
     "foundry": 'needs an address. Set ANTHROPIC_FOUNDRY_RESOURCE, or "base_url" in evalgate.yaml.',
     "azure": 'needs an address. Set AZURE_OPENAI_ENDPOINT, or "base_url" in evalgate.yaml.',
 }
-_LOGIN_PACKAGES = {"bedrock": "boto3", "vertex": "google.auth"}
+_LOGIN_PACKAGES = {"bedrock": "boto3", "vertex": "google.auth", "foundry": "azure.identity"}
 _COMMON_MEDIA = ("image/png", "image/jpeg", "image/webp", "application/pdf")
 _MORE_MEDIA = {"gemini": ("image/heic", "image/heif")}
 
