@@ -124,7 +124,7 @@ def test_the_answer_is_taken_out_of_what_surrounds_it(trials):
     assert [trial["status"] for trial in found] == ["passed"] * 5 + ["failed"] * 2
 
 
-def test_nothing_and_nan_do_not_pass(trials):
+def test_nothing_and_nan_do_not_pass(trials, cli):
     assert [trial["status"] for trial in trials(NO_REFUSAL, None, "", "Sure")] == [
         "failed",
         "failed",
@@ -132,6 +132,8 @@ def test_nothing_and_nan_do_not_pass(trials):
     ]
     found = trials("{type: json_match, value: {p: null}}", {"p": float("nan")}, {"p": None})
     assert [trial["status"] for trial in found] == ["failed", "passed"]
+    again = map(json.loads, cli("advanced", "eval", "w.yaml", "t.jsonl").stdout.splitlines())
+    assert {one["case"]["id"]: one["status"] for one in again} == {"c0": "failed", "c1": "passed"}
 
 
 def test_all_messages_checks_the_words_beside_a_tool_call(trials, provider, write):

@@ -1,5 +1,6 @@
 """Scores a saved trial again."""
 
+import json
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -102,7 +103,8 @@ def _obstacles(
 def _unscored(attempt: Attempt) -> Attempt:
     calls = [replace(call, reused=True) for call in attempt.calls if call.purpose == "step"]
     fault = None if attempt.fault and attempt.fault.kind in _OF_CHECKS else attempt.fault
-    return replace(attempt, scores=[], calls=calls, fault=fault)
+    output = json.loads(attempt.non_finite) if attempt.non_finite else attempt.output
+    return replace(attempt, output=output, scores=[], calls=calls, fault=fault)
 
 
 async def _rescore_step(

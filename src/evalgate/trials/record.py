@@ -99,6 +99,7 @@ class Attempt(Record):
     capture: Literal["", "seen", "partly_seen", "not_seen"] = ""
     unseen: list[str] = []  # hosts and programs
     scratchpad: list[str] = []  # the keys that a Python step left there; values are not saved
+    non_finite: str = ""  # the output as Python writes it, if it has NaN or infinity: JSON has null
 
 
 class StepRecord(Record):

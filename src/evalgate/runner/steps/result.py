@@ -12,6 +12,8 @@ import msgspec
 from pydantic_core import to_jsonable_python
 
 from evalgate.base.errors import describe_error
+from evalgate.base.values import as_text
+from evalgate.checks.json_values import is_finite
 from evalgate.models import price_usage
 from evalgate.models.protocols.content import split_reasoning
 from evalgate.models.protocols.provider_tools import provider_work
@@ -76,6 +78,7 @@ def record_result(
         problem = f"the step's result cannot be read: {describe_error(error)}"
         raise StepFault("crash", problem) from None
     attempt.output = split_reasoning(returned, "")[0] if isinstance(returned, str) else returned
+    attempt.non_finite = "" if is_finite(returned) else as_text(returned)
     if isinstance(returned, str) and attempt.output != returned and not attempt.messages:
         attempt.messages = [Message("assistant", returned)]  # it did say that, and may be asked
 
