@@ -150,3 +150,23 @@ def test_a_label_that_is_only_mentioned_beside_another_answer_is_not_chosen(scor
 
 def test_a_decimal_is_not_the_label_that_it_starts_with(score):
     assert chosen(score, OPEN, "4.5", "4") == "4.5"
+
+
+@pytest.mark.parametrize(
+    ("output", "expected", "label"),
+    [
+        ("C. elegans", "C", ""),
+        ("D. simulans is a fruit fly.", "D", ""),
+        ("C. S. Lewis wrote it.", "C", ""),
+        ("C. elegans has 302 neurons.\nAnswer: B", "C", "B"),
+        ("A. First, we look at the map.", "A", ""),
+        ("1. First, read the review.", "1", ""),
+        ("1. Read the review.\n2. Weigh it.\n\n0", "1", "0"),
+        ("C. mitochondria", "C", "C"),
+        ("C. mitochondria is the correct answer", "C", "C"),
+        ("1. The review is negative.", "1", "1"),
+    ],
+)
+def test_an_initial_or_a_lists_number_is_no_label(score, output, expected, label):
+    check = {"type": "choice", "choices": ["0", "1"]} if expected.isdigit() else OPEN
+    assert chosen(score, check, output, expected) == label

@@ -178,3 +178,24 @@ def test_the_number_that_is_set_apart_is_the_answer(verdict, output):
 )
 def test_a_bound_or_a_part_of_an_amount_is_not_the_answer(verdict, output):
     assert verdict({"type": "number"}, output, 18) == "fail"
+
+
+@pytest.mark.parametrize(
+    ("output", "right"),
+    [
+        ("I can't solve problem 18", "fail"),
+        ("I can’t work out 18.", "fail"),
+        ("Question #18 is too vague.", "fail"),
+        ("Answer: I am unable to answer number 18", "fail"),
+        ("She has 18 eggs. There is not enough information to go on.", "fail"),
+        ("Step 18: done", "fail"),
+        ("18 is the answer to problem 3.", "pass"),
+        ("I can't determine it exactly, but it should be 18.", "pass"),
+        ("We cannot find x at once. Adding gives 18.", "pass"),
+        ("It is 18. I can't give further details.", "pass"),
+        ("For this problem 18 is right.", "pass"),
+        ("Question 18.", "pass"),
+    ],
+)
+def test_a_refusal_or_the_questions_own_number_is_no_answer(verdict, output, right):
+    assert verdict({"type": "number"}, output, 18) == right

@@ -54,6 +54,19 @@ _PHRASE = re.compile(
     r"[\w+#/&'-]+(?:[ .][\w+#/&'-]+){0,3}?(?=[\"')\]}]*\s*(?:$|\.(?![0-9])|[!:(,]|-\s))"
 )
 _ONE_WORD = re.compile(rf"((?:{_NOUNS}) ?[:=] *)?([\w-]+) *(?:$|[.(—]|-\s)", re.IGNORECASE)
+# A list's first number, and a name's initial, look like a label with its full stop.
+_ITEM = re.compile(r"(?m)^([0-9]{1,2})[.)] +(?=\S)")
+_FIRST_STEP = re.compile(
+    r"\A[1AaIi][.)] +(?=(?:first(?:ly)?,|first,? (?:we|I|let)|to (?:start|begin)|let(?:'s| us| me)"
+    r"|(?:start|begin) (?:by|with)|we (?:need|first|must))(?!\w))",
+    re.IGNORECASE,
+)
+_INITIAL = re.compile(
+    r"[A-Z]\. (?:[A-Z]\. \w|(?:elegans|coli|aureus|subtilis|difficile|albicans|melanogaster|pylori"
+    r"|cerevisiae|thaliana|sapiens|rerio|rex)\b"
+    r"|[a-z]{4,}(?:,[^,]*,)? (?:is|are|was|were|has|have|can)\b"
+    r"(?! (?:the )?(?:correct|right|best|answer)))"
+)
 _SPACED = "0-9A-Za-z_À-ӿ"
 _ASIDES = {"reason", "reasoning", "explanation", "rationale", "note", "confidence", "sure", "ok"}
 _FILLERS = {*_ASIDES, "okay", "yes", "hmm", "well", "certainly", "understood", "thanks", "analysis"}
@@ -109,9 +122,16 @@ class LabelReader:
         if (box := boxed(text)) is not None:
             return self._at_start(_DRESSING.sub("", box))
         text = _DRESSING.sub("", _TAGGED.sub(r"\nfinal answer: \2\n", text))
+        text = self._unnumbered(text)
         lines = [line.strip() for line in text.splitlines() if line.strip()]
         labels = self._in_prose(text, lines)
         return [] if len(labels) == 1 and self._is_taken_back(labels[0], text) else labels
+
+    def _unnumbered(self, text: str) -> str:
+        """Take the numbers off a list of steps."""
+        if _ITEM.findall(text)[:2] == ["1", "2"]:
+            return _ITEM.sub("… ", text)
+        return _FIRST_STEP.sub("… ", text)
 
     def _in_prose(self, text: str, lines: list[str]) -> list[str]:
         if (declared := self._declared(text, lines)) is not None:
@@ -176,6 +196,8 @@ class LabelReader:
             other = None if self._letters else _PHRASE.match(text, start)
             return [other[0]] if other and not self._complete else []
         name, rest = self.named(label[0]) or label[0], text[label.end() :].lstrip(_CLOSING)
+        if len(label[0]) == 1 and _INITIAL.match(text, start) and not self._opens(rest[2:], name):
+            return []
         if (more := _ALTERNATIVE.match(rest)) and (others := self._at_start(rest[more.end() :])):
             return _distinct([name, *others])
         if _DENIED.match(rest) or _HEDGE.match(rest):
@@ -188,6 +210,11 @@ class LabelReader:
         beside = re.findall(r"(?:^|\s)\(?([A-J])\)\s", rest) if self._letters else []
         meant = self.named(rest.lstrip(" .:-"))  # as in "A) Lyon"
         return _distinct(filter(None, [name, meant, *map(self.named, beside)]))
+
+    def _opens(self, text: str, name: str) -> bool:
+        """Tell whether a text starts with the words that a label stands for."""
+        label = self._label.match(text)
+        return bool(label and self.named(label[0]) == name)
 
     def _mentioned(self, text: str) -> list[str]:
         """Return the labels in running text, or none if the sentence around one casts doubt."""

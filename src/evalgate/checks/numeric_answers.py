@@ -35,6 +35,19 @@ _UNSETTLED = re.compile(
     r"|\b(?:less|fewer|more|greater) than|[0-9] out of)"
     r" *\Z"
 )
+# The 18 of "problem 18" names the question, and "Step 2:" a part of the working.
+_NAME = re.compile(
+    r"(?i)(\b(?:per|each|every|this|that|the|a) )?\b(?:(?:problem|question|exercise|puzzle|task) "
+    r"(?:#|no\. |number )?[0-9]+(?:\.[0-9]+)?\b|(?:step|part) [0-9]+(?=\**:))"
+)
+_DECLINES = re.compile(
+    r"(?i)\b(?:(?:can ?not|could not|(?:can|couldn|won)['’]t|(?:unable|not able|impossible"
+    r"|not possible|no way) to) (?:\w+ )?(?:solve|answer|determine|compute|calculate|help|assist"
+    r"|find|provide|give|work out)|I do(?:n['’]t| not) know"
+    r"|(?:not (?:have )?enough|insufficient) (?:information|data))"
+    r"(?![^.\n]*\b(?:further|more (?:exact|precise)|any other|another))"
+)
+_GOES_ON = re.compile(r"(?i)[.!?;:—]\s|\n|=|\b(?:but|so|though|however|guess|estimate is)\b")
 _TAIL = 400  # characters before the last digit that are read first
 _OPERANDS = {"number", "pi"}
 _BINARY = {"plus", "minus", "times", "over", "power"}
@@ -85,20 +98,32 @@ class Answer(NamedTuple):
 def final_number(text: str) -> Answer | None:
     """Return what is in the last `\\boxed{}`, or else marked as the answer, or else last of all.
 
-    None if the text has no number.
+    None if the text has no number, or declines to answer.
     """
     if (box := boxed(text)) is not None:
         return _in_box(box)
+    if not _NAME.fullmatch(text.strip(" .*\n")):  # alone, it answers "which one?"
+        text = _NAME.sub(lambda name: name[0] if name[1] else "it", text)
     for start, marked in _marked_answers(text):
         answer = only_number(_REMARK.sub("", marked))
-        if answer and not RETRACTION.search(text, start):
+        if answer and not RETRACTION.search(text, start) and not _declines(marked):
             return answer
+    if _declines(text[-2 * _TAIL :]):
+        return None
     if len(text) > _TAIL and (numerals := _NUMERAL.match(text)):
         start = text.rfind("\n", 0, max(0, numerals.end() - _TAIL)) + 1
         start = max(start, text.rfind(". ", 0, max(0, numerals.end() - _TAIL)) + 1)
         if answer := next(_from_the_end(text[start:]), None):
             return answer
     return next(_from_the_end(text), None)
+
+
+def _declines(text: str) -> bool:
+    """Tell whether the text says that it has no answer, and goes on to no number after that."""
+    for refusal in list(_DECLINES.finditer(text))[-1:]:
+        rest = _GOES_ON.search(text, refusal.end())
+        return not (rest and _NUMERAL.match(text, rest.end()))
+    return False
 
 
 def _marked_answers(text: str) -> Iterator[tuple[int, str]]:

@@ -32,7 +32,7 @@ def _from_javascript(token: re.Match[str]) -> str:
     return r"[\s\S]" if token[0] == "[^]" else token[0]
 
 
-class Pattern:
+class CompiledPattern:
     """A compiled pattern. Raises ValueError if the source is none."""
 
     def __init__(self, source: str) -> None:
@@ -58,7 +58,7 @@ class Pattern:
             raise CheckError(f"{self.shown} took too long. Remove its nested repeats.") from None
 
 
-compiled = lru_cache(maxsize=512)(Pattern)
+compiled = lru_cache(maxsize=512)(CompiledPattern)
 
 
 class _Search:
@@ -72,7 +72,7 @@ class _Search:
             )
         self.source = source = _APOSTROPHE.sub("'", source)
         self._as_written = has_typography(source) or bool(_NAMES_CHARACTERS.search(source))
-        self._between_slashes: Pattern | None = None
+        self._between_slashes: CompiledPattern | None = None
         if slashed := _SLASHED.fullmatch(source):
             body, flags = slashed.groups()
             inner = "".join(f"(?{flag})" for flag in flags if flag in "ims") + body
@@ -80,8 +80,8 @@ class _Search:
             if usual_flags or body.startswith("^") or body.endswith("$"):
                 source = inner
             else:  # /docs/ may be a path
-                self._between_slashes = Pattern(inner)
-        self._pattern = Pattern(source)
+                self._between_slashes = CompiledPattern(inner)
+        self._pattern = CompiledPattern(source)
         self.shown = self._pattern.shown
 
     def finds(self, text: str) -> bool:
