@@ -111,7 +111,7 @@ def test_traces_with_no_llm_spans_are_never_dropped_in_silence(save):
     with pytest.raises(UsageError, match="no span has gen_ai or OpenInference"):
         list(read_trials([save("t.jsonl", envelope(health))]))
     with pytest.raises(UsageError, match=r"t\.jsonl:2: this is JSON, but not OTLP"):
-        list(read_trials([save("t.jsonl", envelope(*AGENT), {"resourceLogs": []})]))
+        list(read_trials([save("t.jsonl", envelope(*AGENT), {"resourceMetrics": []})]))
 
 
 KIND = "openinference.span.kind"
@@ -204,3 +204,67 @@ def test_messages_in_a_spans_events_are_read(save):
     assert (trial.case.input, trial.output) == ("Weather?", "18 degrees")
     assert [message.content for message in trial.case.history] == ["Hi", "Hello"]
     assert (tool.id, tool.arguments) == ("t", {"city": "Oslo"})
+
+
+def recorded_by(library, *spans):
+    return {"resourceSpans": [{"scopeSpans": [{"scope": {"name": library}, "spans": list(spans)}]}]}
+
+
+def logged(number, name, **body):
+    record = {"eventName": name, "body": typed(body)} | {
+        key: span(number, None, {})[key] for key in ("traceId", "spanId")
+    }
+    return {"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]}
+
+
+def test_messages_that_were_logged_apart_join_their_spans(save, small_blocks):
+    call = {"id": "t", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
+    bare = {"gen_ai.operation.name": "chat"}
+    lines = [
+        logged(1, "gen_ai.user.message", content="Weather?"),
+        logged(1, "gen_ai.choice", message={"tool_calls": [call]}),
+        envelope(span(1, None, bare), span(2, None, bare)),
+        logged(2, "gen_ai.tool.message", content="18", id="t"),
+        logged(2, "gen_ai.choice", message={"content": "18 degrees"}),
+        logged(2, "gen_ai.choice", content="<elided>"),
+    ]
+    (trial,) = read_trials([save("t.jsonl", *lines)])
+    (tool,) = trial.steps[0].attempts[0].tool_calls
+    assert (trial.case.input, trial.output) == ("Weather?", "18 degrees")
+    assert (tool.arguments, tool.result) == ({"city": "Oslo"}, "18")
+    with pytest.raises(UsageError, match="logs, not traces"):
+        list(read_trials([save("t.jsonl", lines[0])]))
+
+
+def test_a_tool_call_counts_once_whatever_wraps_it(save):
+    merged = {"gen_ai.tool.name": "(merged tools)", "gen_ai.operation.name": "execute_tool"}
+    tool = {"gen_ai.tool.name": "weather", "gen_ai.tool.call.id": "own"}
+    trial = only_trial(save, *AGENT, span(5, 1, merged), span(6, 5, tool), span(7, 6, tool))
+    (call,) = trial.steps[0].attempts[0].tool_calls
+    assert (call.name, call.arguments) == ("weather", {"city": "Oslo"})
+
+
+@pytest.mark.parametrize("held", [1000, 4])
+def test_a_call_in_two_traces_counts_once(save, small_blocks, monkeypatch, held):
+    monkeypatch.setattr("evalgate.trials.importers.doubled_calls._SPANS_HELD", held)
+
+    def own_trace(number, of, **changed):
+        ids = {"traceId": f"{number:032x}", "spanId": f"{number:016x}", "parentSpanId": ""}
+        return recorded_by("sdk", of | ids | changed)
+
+    lines = [own_trace(20, AGENT[2]), recorded_by("framework", *AGENT), own_trace(21, AGENT[3])]
+    later = [own_trace(n, span(n, None, chat([ASKED], "Hi"))) for n in range(30, 40)]
+    trials = list(read_trials([save("t.jsonl", *lines, *later)]))
+    assert [trial.usage.tokens for trial in trials] == [24] + [12] * 10
+    assert trials[0].output == "18 degrees"
+    other = {"role": "user", "parts": [{"type": "text", "content": "Time?"}]}
+    at_once = own_trace(22, span(4, None, chat([other], "18 degrees")))
+    assert len(list(read_trials([save("t.jsonl", lines[1], at_once)]))) == 2
+
+
+def test_a_call_with_no_span_of_its_own_is_kept_beside_those_that_have_one(save):
+    refund = LOOK_UP | {"id": "r", "name": "refund"}
+    ran = {"gen_ai.tool.name": "refund", "gen_ai.tool.call.id": "r"}
+    spans = [span(5, 1, chat([ASKED], refund)), span(6, 1, ran), span(7, 1, chat([ASKED], "Done"))]
+    calls = only_trial(save, *AGENT, *spans).steps[0].attempts[0].tool_calls
+    assert [call.name for call in calls] == ["weather", "refund"]

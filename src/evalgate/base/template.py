@@ -69,7 +69,7 @@ class Template:
         except self._failure as error:
             start, end = error.range or (0, 0)
             part = self.source.encode()[start:end].decode(errors="replace")
-            problem = error.detail or error.message.partition(" (in ")[0]
+            problem = error.detail or ("too much work" if error.kind == "OutOfFuel" else error.kind)
             raise RenderError(f'{self.place}: cannot fill in "{part}": {problem}') from None
 
 

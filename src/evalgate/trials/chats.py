@@ -22,6 +22,7 @@ _CONTENT = ("content", "parts", "value", "text")
 _ITEMS: tuple[str, ...] = ("function_call", "custom_tool_call", "reasoning")
 _ITEMS += ("function_call_output", "custom_tool_call_output")
 _CALLS = ("tool_use", "tool_call", "tool-call", "toolUse", "functionCall", *_ITEMS[:2])
+_NOT_SAID = ("reasoning", "thought", "_tool_use", "compaction")
 
 
 class Exchange(NamedTuple):
@@ -183,9 +184,11 @@ def _messages(item: Any, attach: Attach | None) -> list[Message]:
             own.tool_calls += (
                 [] if fields.get("tool_calls") else [read_call(part.get(kind) or part)]
             )
+        elif kind == "server_tool_call":  # OpenTelemetry's, for a tool that the provider ran
+            own.tool_calls.append(read_call({**part, "arguments": part.get(kind)}))
         elif kind.endswith(("_result", "_response", "Response", "Result", "_output")):
             results.append(_result(part.get(kind) or part))
-        elif "thinking" not in kind and not kind.endswith(("reasoning", "thought", "_tool_use")):
+        elif "thinking" not in kind and not kind.endswith(_NOT_SAID):
             texts += [] if is_other_media(part) else [as_text(part)]  # data, such as a tool's
     own.content = "\n".join(texts)
     is_empty = not (own.content or own.tool_calls or own.attachments)

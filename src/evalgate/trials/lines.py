@@ -1,5 +1,6 @@
 """The numbered lines of a trace, in blocks, and what is said when one cannot be read."""
 
+import json
 import re
 import shutil
 import tempfile
@@ -24,6 +25,7 @@ UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 LFS_POINTER = "version https://git-lfs"
 NOT_FETCHED = "this is a Git LFS pointer. Fetch the file: git lfs pull."
 _CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
+_UNFINISHED = re.compile(r'"[^"]*|u[0-9a-fA-F]{0,4}|[-+.eE]*|t|tru?|f|fal?|fals|n|nul?')
 
 
 class NewerFormatError(msgspec.ValidationError):
@@ -86,7 +88,7 @@ class Lines:
                 place = f"{self.name}:{number}"
                 if not line.strip():
                     continue
-                if number != last or not _is_cut_short(line, error):
+                if number != last or not _is_cut_short(line):
                     refuse_conflict(line, self.name, number)
                     raise unreadable(error, noun, place) from None
                 self.note(f"{place}: the last line was cut short, so it is left out.")
@@ -110,8 +112,7 @@ class Lines:
             return decode(document := bytes(data))
         except UNREADABLE as error:
             refuse_conflict(document, self.name)
-            offset = re.search(r"\(byte (\d+)\)", str(error))
-            line = f":{document.count(10, 0, int(offset[1])) + 1}" if offset else ""
+            line = f":{flaw.lineno}" if (flaw := json_flaw(document.rstrip())) else ""
             raise unreadable(error, noun, self.name + line) from None
 
     def grouped(
@@ -141,10 +142,23 @@ class Lines:
             yield from groups.values()
 
 
-def _is_cut_short(line: bytes, error: Exception) -> bool:
-    """Tell whether a line was sound JSON until it ended. One that ends in a number is "invalid"."""
-    at_the_end = "truncated", f"(byte {len(line)})"
-    return line.startswith(b"{") and str(error).endswith(at_the_end)
+def _is_cut_short(line: bytes) -> bool:
+    """Tell whether a line was sound JSON until it ended, between two tokens or inside one."""
+    if not line.startswith(b"{") or not (flaw := json_flaw(line)):
+        return False
+    rest = re.sub(r"\\.", "", flaw.doc[flaw.pos :])
+    return bool(_UNFINISHED.fullmatch(rest))
+
+
+def json_flaw(data: bytes) -> json.JSONDecodeError | None:
+    """Return where text stops being JSON, which msgspec tells only in its message."""
+    try:
+        json.loads(data.decode(errors="ignore"))
+    except json.JSONDecodeError as flaw:
+        return flaw
+    except (RecursionError, ValueError):
+        pass
+    return None
 
 
 def readable(block: bytes, decoder: "msgspec.json.Decoder[T]") -> list[T]:

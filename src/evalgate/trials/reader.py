@@ -16,6 +16,7 @@ from evalgate.trials.lines import UNREADABLE, Lines, NewerFormatError, Note, no_
 from evalgate.trials.record import FORMAT, Trial
 
 _OTLP = re.compile(rb'"(resourceSpans|batches)"\s*:\s*\[')
+_LOGS = re.compile(rb'"resourceLogs"\s*:')  # they may come before their spans
 _EXPORT = re.compile(rb'"(traceID|htmlPath|bookmarked|parentObservationId|projectId)"\s*:')
 _OTLP_WITHIN = 1024  # bytes from the start
 _decode_trial = msgspec.json.Decoder(Trial).decode
@@ -129,7 +130,7 @@ def _read_trace(
             from evalgate.trials.importers.eddgate import eddgate_trials
 
             yield from ((0, trial) for trial in eddgate_trials(lines))
-        elif not marks.format and _OTLP.search(lines.head, 0, _OTLP_WITHIN):
+        elif not marks.format and _is_otlp(lines.head):
             from evalgate.trials.importers.otlp import span_trials
             from evalgate.trials.importers.otlp_spans import traces_of
 
@@ -138,6 +139,10 @@ def _read_trace(
             yield from lines.values(_decode_known_format, "a trial")
         else:
             yield from ((0, trial) for trial in exported)
+
+
+def _is_otlp(head: bytes) -> bool:
+    return bool(_OTLP.search(head, 0, _OTLP_WITHIN) or _LOGS.search(head, 0, _OTLP_WITHIN))
 
 
 def _exported(lines: Lines, log_columns: Mapping[str, str] | None) -> Iterator[Trial] | None:

@@ -33,7 +33,6 @@ _NOT_READ = {
     ("run_type", "inputs"): f"LangSmith's runs are not read. {_AS_OTLP}",
     ("context", "attributes", "name"): "spans as Phoenix and OpenTelemetry's console exporter "
     f"print them are not read. {_AS_OTLP}",
-    ("resourceLogs",): f"these are OTLP logs, not traces. {_AS_OTLP}",
     ("resourceMetrics",): f"these are OTLP metrics, not traces. {_AS_OTLP}",
     ("evalId", "results"): "promptfoo's results are not read. Use `evalgate init --from`.",
 }
@@ -87,7 +86,7 @@ def _records(values: Iterable[Any]) -> Iterator[Any]:
     """Open lists, and the pages in which APIs return them. A list of messages is one record."""
     for value in values:
         if isinstance(value, dict) and len(value) < 8:
-            pages = (value.get(key) for key in ("data", "traces"))
+            pages = (value.get(key) for key in ("data", "traces", "post"))
             value = next((page for page in pages if isinstance(page, list)), value)
         is_one = not isinstance(value, list) or (is_chat(value) and session_of(value[0]) is None)
         yield from [value] if is_one else value

@@ -3,12 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
+
+from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import as_text, as_value, digest, pluralize
 from evalgate.trials.calls import Call, Message, ToolCall
 from evalgate.trials.importers import imported_run
+from evalgate.trials.importers.doubled_calls import agree, joined_traces, nest_doubled_calls
 from evalgate.trials.importers.otlp_attributes import (
     OLDER_NAMES,
     Kind,
@@ -17,7 +21,6 @@ from evalgate.trials.importers.otlp_attributes import (
     messages_of,
     sources_of,
     tool_call_of,
-    usage_of,
 )
 from evalgate.trials.importers.otlp_spans import Span
 from evalgate.trials.importers.payloads import asked_in, question_in, replied_in
@@ -34,13 +37,12 @@ from evalgate.trials.record import (
 )
 
 _SYSTEM = SystemRecord("otlp", opaque=True)
-_CLOCK_SLACK = 0.002  # seconds: some libraries round their times
 
 
 def span_trials(traces: Iterable[list[Span]], lines: Lines) -> Iterator[Trial]:
     """Yield a trial for each trace with LLM spans, and note what was left out or lacks text."""
     found = others = silent = 0
-    for spans in traces:
+    for spans in joined_traces(traces):
         tree = _Tree(spans)
         if tree.outermost:
             found += 1
@@ -64,13 +66,13 @@ class _Tree:
         # By id, because an exporter that retries sends spans twice.
         self.by_id = {span.id: span for span in sorted(spans, key=lambda span: span.start)}
         self.kinds = {span.id: kind_of(span) for span in self.by_id.values()}
-        _nest_doubled_calls(self.of_kind("model"))
+        nest_doubled_calls(self.of_kind("model"))
         self.depths: dict[str, int] = {}
         wrapped: defaultdict[str, list[Span]] = defaultdict(list)
         for span in self.of_kind("model", "tool", "retrieval", "agent"):
             above = self._known_above(span)
             self.depths[span.id] = len(above)
-            if above and self.kinds[span.id] == self.kinds[above[0].id] == "model":
+            if above and self._repeats(span, above[0]):
                 wrapped[above[0].id].append(span)
         self.outermost = [
             self.by_id[key] for key in sorted(self.depths, key=self.depths.__getitem__)
@@ -81,11 +83,20 @@ class _Tree:
             if len(inner := wrapped.get(span.id, [])) == 1:
                 inner[0].attributes = _filled(inner[0], span)
         self.calls = [span for span in self.of_kind("model") if span.id not in wrapped]
+        self.tools = [span for span in self.of_kind("tool") if span.id not in wrapped]
         self.tops = [span for span in self.outermost if not self.depths[span.id]]
         self.roots = [span for span in self.by_id.values() if span.parent not in self.by_id]
 
     def of_kind(self, *kinds: Kind) -> list[Span]:
         return [span for span in self.by_id.values() if self.kinds[span.id] in kinds]
+
+    def _repeats(self, span: Span, above: Span) -> bool:
+        """A tool's call is recorded twice too: by MCP's client, and by its server."""
+        kind = self.kinds[span.id]
+        if kind != self.kinds[above.id] or kind != "tool":
+            return kind == self.kinds[above.id] == "model"
+        inner, outer = tool_call_of(span), tool_call_of(above)
+        return inner.name == outer.name and agree([inner.arguments], [outer.arguments])
 
     def _known_above(self, span: Span) -> list[Span]:
         above: dict[str, Span] = {}
@@ -102,37 +113,6 @@ def _filled(inner: Span, wrapper: Span) -> dict[str, Any]:
             own = (f"gen_ai.{side}.", f"llm.{side}_messages.", older, f"{side}.")
             taken = {key: value for key, value in taken.items() if not key.startswith(own)}
     return taken | inner.attributes
-
-
-def _nest_doubled_calls(spans: list[Span]) -> None:
-    """Put a call's span below another library's span of the same call, where it is not yet."""
-    parents = {span.parent for span in spans}
-    alike: defaultdict[object, list[Span]] = defaultdict(list)
-    for span in spans if len({(one.scope, one.name) for one in spans}) > 1 else ():
-        usage = usage_of(span)
-        mark = usage.output_tokens or span.get("gen_ai.response.id")
-        if span.id in parents or not mark:
-            continue
-        outer = next((other for other in alike[mark] if _is_same_call(other, span)), None)
-        if outer:
-            alike[mark].remove(outer)
-            span.parent = outer.id
-        else:
-            alike[mark].append(span)
-
-
-def _is_same_call(outer: Span, inner: Span) -> bool:
-    if (outer.scope, outer.name) == (inner.scope, inner.name):
-        return False  # one library records a call once, so these were made side by side
-    end = outer.start + outer.seconds
-    if inner.start >= end or inner.start + inner.seconds > end + _CLOCK_SLACK:
-        return False
-    said = [
-        (span.get("gen_ai.response.id"), usage_of(span).input_tokens, call_of(span).reply)
-        for span in (outer, inner)
-    ]
-    facts = [(reply_id, tokens, reply and reply.text) for reply_id, tokens, reply in said]
-    return all(one == other or not (one and other) for one, other in zip(*facts, strict=True))
 
 
 def _trial(tree: _Tree) -> Trial:
@@ -220,17 +200,25 @@ def _tool_calls(tree: _Tree, calls: list[Call]) -> list[ToolCall]:
         for message in (call.request.messages if call.request else ())
         if message.tool_call_id
     }
-    tools = [tool_call_of(span) for span in tree.of_kind("tool")]
+    tools = [tool_call_of(span) for span in tree.tools]
     tools = tools or [ToolCall(tool.name, tool.arguments, tool.id) for tool in asked]
     unclaimed = [call for call in asked if call.id not in {tool.id for tool in tools if tool.id}]
     for tool in tools:
         namesake = next((call for call in unclaimed if call.name == tool.name), None)
-        if not tool.id and namesake:  # its span names no call, and may hold only one argument
+        if namesake and tool.id not in arguments:  # its span names no call of the model's
             unclaimed.remove(namesake)
-            tool.id = namesake.id
-            if not isinstance(tool.arguments, dict):
+            tool.id = tool.id or namesake.id
+            if not (tool.arguments and isinstance(tool.arguments, dict)):  # or only one of them
                 tool.arguments = namesake.arguments
         else:
             tool.arguments = arguments.get(tool.id, tool.arguments)
         tool.result = results.get(tool.id, tool.result)
-    return tools
+    if len(tools) >= len(asked):
+        return tools
+    # A handoff has no span. The model went on after it, unlike after a call that was never run.
+    timed = [(span.start, tool) for span, tool in zip(tree.tools, tools, strict=True)]
+    for span, call in zip(tree.calls[:-1], calls, strict=False):
+        for one in call.reply.tool_calls if call.reply else ():
+            if any(one is other for other in unclaimed):
+                timed.append((span.start, replace(one, result=results.get(one.id))))
+    return [tool for _, tool in sorted(timed, key=itemgetter(0))]

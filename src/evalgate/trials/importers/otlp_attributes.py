@@ -36,6 +36,8 @@ _USAGE = "gen_ai.usage."
 
 def kind_of(span: Span) -> Kind:
     """Say what a span recorded: by its own word, or else by the attributes that it has."""
+    if span.get("gen_ai.tool.name", "tool.name") == "(merged tools)":  # ADK's, for calls at once
+        return "other"
     named = span.get("openinference.span.kind", "gen_ai.operation.name", "llm.request.type")
     if named is not None:
         return _KINDS.get(str(named).lower(), "other")
@@ -131,12 +133,15 @@ def _flat_message(fields: dict[str, Any]) -> Message:
 def tool_call_of(span: Span) -> ToolCall:
     """Read a tool's span."""
     result = span.get("gen_ai.tool.call.result", "output.value", f"{_ADK}tool_response")
+    arguments = span.get("gen_ai.tool.call.arguments", "input.value", f"{_ADK}tool_call_args")
+    if arguments == result == span.get(f"{_ADK}tool_response") == "{}":  # content is not recorded
+        arguments = result = None
     if is_message(wrapped := as_value(result)):
         result = "".join(message.content for message in read_chat([wrapped]))
     return ToolCall(
         as_text(span.get("gen_ai.tool.name", "tool.name"))
         or span.name.removeprefix("execute_tool "),
-        as_value(span.get("gen_ai.tool.call.arguments", "input.value", f"{_ADK}tool_call_args")),
+        as_value(arguments),
         as_text(span.get("gen_ai.tool.call.id", "tool_call.id", "tool.id")),
         span.error if result is None else as_text(result),
         is_error=span.error is not None,

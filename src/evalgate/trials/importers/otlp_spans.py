@@ -5,12 +5,14 @@ import binascii
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.json import Decoder
 
+from evalgate.base.errors import UsageError
 from evalgate.base.values import as_value
 from evalgate.trials.lines import Lines, readable
 
@@ -36,6 +38,19 @@ class Span:
     def get(self, *keys: str) -> Any:
         """Return the first of these attributes that the span has."""
         return next((self.attributes[key] for key in keys if key in self.attributes), None)
+
+
+class _Logged(NamedTuple):
+    """An event that was exported as a log record, apart from its span."""
+
+    trace: str
+    span: str
+    name: str
+    fields: dict[str, Any]
+
+
+_Fields = tuple[str, dict[str, Any]]  # an event's name and content
+_InTrace = TypeVar("_InTrace", bound=Span | _Logged)
 
 
 class _Part(msgspec.Struct, rename="camel"):
@@ -113,13 +128,30 @@ class _Batch(_Part):
     instrumentation_library_spans: list[_Scope] = []
 
 
+class _Log(_Part):
+    attributes: list[_Pair] = []
+    trace_id: str = ""
+    span_id: str = ""
+    event_name: str = ""
+    body: _Value | None = None
+
+
+class _ScopeLogs(_Part):
+    log_records: list[_Log] = []
+
+
+class _LogBatch(_Part):
+    scope_logs: list[_ScopeLogs] = []
+
+
 class _Envelope(_Part):
+    resource_logs: list[_LogBatch] | None = None
     resource_spans: list[_Batch] | None = None
     batches: list[_Batch] | None = None
     trace: "_Envelope | None" = None  # as Tempo's second API wraps it
 
     def __post_init__(self) -> None:
-        if self.resource_spans is None and self.batches is None and self.trace is None:
+        if (self.resource_spans, self.batches, self.trace, self.resource_logs) == (None,) * 4:
             raise ValueError("it has no resourceSpans")
 
 
@@ -131,7 +163,7 @@ _documents: Decoder[_Document] = Decoder(_Document, strict=False)
 def traces_of(lines: Lines) -> Iterator[list[Span]]:
     """Yield each trace's spans, from one JSON document or from one on each line."""
 
-    def decode(block: bytes, first: int) -> list[Span]:
+    def decode(block: bytes, first: int) -> list[Span | _Logged]:
         documents = lines.decode(block, first, _documents.decode, "OTLP")
         return [span for _, document in documents for span in _spans(document)]
 
@@ -139,20 +171,41 @@ def traces_of(lines: Lines) -> Iterator[list[Span]]:
         return [span.trace for one in readable(block, _documents) for span in _spans(one)]
 
     if readable(lines.first_line, Decoder(msgspec.Raw)):
-        yield from lines.grouped(decode, traces_in, attrgetter("trace"))
-        return
-    yield from by_trace(_spans(lines.whole(_documents.decode, "OTLP")))
+        traces: Iterable[list[Any]] = lines.grouped(decode, traces_in, attrgetter("trace"))
+    else:
+        traces = by_trace(_spans(lines.whole(_documents.decode, "OTLP")))
+    found = filter(None, map(_with_logs, traces))
+    if (first_trace := next(found, None)) is None and b'"resourceLogs"' in lines.head:
+        problem = "these are OTLP logs, not traces. Export the traces into the same file."
+        raise UsageError(problem, lines.name)
+    yield from chain([first_trace] if first_trace else [], found)
 
 
-def by_trace(spans: Iterable[Span]) -> Iterable[list[Span]]:
+def _with_logs(items: list[Span | _Logged]) -> list[Span]:
+    """Return a trace's spans, each with the messages that were logged during it."""
+    events: dict[str, list[_Fields]] = {}
+    for item in items:
+        if isinstance(item, _Logged):
+            events.setdefault(item.span, []).append((item.name, item.fields))
+    spans = [item for item in items if isinstance(item, Span)]
+    calls = [span for span in spans if span.get("gen_ai.request.model")] if "" in events else []
+    if len(calls) == 1:  # a record that names no span can only be of this one
+        events.setdefault(calls[0].id, []).extend(events[""])
+    for span in spans:
+        if span.id in events:
+            span.attributes = _of_events(events[span.id]) | span.attributes
+    return spans
+
+
+def by_trace(spans: Iterable[_InTrace]) -> Iterable[list[_InTrace]]:
     """Gather spans into traces, in the order in which those first appear."""
-    traces: dict[str, list[Span]] = {}
+    traces: dict[str, list[_InTrace]] = {}
     for span in spans:
         traces.setdefault(span.trace, []).append(span)
     return traces.values()
 
 
-def _spans(document: _Document) -> Iterator[Span]:
+def _spans(document: _Document) -> Iterator[Span | _Logged]:
     for envelope in document if isinstance(document, list) else [document]:
         if envelope.trace:
             yield from _spans(envelope.trace)
@@ -162,11 +215,22 @@ def _spans(document: _Document) -> Iterator[Span]:
                 library = scope.scope.name if scope.scope else ""
                 service = str(resource.get("service.name", ""))
                 yield from (_span(one, service, library) for one in scope.spans)
+        for logs in envelope.resource_logs or ():
+            for log in (log for scope in logs.scope_logs for log in scope.log_records):
+                fields, body = _plain(log.attributes), as_value(log.body and log.body.plain())
+                name = log.event_name or str(
+                    fields.get("event.name") or fields.get("otel.event.name")
+                )
+                fields |= body if isinstance(body, dict) else {}
+                is_withheld = fields.get("content") == "<elided>"  # by ADK
+                if log.trace_id and name.startswith("gen_ai.") and not is_withheld:
+                    yield _Logged(_hex(log.trace_id), _hex(log.span_id), name, fields)
 
 
 def _span(span: _Span, service: str, library: str) -> Span:
     status = span.status or _Status()
     failed = status.code in (2, "2", "STATUS_CODE_ERROR", "ERROR")
+    events = ((e.name, _plain(e.attributes)) for e in span.events if e.name.startswith("gen_ai."))
     return Span(
         _hex(span.trace_id),
         _hex(span.span_id),
@@ -174,29 +238,35 @@ def _span(span: _Span, service: str, library: str) -> Span:
         span.name,
         span.start_time_unix_nano / 1e9,
         max(0, span.end_time_unix_nano - span.start_time_unix_nano) / 1e9,
-        _of_events(span.events) | _plain(span.attributes),
+        _of_events(events) | _plain(span.attributes),
         service,
         (status.message or f"{span.name} ended in an error") if failed else None,
         library,
     )
 
 
-def _of_events(events: list[_Event]) -> dict[str, Any]:
+def _of_events(events: Iterable[_Fields]) -> dict[str, Any]:
     """Some libraries put the messages in events. Return them as the attributes that others use."""
     found: dict[str, Any] = {}
-    for event in events:
-        fields = _plain(event.attributes) if event.name.startswith("gen_ai.") else {}
-        if asked := _MESSAGE_EVENT.fullmatch(event.name):
-            message = {"role": asked[1], "content": as_value(fields.get("content"))}
+    for name, fields in events:
+        if asked := _MESSAGE_EVENT.fullmatch(name):
+            own = {"tool_calls": fields.get("tool_calls"), "tool_call_id": fields.get("id")}
+            message = own | {"role": asked[1]} | _message(fields.get("content"))
             found.setdefault("gen_ai.input.messages", []).append(message)
-        elif event.name == "gen_ai.choice":
-            said = as_value(fields.get("message"))
-            message = said if isinstance(said, dict) and "content" in said else {"content": said}
+        elif name == "gen_ai.choice":
+            message = _message(fields.get("message", fields.get("content")))
             found["gen_ai.output.messages"] = [{**message, "role": "assistant"}]
             found["gen_ai.response.finish_reasons"] = fields.get("finish_reason")
         else:
             found |= fields
     return found
+
+
+def _message(said: Any) -> dict[str, Any]:
+    """An event holds a whole message, or only its content."""
+    said = as_value(said)
+    is_whole = isinstance(said, dict) and said.keys() & {"role", "content", "tool_calls"}
+    return said if is_whole else {"content": said}
 
 
 def _plain(pairs: list[_Pair]) -> dict[str, Any]:
