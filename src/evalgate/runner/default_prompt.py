@@ -9,19 +9,25 @@ from functools import lru_cache
 from typing import Any
 
 from evalgate.base.errors import UsageError
-from evalgate.base.values import as_text, as_value
-from evalgate.project.cases.table import column_name
+from evalgate.base.values import as_text, as_value, shorten
+from evalgate.project.cases.rows import could_be_name
+from evalgate.project.cases.table import TABLES, column_name
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.spec.base import snake_case
+from evalgate.trials.chats import is_chat
 
 _ANSWER = re.compile(
     r"(?:correct|gold|golden|true|best|right|ideal|reference|target)_"
     r"(?:answer|label|output|response|option|choice)s?"
     r"|answer_(?:key|idx|index)|outputs?[_.](?:answer|label|output)"
-    r"|ground_truths?|expect(?:ed|ations)(?:_.*)?"
+    r"|ground_truths?|expect(?:ed|ations)(?:_.*)?|answers?(?:_?[0-9]+)?|solutions?"
+    r"|eval(?:uation)?(?:_criteria)?|grader"
 )
-_PARTS_OF_A_QUESTION = ("instruction", "choices", "options", "endings")
+_PART_OF_A_QUESTION = re.compile(
+    r"instructions?|choices|options|endings|(?:option|choice)_?[a-j1-9]|system_(?:prompt|message)"
+    r"|(?:retriev(?:ed|al)_)?contexts?|passages?|paragraphs?|article|story|documents?|memories"
+)
 
 
 def require_fair_question(case: Case, system: System) -> None:
@@ -36,11 +42,17 @@ def require_fair_question(case: Case, system: System) -> None:
                 "Name its `input` and `expected` columns, or give the step a `prompt`.",
                 case.place,
             )
+        if name := next((k for k, v in case.shown_variables.items() if is_chat(v)), None):
+            raise UsageError(
+                f'"{name}" holds a chat, which the model would be sent as JSON text. Rename it to '
+                "`messages`, or give the step a `prompt`.",
+                case.place,
+            )
         return
     if any(one.template or not one.model for one in steps):
         return  # that step may pass the rest on
-    for name in _PARTS_OF_A_QUESTION:
-        if texts := [text for text in _texts(as_value(case.variables.get(name))) if text.strip()]:
+    for name in filter(_names_a_part, case.variables):
+        if texts := [text for text in _texts(as_value(case.variables[name])) if text.strip()]:
             sent = "\n".join([as_text(case.input), *system.system_prompts.values()]).lower()
             if not any(text.strip().lower() in sent for text in _longer(texts)):
                 raise UsageError(
@@ -50,16 +62,39 @@ def require_fair_question(case: Case, system: System) -> None:
                 )
 
 
+def header_doubts(cases: list[Case], system: System) -> Iterator[str]:
+    """Yield a note for each table whose header could as well be a case, and is in no template."""
+    if any(one.templates for one in system.prepared_steps):
+        return
+    tables: dict[str, Case] = {}
+    for case in cases:
+        if case.input is None and case.expected is None and not (case.turns or case.checks):
+            tables.setdefault(case.place.rpartition(":")[0], case)
+    for file, case in tables.items():
+        cells = (column_name(as_text(cell)) for cell in case.variables.values())
+        if file.lower().endswith((*TABLES, ".txt")) and all(map(could_be_name, cells)):
+            yield (
+                f"{file}: the first row ({shorten(', '.join(case.variables))}) was taken for the "
+                "header. If it is a case, add a header above it, such as input,expected."
+            )
+
+
 @lru_cache(1024)
 def _names_an_answer(name: str) -> bool:
     return bool(_ANSWER.fullmatch(snake_case(column_name(name))))
 
 
-def _names(variables: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in variables.items():
-        yield str(name)
-        if isinstance(value, Mapping):
-            yield from _names(value)
+@lru_cache(1024)
+def _names_a_part(name: str) -> bool:
+    return bool(_PART_OF_A_QUESTION.fullmatch(snake_case(column_name(str(name)))))
+
+
+def _names(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        yield from map(str, value)
+    if isinstance(value, Mapping | list):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _names(inner)
 
 
 def _texts(value: Any) -> Iterator[str]:

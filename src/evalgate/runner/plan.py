@@ -16,7 +16,7 @@ from evalgate.project.folder import Project
 from evalgate.project.generated import load_generated
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.runner.case_choice import narrowed, parse_shard, sampled, sharded
-from evalgate.runner.default_prompt import require_fair_question
+from evalgate.runner.default_prompt import header_doubts, require_fair_question
 from evalgate.runner.inputs import require_sendable
 from evalgate.runner.options import RunOptions, flag_of
 from evalgate.runner.system import System
@@ -130,6 +130,7 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
             AttachmentFinder(project.root).attach(all_cases, project.root, None)
     systems = build_systems(loaded, options)
     notes = [*loaded.notes, *generated.notes, *kept_models(loaded.workflow, options)]
+    notes += header_doubts(all_cases, systems[0])
     cases = narrowed(all_cases, options)
     plan = Plan(
         project, loaded, options, systems, cases, all_cases, notes, generated.calls_per_minute

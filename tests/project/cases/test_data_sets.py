@@ -13,6 +13,7 @@ ASKED = [{"role": "user", "content": "Q"}]
     [
         {"input": {"0": "a", "1": "b"}, "expected": {"0": "x", "1": "y"}},
         {"question": ["a", "b"], "answer": ["x", "y"]},
+        {"input": ["a", "b"], "expected": ["x", "y"]},
         {"one": {"input": "a", "expected": "x"}, "two": {"input": "b", "expected": "y"}},
         {"cases": {"one": {"input": "a", "expected": "x"}, "two": {"input": "b", "label": "y"}}},
     ],
@@ -22,9 +23,43 @@ def test_cases_by_column_or_by_id_are_not_one_case(load, name, document):
     assert [(case.input, case.expected) for case in cases] == [("a", "x"), ("b", "y")]
 
 
-def test_one_case_may_still_hold_lists(load):
-    (case,) = load("c.json", '{"input": ["b", "a"], "expected": ["a", "b"]}')
-    assert case.input == ["b", "a"]
+def test_one_case_may_still_hold_lists(load, write):
+    lists = {"input": ["b", "a"], "expected": ["a", "b"]}
+    write("folder/c.json", json.dumps(lists))
+    write("named.json", json.dumps({"id": "sort"} | lists))
+    for source in ("folder", "folder/*.json", "named.json"):
+        assert [case.input for case in load(source)] == [["b", "a"]]
+    assert len(load("c.json", json.dumps({"input": ASKED * 2, "expected": ["a", "b"]}))) == 1
+
+
+def test_columns_of_different_lengths_are_refused(refusal):
+    assert "answer has 1" in refusal("c.json", '{"question": ["a", "b"], "answer": ["x"]}')
+
+
+def test_the_only_list_in_a_file_is_its_cases(load):
+    cases = load("c.json", '{"summaries": [{"topic": "a"}, {"topic": "b"}]}')
+    assert [case.variables for case in cases] == [{"topic": "a"}, {"topic": "b"}]
+
+
+def test_an_evalset_is_known_by_its_turns(load, refusal):
+    said = {"parts": [{"text": "Hi"}]}
+
+    def evalset(key):
+        turns = [{"user_content": said, key: said}]
+        return json.dumps({"eval_cases": [{"case_id": "one", "conversation": turns}]})
+
+    (case,) = load("c.json", evalset("final_response"))
+    assert (case.id, case.input, case.expected) == ("one", "Hi", "Hi")
+    assert '"agent_content"' in refusal("c.json", evalset("agent_content"))
+
+
+def test_a_first_row_that_may_be_a_case_is_never_lost_in_silence(refusal, cli, write):
+    assert "not look like a header" in refusal("c.csv", "hello,greeting\nbye,end\nhi,greeting")
+    write("c.csv", "hello,greeting\nbye,farewell")
+    for step, is_noted in (("", True), ("prompt: '{{ hello }}'", False)):
+        write("w.yaml", f"steps: [{{id: a, {step}}}]\ncases: c.csv\nmodel: haiku")
+        said = cli("run", "w.yaml", "--dry-run", "--no-gate").text
+        assert ("first row (hello, greeting) was taken for the header" in said) == is_noted
 
 
 @pytest.mark.parametrize(
@@ -53,6 +88,9 @@ def test_the_model_is_asked_the_question(run_row, provider, row, sent):
         ({"input_question": "Q", "output_answer": "A"}, "output_answer"),
         ({"item": {"ticket": "Q", "correct_label": "A"}}, "correct_label"),
         ({"stem": "Q", "answerKey": "A"}, "answerKey"),
+        ({"question": "Who won?", "context": "Ada won."}, "context"),
+        ({"lesson": "1", "pairs": [{"ask": "Q", "answer": "A"}]}, "answer"),
+        ({"sample": ASKED}, "sample"),
     ],
 )
 def test_half_a_question_or_one_with_its_answer_needs_a_prompt(run_row, provider, row, name):

@@ -12,6 +12,7 @@ from evalgate.commands.init.conversion import YOUR_AGENT, Conversion, slug, unus
 from evalgate.commands.init.gategrid_code import read_cases, read_evaluators
 from evalgate.commands.init.shapes import listed, mapping, take_mapping
 from evalgate.project.folder import Project
+from evalgate.report.wording import percent
 from evalgate.spec.workflow import DEFAULT_VARIANT
 
 _BACKENDS = {"openai": "openai", "anthropic": "anthropic", "google": "gemini"}
@@ -152,7 +153,7 @@ def _add_run(new: Conversion, run: Located) -> None:
         new.workflow["always_run"] = sample.pop("always_include_tags", None)
         share = sample.get("share")
         size = sample.get("max_cells") or (
-            f"{share:.0%}" if isinstance(share, float | int) else "N"
+            percent(share) if isinstance(share, float | int) else "N"
         )
         instead = f"Pass --sample {size} --seed {sample.get('seed', 0)}."
         new.lose('"run.sample"', run.place("sample"), instead)

@@ -10,7 +10,7 @@ from evalgate.base.files.text import display_path, read_text
 from evalgate.base.files.yaml import read_yaml
 from evalgate.commands.init.conversion import Conversion
 from evalgate.project.cases.columns import USUAL_NAMES
-from evalgate.project.cases.file_edits import file_edit_as_ours, is_file_edit
+from evalgate.project.cases.other_tools import file_edit_as_ours, is_file_edit
 
 _INPUTS = ("input", "user_prompt", "instruction", *USUAL_NAMES["input"])
 

@@ -11,7 +11,7 @@ from evalgate.base.files.text import display_path
 from evalgate.commands.init.conversion import YOUR_AGENT, Conversion, slug, unused
 from evalgate.commands.init.promptfoo_cases import CaseConverter
 from evalgate.commands.init.promptfoo_prompts import Prompt, read_prompts
-from evalgate.commands.init.promptfoo_providers import Provider, read_providers
+from evalgate.commands.init.promptfoo_providers import PromptfooProvider, read_providers
 from evalgate.commands.init.shapes import listed, mapping, take_mapping
 from evalgate.project.cases.promptfoo_tests import FILE, file_value
 from evalgate.project.folder import Project
@@ -77,7 +77,9 @@ def _below(value: Any, key: str) -> Any:
     return value[int(key) if isinstance(value, list) else key]
 
 
-def _add_variants(new: Conversion, prompts: list[Prompt], providers: list[Provider]) -> None:
+def _add_variants(
+    new: Conversion, prompts: list[Prompt], providers: list[PromptfooProvider]
+) -> None:
     """The first prompt and provider are the default; every other pair is a variant."""
     models = [provider for provider in providers if "model" in provider.settings]
     for other in providers if models else providers[1:]:
@@ -103,7 +105,9 @@ def _add_variants(new: Conversion, prompts: list[Prompt], providers: list[Provid
         new.files |= {path: prompt.system for path, prompt in zip(paths, prompts, strict=True)}
     step |= {"prompt": prompts[0].template} if prompts[0].template else {}
     variants: dict[str, Any] = {}
-    for (number, prompt), model in product(enumerate(prompts), models or [Provider("", "", {})]):
+    for (number, prompt), model in product(
+        enumerate(prompts), models or [PromptfooProvider("", "", {})]
+    ):
         variant = dict(model.settings)
         if number:
             variant |= {"prompts": {new.name: paths[number]}} if "role" in step else {}

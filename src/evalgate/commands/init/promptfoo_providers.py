@@ -36,7 +36,7 @@ _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)
 _PROMPT = re.compile(r"\{\{\s*prompt\s*\}\}")
 
 
-class Provider(NamedTuple):
+class PromptfooProvider(NamedTuple):
     """A model with its settings, or else the `http` of a step."""
 
     label: str
@@ -57,7 +57,7 @@ class Provider(NamedTuple):
         return {"http": filled(self.http)}
 
 
-def read_providers(new: Conversion, given: Any, place: str) -> list[Provider]:
+def read_providers(new: Conversion, given: Any, place: str) -> list[PromptfooProvider]:
     """Return the providers that carry over, and record the others. No key is ever copied."""
     providers = []
     for item in listed(given):
@@ -75,10 +75,10 @@ def read_providers(new: Conversion, given: Any, place: str) -> list[Provider]:
         label = str(fields.pop("label", None) or re.sub(r"^\w+:((chat|messages):)?", "", name))
         if re.match(r"https?(:|$)", name):
             http = _http(new, name, config)
-            found = Provider(label, fields.place(), {}, http) if http else None
+            found = PromptfooProvider(label, fields.place(), {}, http) if http else None
         else:
             settings = _model(new, name, label, config)
-            found = Provider(label, fields.place(), settings) if settings else None
+            found = PromptfooProvider(label, fields.place(), settings) if settings else None
         if found:
             providers.append(found)
             new.lose_rest(config, f"{name}: config.")

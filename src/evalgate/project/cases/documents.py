@@ -23,6 +23,7 @@ _LISTS_OF_CASES = ("cases", "tests", "eval_cases", "evalCases")
 _ONE_ON_EACH_LINE = re.compile(rb"\s*\{[^\n]*\}\s*\n\{")
 _PATH = re.compile(r"(file|https?|huggingface)://.+|[^\s]+\.(ya?ml|jsonl?|[ct]sv|xlsx|py|[jt]s)")
 _OF_CASES = re.compile(r"^(?!https?:).*(\.(ya?ml|jsonl?|[ct]sv|xlsx)|\*)$")
+_QUESTIONS = set(USUAL_NAMES["input"]) - {"inputs"}
 Placed = tuple[str, Any]
 
 
@@ -32,8 +33,11 @@ class Included(str):
     __slots__ = ()
 
 
-def read_items(path: Path) -> tuple[Iterator[Placed], bool]:
-    """Return a list's items, those under `cases`, or else the one value; and if it was a list."""
+def read_items(path: Path, alone: bool = False) -> tuple[Iterator[Placed], bool]:
+    """Return a list's items, those under `cases`, or else the one value; and if it was a list.
+
+    A file that was named `alone` is a suite, where it could also be one case that holds lists.
+    """
     file = display_path(path)
     if path.suffix.lower() in JSON_LINES:
         return _json_lines(path, file), True
@@ -45,14 +49,15 @@ def read_items(path: Path) -> tuple[Iterator[Placed], bool]:
         if data.lstrip().startswith(b"{"):
             parts = _decoded(data, file, kind=dict[str, msgspec.Raw])
             starts = {name: _start_of(bytes(part)) for name, part in parts.items()}
-            listing = bytes(parts[key]) if (key := _list_key(starts, file)) else data
+            listing = bytes(parts[key]) if (key := _list_key(starts, file, alone)) else data
         if listing.lstrip().startswith(b"["):
             return with_included(_json_items(data, listing, file), key), True
-        items = _listed(_decoded(listing, file))
+        items = _listed(_decoded(listing, file), file, alone)
         is_list = bool(key) or isinstance(items, list)
         return with_included(placed_items(items, f"{file}:1"), key), is_list
     document = read_value(path)
-    items = _listed(document[key] if (key := _list_key(document, file)) else document)
+    key = _list_key(document, file, alone)
+    items = _listed(document[key] if key else document, file, alone)
     placed = placed_items([] if items is None else items, file)
     return with_included(placed, key), isinstance(items, list) or key == "tests"
 
@@ -88,7 +93,7 @@ def with_included(items: Iterator[Placed], key: str | None) -> Iterator[Placed]:
             yield place, item
 
 
-def _listed(document: Any) -> Any:
+def _listed(document: Any, file: str, alone: bool) -> Any:
     """Return the cases of a mapping that has them by id or by column. Else return it as it is."""
     if not isinstance(document, dict) or len(document) < 2:
         return document
@@ -103,12 +108,24 @@ def _listed(document: Any) -> Any:
     if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
         if values[0] and all(str(row).isdigit() for row in values[0]):  # as pandas saves a table
             return [{name: cells[row] for name, cells in document.items()} for row in values[0]]
-    elif all(isinstance(value, list) and len(value) == len(values[0]) > 1 for value in values):
+    elif all(isinstance(value, list) and value for value in values):
+        asked = {snake_case(str(k)): v for k, v in document.items() if not _is_one_input(v)}
         # One case's `input` may be a list, but hardly its `question`.
-        names = set(USUAL_NAMES["input"]) - {"inputs"}
-        if any(snake_case(str(k)) in names and isinstance(v[0], str) for k, v in document.items()):
+        has_questions = any(len(asked.get(name, ())) > 1 for name in _QUESTIONS)
+        sizes = {name: len(value) for name, value in document.items()}
+        if len(set(sizes.values())) > 1 and has_questions and alone:
+            found = ", ".join(f"{name} has {size}" for name, size in sizes.items())
+            raise UsageError(f"the columns differ in length: {found}. Fill them in.", file)
+        if len(set(sizes.values())) == 1 and (
+            has_questions or (alone and len(values[0]) > 1 and asked.keys() & {"input", "inputs"})
+        ):
             return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     return document
+
+
+def _is_one_input(items: list[Any]) -> bool:
+    """Messages make up one chat, and content parts one message."""
+    return any(isinstance(item, dict) and item.keys() & {"role", "type"} for item in items)
 
 
 def _start_of(raw: bytes) -> Any:
@@ -121,7 +138,7 @@ def _start_of(raw: bytes) -> Any:
     return raw  # whatever is wrong with it is reported when it is read
 
 
-def _list_key(document: Any, file: str) -> str | None:
+def _list_key(document: Any, file: str, alone: bool) -> str | None:
     """Return the key under which a mapping lists its cases, unless it is a case itself."""
     if not isinstance(document, dict) or "input" in document:
         return None
@@ -137,6 +154,8 @@ def _list_key(document: Any, file: str) -> str | None:
         if len(holding) > 1:
             problem = f"several keys hold cases: {', '.join(holding)}."
             raise UsageError(f"{problem} Give each a file, or list all under `cases`.", file)
+        if alone and len(document) == 1 and lists and not _is_one_input(document[lists[0]]):
+            holding = lists if isinstance(document[lists[0]][0], dict) else []
         key = holding[0] if holding else None
     for other in ("checks", "evaluators") if key else ():
         if document.get(other):

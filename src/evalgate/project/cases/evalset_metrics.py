@@ -70,7 +70,7 @@ class _RubricText(msgspec.Struct):
     text_property: str = ""
 
 
-class Rubric(msgspec.Struct):
+class EvalsetRubric(msgspec.Struct):
     """What a judge should find in an answer."""
 
     content: _RubricText | None = None
@@ -78,7 +78,7 @@ class Rubric(msgspec.Struct):
 
 
 class _Judge(msgspec.Struct):
-    rubrics: list[Rubric] = []
+    rubrics: list[EvalsetRubric] = []
 
 
 class _Criterion(_Judge):
@@ -175,7 +175,10 @@ def _unsupported(metric: Metric) -> str:
 
 
 def turn_checks(
-    metrics: list[Metric], answer: str | None, tools: list[dict[str, Any]] | None, own: list[Rubric]
+    metrics: list[Metric],
+    answer: str | None,
+    tools: list[dict[str, Any]] | None,
+    own: list[EvalsetRubric],
 ) -> Iterator[dict[str, Any]]:
     """`answer` and `tools` are what is expected, or None where the evalset does not say.
 
@@ -200,7 +203,7 @@ def turn_checks(
     yield from _judges(own)
 
 
-def _judges(rubrics: list[Rubric]) -> list[dict[str, Any]]:
+def _judges(rubrics: list[EvalsetRubric]) -> list[dict[str, Any]]:
     texts = (rubric.content or rubric.rubric_content or _RubricText() for rubric in rubrics)
     written = filter(None, (text.text or text.text_property for text in texts))
     return [{"type": "judge", "rubric": rubric, "tool_calls": "auto"} for rubric in written]

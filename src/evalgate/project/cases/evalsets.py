@@ -13,8 +13,8 @@ from evalgate.project.cases.documents import Placed, read_value
 from evalgate.project.cases.evalset_metrics import (
     ADK_METRICS,
     TRPC_METRICS,
+    EvalsetRubric,
     Metric,
-    Rubric,
     normalised,
     read_metrics,
     turn_checks,
@@ -72,7 +72,7 @@ class _Turn(msgspec.Struct):
     user_content: _Content
     final_response: _Content | None = None
     intermediate_data: _Intermediate = msgspec.field(default_factory=_Intermediate)
-    rubrics: list[Rubric] = []
+    rubrics: list[EvalsetRubric] = []
 
     def tool_calls(self, *, with_results: bool) -> list[dict[str, Any]]:
         data = self.intermediate_data
@@ -94,24 +94,30 @@ class _Session(msgspec.Struct):
 
 
 class _EvalCase(msgspec.Struct):
-    eval_id: str
+    eval_id: str = ""
+    case_id: str = ""  # as some write it by hand
+    id: str | int = ""
     eval_mode: str = ""
     conversation: list[_Turn] = []
     actual_conversation: list[_Turn] = []
     conversation_scenario: Any = None
     session_input: _Session | None = None
     context_messages: list[_Content] = []
-    rubrics: list[Rubric] = []
+    rubrics: list[EvalsetRubric] = []
     final_session_state: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        self.eval_id = self.eval_id or self.case_id or str(self.id)
 
 
 def is_eval_case(item: Any) -> bool:
     """Tell whether a value is one of an evalset's cases."""
-    return (
-        isinstance(item, Mapping)
-        and not {"eval_id", "evalId"}.isdisjoint(item)
-        and any("conversation" in str(key).lower() for key in item)
-    )
+    if not isinstance(item, Mapping):
+        return False
+    talks = [turns for key, turns in item.items() if "conversation" in str(key).lower()]
+    first = (turns[0] for turns in talks if isinstance(turns, list) and turns)
+    keys = {*item, *(key for turn in first if isinstance(turn, Mapping) for key in turn)}
+    return bool(talks and keys & {"eval_id", "evalId", "user_content", "userContent"})
 
 
 def evalset_cases(
@@ -121,9 +127,13 @@ def evalset_cases(
     cases = []
     for place, item in items:
         try:
-            cases.append((place, msgspec.convert(normalised(item), _EvalCase)))
+            cases.append((place, msgspec.convert(item := normalised(item), _EvalCase)))
         except msgspec.ValidationError as error:
             raise UsageError(f"not an evalset's case: {error}. Correct it.", place) from None
+        for key in _stray_contents(item.get("conversation", ())):
+            problem = f'a turn\'s "{key}" holds a message that would not be checked.'
+            fix = "Put the answer under `final_response`, and tool calls under `tool_uses`."
+            raise UsageError(f"{problem} {fix}", place)
     # Only these keys tell tRPC's evalsets from ADK's.
     is_trpc = any(c.eval_mode or c.actual_conversation or c.context_messages for _, c in cases)
     metrics = _metrics(path, source, TRPC_METRICS if is_trpc else ADK_METRICS)
@@ -160,6 +170,13 @@ def _problem(case: _EvalCase) -> str:
     if expected and actual and len(expected) != len(actual):
         return f"expects {len(expected)} turns, but recorded {len(actual)}. Make them agree."
     return ""
+
+
+def _stray_contents(turns: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    for key, value in (pair for turn in turns for pair in turn.items()):
+        is_message = isinstance(value, Mapping) and "parts" in value
+        if is_message and key not in ("user_content", "final_response"):
+            yield key
 
 
 def _fields(case: _EvalCase, metrics: list[Metric]) -> dict[str, Any]:

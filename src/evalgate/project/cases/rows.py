@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,16 @@ from evalgate.project.cases.conversations import (
     read_history,
     read_turns,
 )
-from evalgate.project.cases.file_edits import file_edit_as_ours, is_file_edit
-from evalgate.project.cases.langsmith import example_as_ours, is_example
+from evalgate.project.cases.other_tools import (
+    batch_request,
+    example_as_ours,
+    file_edit_as_ours,
+    is_example,
+    is_file_edit,
+)
 from evalgate.project.cases.promptfoo import assertion_of_cell, check_of_assertion
 from evalgate.project.cases.promptfoo_tests import expand_test, is_promptfoo_test, variable_value
-from evalgate.project.cases.table import Table
+from evalgate.project.cases.table import CaseTable, column_name
 from evalgate.spec import Case, CasesFile, Recorded
 from evalgate.spec.case import parse_case
 from evalgate.trials.attached import structured
@@ -32,22 +38,22 @@ _PLAIN = frozenset(("id", "input", "expected", "tags", "split", "output", "varia
 _OTHER_TOOLS = frozenset(
     ("vars", "assert", "outputs", "initial_content", "evaluators", "role", "custom_id")
 )
+_ROWS_COMPARED = 200  # with a header that has no known name
 _TAG_SEPARATOR = re.compile(r"[,;|\n]")
 
 
-def table_cases(table: Table, source: CasesFile, folders: tuple[Path, ...]) -> Iterator[Case]:
+def table_cases(table: CaseTable, source: CasesFile, folders: tuple[Path, ...]) -> Iterator[Case]:
     """Read a case from each row. `file://` paths start at one of `folders`."""
     header = f"{table.file}:{table.line}"
     require_named(source, table.columns, header)
     layout = lay_out(table.columns, source, lambda _: header)
-    if not (layout.parts or layout.assertions or all(map(_could_be_name, table.columns))):
-        raise UsageError(
-            "this row does not look like a header. Start the file with a row that names the "
-            "columns, such as input,expected.",
-            header,
-        )
+    rows = table.rows
+    if not (layout.parts or layout.assertions):
+        # In a workbook, a header's cell recurs below it where two rows are merged.
+        rows = chain(head := list(islice(rows, _ROWS_COMPARED if table.separator else 0)), rows)
+        _require_header(table.columns, [cells for _, cells in head], header)
     from_files = layout.variables if layout.assertions or not layout.asks else []  # promptfoo's
-    for line, cells in table.rows:
+    for line, cells in rows:
         place = f"{table.file}:{line}"
         for name, index in from_files:
             cells[index] = variable_value(name, cells[index], place, folders)
@@ -62,7 +68,20 @@ def _is_bare(case: Case) -> bool:
     return not (case.checks or case.turns or case.recorded or any(case.variables.values()))
 
 
-def _could_be_name(column: str) -> bool:
+def _require_header(columns: list[str], rows: list[list[str]], place: str) -> None:
+    """Refuse a first row that cannot be names, or with a cell that recurs below it as labels do."""
+    cells = (pair for row in rows for pair in zip(columns, row, strict=True))
+    recurs = any(len(cell) < 80 and column_name(cell) == name for name, cell in cells)
+    if recurs or not all(map(could_be_name, columns)):
+        raise UsageError(
+            "this row does not look like a header. Start the file with a row that names the "
+            "columns, such as input,expected.",
+            place,
+        )
+
+
+def could_be_name(column: str) -> bool:
+    """Tell whether a cell, as `column_name` spells it, is short and plain enough for a header."""
     return column.startswith("__") or (column.isidentifier() and column.count("_") < 4)
 
 
@@ -105,25 +124,11 @@ def _rows(
         return [file_edit_as_ours(item, place)]
     if is_example(item):
         return [example_as_ours(item)]
-    if "custom_id" in item and (row := _batch_request(item)):
+    if "custom_id" in item and (row := batch_request(item)):
         return [row]
     if item.get("evaluators") == []:  # as pydantic-evals saves a case with none
         return [{key: value for key, value in item.items() if key != "evaluators"}]
     return expand_test(item, place, folders) if is_promptfoo_test(item) else [item]
-
-
-def _batch_request(item: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Return what a line of OpenAI's or Anthropic's batch files asks, with its system prompt."""
-    body = item.get("body", item.get("params"))
-    if not isinstance(body, Mapping) or not (asked := body.get("messages") or body.get("input")):
-        return None
-    if system := body.get("system") or body.get("instructions"):
-        chat = asked if isinstance(asked, list) else [{"role": "user", "content": asked}]
-        asked = [{"role": "system", "content": system}, *chat]
-    rest = {
-        k: v for k, v in item.items() if k not in ("custom_id", "method", "url") and v is not body
-    }
-    return {"id": item["custom_id"], "input": asked} | rest
 
 
 def _layout_of_keys(item: Mapping[str, Any], source: CasesFile, place: str) -> Layout:

@@ -124,7 +124,8 @@ class CaseReader:
             raise UsageError(
                 f"{problem} Rename the file, or save it as one of these.", display_path(path)
             )
-        items, is_list = read_items(path)
+        alone = not lone_id and not glob.has_magic(source.path)
+        items, is_list = read_items(path, alone)
         if path.name.endswith(".test.json"):  # its first turn may expect no tools
             items = iter(head := list(items))
         else:

@@ -22,7 +22,7 @@ Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
-class Table:
+class CaseTable:
     """A header and the rows below it, all as text."""
 
     file: str
@@ -38,7 +38,7 @@ def column_name(header: str) -> str:
     return name if re.fullmatch(r"[a-z][a-z0-9]+([A-Z][a-z0-9]+)+", name) else snake_case(name)
 
 
-def read_table(path: Path, known: Collection[str] = (), sheet: str | None = None) -> Table:
+def read_table(path: Path, known: Collection[str] = (), sheet: str | None = None) -> CaseTable:
     """Open a CSV, TSV or workbook. `known` column names help to find the header and separator."""
     require_file(path, LIMIT_MB)
     names = {snake_case(column_name(name)) for name in known}
@@ -121,7 +121,7 @@ def _find_header(rows: list[Row], known: set[str]) -> tuple[int, tuple[int, int]
     return best, best_fit
 
 
-def _table(file: str, rows: Iterator[Row], known: set[str], separator: str = "") -> Table:
+def _table(file: str, rows: Iterator[Row], known: set[str], separator: str = "") -> CaseTable:
     head = list(islice(rows, _ROWS_SEARCHED))
     if not head:
         raise UsageError("the file is empty. Add a header and rows.", file)
@@ -135,7 +135,7 @@ def _table(file: str, rows: Iterator[Row], known: set[str], separator: str = "")
         if columns.count(name) > 1:
             raise UsageError(f'two columns are named "{name}". Rename one.', f"{file}:{line}")
     body = _fitted(file, header, chain(head[index + 1 :], rows), separator)
-    return Table(file, line, columns, body, separator)
+    return CaseTable(file, line, columns, body, separator)
 
 
 def _fitted(file: str, header: list[str], rows: Iterable[Row], separator: str) -> Iterator[Row]:
