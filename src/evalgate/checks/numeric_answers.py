@@ -37,11 +37,12 @@ _UNSETTLED = re.compile(
 )
 # The 18 of "problem 18" names the question, and "Step 2:" a part of the working.
 _NAME = re.compile(
-    r"(?i)(\b(?:per|each|every|this|that|the|a) )?\b(?:(?:problem|question|exercise|puzzle|task) "
+    r"(?i)\b(?=[epqst])(?:(?:problem|question|exercise|puzzle|task) "
     r"(?:#|no\. |number )?[0-9]+(?:\.[0-9]+)?\b|(?:step|part) [0-9]+(?=\**:))"
 )
+_COUNTED = re.compile(r"(?i)\b(?:per|each|every|this|that|the|a) \Z")  # "each task 5 minutes"
 _DECLINES = re.compile(
-    r"(?i)\b(?:(?:can ?not|could not|(?:can|couldn|won)['’]t|(?:unable|not able|impossible"
+    r"(?i)\b(?=[cinuw])(?:(?:can ?not|could not|(?:can|couldn|won)['’]t|(?:unable|not able|impossible"
     r"|not possible|no way) to) (?:\w+ )?(?:solve|answer|determine|compute|calculate|help|assist"
     r"|find|provide|give|work out)|I do(?:n['’]t| not) know"
     r"|(?:not (?:have )?enough|insufficient) (?:information|data))"
@@ -103,7 +104,7 @@ def final_number(text: str) -> Answer | None:
     if (box := boxed(text)) is not None:
         return _in_box(box)
     if not _NAME.fullmatch(text.strip(" .*\n")):  # alone, it answers "which one?"
-        text = _NAME.sub(lambda name: name[0] if name[1] else "it", text)
+        text = _NAME.sub(_unnamed, text)
     for start, marked in _marked_answers(text):
         answer = only_number(_REMARK.sub("", marked))
         if answer and not RETRACTION.search(text, start) and not _declines(marked):
@@ -116,6 +117,11 @@ def final_number(text: str) -> Answer | None:
         if answer := next(_from_the_end(text[start:]), None):
             return answer
     return next(_from_the_end(text), None)
+
+
+def _unnamed(name: re.Match[str]) -> str:
+    is_counted = _COUNTED.search(name.string, max(0, name.start() - 7), name.start())
+    return name[0] if is_counted else "it"
 
 
 def _declines(text: str) -> bool:

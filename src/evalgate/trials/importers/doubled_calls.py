@@ -2,7 +2,6 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 from evalgate.base.values import as_text
@@ -26,7 +25,9 @@ def joined_traces(traces: Iterable[list[Span]]) -> Iterator[list[Span]]:
         size += len(spans)
         held.setdefault(trace := spans[0].trace, []).extend(spans)
         for call in _lone_calls(spans):
-            alike = unpaired[_mark(call)]
+            if not (mark := _mark(call)):
+                continue
+            alike = unpaired[mark]
             others = (one for scope in alike if scope != call.scope for one in alike[scope])
             twin = next(
                 (one for one in others if one.trace in held and _are_twins(one, call)), None
@@ -42,10 +43,11 @@ def joined_traces(traces: Iterable[list[Span]]) -> Iterator[list[Span]]:
             while size > _SPANS_HELD:
                 size -= len(oldest := held.popitem(last=False)[1])
                 yield oldest
-            waiting = [one for alike in unpaired.values() for one in chain(*alike.values())]
-            unpaired.clear()
-            for call in (one for one in waiting if one.trace in held):
-                unpaired[_mark(call)].setdefault(call.scope, []).append(call)
+            for mark, alike in list(unpaired.items()):
+                for calls in alike.values():
+                    calls[:] = [one for one in calls if one.trace in held]
+                if not any(alike.values()):
+                    del unpaired[mark]
     yield from held.values()
 
 
@@ -60,7 +62,7 @@ def _lone_calls(spans: list[Span]) -> list[Span]:
     if len({span.scope for span in calls}) > 1:
         return []
     parents = {span.parent for span in calls}
-    return [span for span in calls if span.id not in parents and _mark(span)]
+    return [span for span in calls if span.id not in parents]
 
 
 def _are_twins(one: Span, other: Span) -> bool:
