@@ -42,9 +42,9 @@ _NAME = re.compile(
 )
 _COUNTED = re.compile(r"(?i)\b(?:per|each|every|this|that|the|a) \Z")  # "each task 5 minutes"
 _DECLINES = re.compile(
-    r"(?i)\b(?=[cinuw])(?:(?:can ?not|could not|(?:can|couldn|won)['’]t|(?:unable|not able|impossible"
-    r"|not possible|no way) to) (?:\w+ )?(?:solve|answer|determine|compute|calculate|help|assist"
-    r"|find|provide|give|work out)|I do(?:n['’]t| not) know"
+    r"(?i)\b(?=[cinuw])(?:(?:can ?not|could not|(?:can|couldn|won)['’]t|(?:unable|not able"
+    r"|impossible|not possible|no way) to) (?:\w+ )?(?:solve|answer|determine|compute|calculate"
+    r"|help|assist|find|provide|give|work out)|I do(?:n['’]t| not) know"
     r"|(?:not (?:have )?enough|insufficient) (?:information|data))"
     r"(?![^.\n]*\b(?:further|more (?:exact|precise)|any other|another))"
 )
