@@ -5,13 +5,12 @@ One case in ten fails. Exit status is 1 if a command ended otherwise than it sho
 
 import argparse
 import csv
-import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from measuring import HERE, measure, mock_server, print_row, sums
+from measuring import HERE, mock_server, sums, time_command
 
 WORKFLOW = """
 model: haiku
@@ -118,20 +117,10 @@ def main() -> int:
     wrong = 0
     with tempfile.TemporaryDirectory() as folder, mock_server() as mock:
         work = Path(folder)
-        env = mock.environment(work)
         write_project(work, args.n, args.python_step)
-        write_history(work, env)
-        for number, (words, status, wanted) in enumerate(COMMANDS[: args.first]):
-            program = args.evalgate.with_name("python") if words == "api.py" else args.evalgate
-            row = measure([str(program), *shlex.split(words)], work, env, timeout=3600)
-            output = (work / "output.log").read_text()
-            good = row["exit"] == status and wanted in output
-            print_row(
-                {"command": words, **row, "check": "ok" if good else "FAIL"}, first=not number
-            )
-            if not good:
-                wrong += 1
-                print(output[-1000:], file=sys.stderr)
+        write_history(work, mock.environment(work))
+        for number, command in enumerate(COMMANDS[: args.first]):
+            wrong += not time_command(args.evalgate, command, work, mock, first=not number)
     return int(wrong > 0)
 
 

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import resource
+import shlex
 import signal
 import subprocess
 import sys
@@ -142,3 +143,23 @@ def measure(command: list[str], work: Path, env: dict[str, str], timeout: float)
         "exit": "timeout" if now - start >= timeout else process.returncode,
         "load": round(os.getloadavg()[0], 1),
     }
+
+
+def time_command(
+    evalgate: Path, command: tuple[str, int, str], work: Path, mock: Mock, *, first: bool
+) -> bool:
+    """Print a row for a command, and tell whether it had the given exit status and output.
+
+    One that starts with api.py is run by evalgate's own Python.
+    """
+    words, status, wanted = command
+    program = evalgate.with_name("python") if words.startswith("api.py") else evalgate
+    before = mock.stats()["ok"]
+    row = measure([str(program), *shlex.split(words)], work, mock.environment(work), timeout=3600)
+    output = (work / "output.log").read_text()
+    good = row["exit"] == status and wanted in output
+    more = {"calls": mock.stats()["ok"] - before, "check": "ok" if good else "FAIL"}
+    print_row({"command": words, **row, **more}, first=first)
+    if not good:
+        print(output[-1000:], file=sys.stderr)
+    return good
