@@ -181,12 +181,13 @@ class CulpritSearch:
         for times in range(most):
             for mix in (undone, alone):
                 if cases := [case for case in doubtful if runs[mix][case] == times]:
-                    return Probe(mix, cases[:CASES_A_ROUND])
+                    # Each probe starts the agent anew, and a cause that is shown needs them all.
+                    return Probe(mix, cases if shown else cases[:CASES_A_ROUND])
         if shown:
-            self._convict(best, hunks, relation, sorted(sure))
+            self._confirm(best, hunks, relation, sorted(sure))
         return None
 
-    def _convict(self, cause: int, hunks: Mix, relation: Relation, cases: list[int]) -> None:
+    def _confirm(self, cause: int, hunks: Mix, relation: Relation, cases: list[int]) -> None:
         counts = np.array([each[cases].sum(axis=0) for each in self._fresh.values()], int)
         broken = self._causes.breaks(list(self._fresh), [cause])[0]
         applied, undone = (tuple(counts[side].sum(axis=0).tolist()) for side in (broken, ~broken))
