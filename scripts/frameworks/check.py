@@ -44,6 +44,10 @@ LIBRARIES = {
     ),
     "smolagents": ({"python": "on_smolagents:answer"}, ["sync"]),
     "node": ({"command": "node on_node.mjs", "env": VARIABLES}, ["whole", "streamed"]),
+    "node-fixed-address": (
+        {"command": "node on_node.mjs fixed", "env": ["ANTHROPIC_API_KEY", "PROVIDER_URL"]},
+        ["whole", "streamed"],
+    ),
 }
 
 
@@ -65,7 +69,9 @@ def run(project, provider, trace, *options):
     """Run the workflow with none of the caller's keys, and return its trials."""
     environment = {"PATH": os.environ["PATH"], "HOME": str(project), "HF_HUB_OFFLINE": "1"}
     environment |= {f"{name}_API_KEY": "dummy" for name in ("ANTHROPIC", "OPENAI", "GOOGLE")}
-    environment |= dict.fromkeys(("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), provider.url)
+    environment |= dict.fromkeys(
+        ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "PROVIDER_URL"), provider.url
+    )
     environment |= {"OPENAI_BASE_URL": f"{provider.url}/v1", "LANGSMITH_TRACING": "false"}
     command = [sys.executable, "-m", "evalgate", "run", "w", "--trace-jsonl", trace, *options]
     done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True)
@@ -130,7 +136,7 @@ def main():
             subprocess.run([sys.executable, "-m", "venv", environment], check=True)
             pip = [environment / "bin/pip", "install", "-qr", HERE / "requirements.txt"]
             subprocess.run(pip, check=True)
-        if "node" in names:
+        if any(name.startswith("node") for name in names):
             npm = ["npm", "install", "--silent", "--no-audit", "--prefix", folder]
             subprocess.run([*npm, "@anthropic-ai/sdk"], check=True)
         print(

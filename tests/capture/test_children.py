@@ -53,16 +53,14 @@ def in_thread():
     (thread := threading.Thread(target=unread)).start()
     thread.join()
 in_child = lambda: subprocess.run([sys.executable, "-c", "import agent; agent.unread()"])
-in_program = lambda: subprocess.run("./llm hello", shell=True)
 in_curl = lambda: subprocess.run(["./curl", "-d", "{}", URL])
 """
 
 
-@pytest.mark.parametrize("how", ["in_thread", "in_child", "in_program", "in_curl"])
+@pytest.mark.parametrize("how", ["in_thread", "in_child", "in_curl"])
 def test_a_call_that_cannot_be_read_is_no_pass_wherever_it_is_made(agent, run, write, how):
     agent(f"{UNREAD}\nrun = lambda text: [{how}(), ask(text)][1]", checks=NO_RM)
-    for name in ("llm", "curl"):
-        write(name, "#!/bin/sh\n").chmod(0o755)
+    write("curl", "#!/bin/sh\n").chmod(0o755)
     ran = run()
     assert (ran.statuses, ran.trials[0].usage.cost_usd) == (["error"], None)
 

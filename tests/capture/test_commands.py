@@ -17,7 +17,11 @@ NO_RM = [{"type": "forbidden_tools", "tools": ["rm"]}]
 
 
 def command(*variables):
-    return {"command": [sys.executable, "-S", "agent.py"], "env": variables}
+    return {
+        "command": [sys.executable, "-S", "agent.py"],
+        "env": variables,
+        "trusted_programs": ["python*"],
+    }
 
 
 def test_a_command_is_recorded_retried_swapped_and_replayed(agent, run, provider, answers):

@@ -29,6 +29,7 @@ open("first-piece", "w")
 print(reply.read() and "whole")
 """
 COMMAND = {"command": [sys.executable, "-S", "agent.py"], "env": ["OPENAI_BASE_URL"]}
+COMMAND["trusted_programs"] = ["python*"]
 
 
 class Halting(BaseHTTPRequestHandler):
@@ -48,26 +49,26 @@ class Halting(BaseHTTPRequestHandler):
         while not (Path("first-piece").exists() or self.server.over.wait(0.01)):
             pass
         self.close_connection = True
-        if not self.server.mishaps:
+        if not self.server.faults:
             self.piece("[DONE]")
             self.wfile.write(b"0\r\n\r\n")
-        elif self.server.mishaps.pop() == "stall":
+        elif self.server.faults.pop() == "stall":
             self.server.over.wait()
 
     def piece(self, data):
         self.wfile.write(f"{len(data) + 8:x}\r\ndata: {data}\n\n\r\n".encode())
 
 
-@pytest.mark.parametrize("mishap", ["stall", "break"])
+@pytest.mark.parametrize("fault", ["stall", "break"])
 @pytest.mark.parametrize("kind", ["function", "command"])
 def test_no_piece_is_held_back_and_a_stream_that_fails_is_the_providers_fault(
-    agent, run, monkeypatch, kind, mishap
+    agent, run, monkeypatch, kind, fault
 ):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Halting)
-    server.over, server.mishaps = threading.Event(), [mishap]
+    server.over, server.faults = threading.Event(), [fault]
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
-    limit = {"timeout": 3 if mishap == "stall" else 30}
+    limit = {"timeout": 3 if fault == "stall" else 30}
     if kind == "function":
         agent(FUNCTION, step=limit)
     else:

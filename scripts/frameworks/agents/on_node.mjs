@@ -2,7 +2,7 @@ import { text } from "node:stream/consumers";
 import Anthropic from "@anthropic-ai/sdk";
 
 const question = await text(process.stdin);
-const client = new Anthropic();
+const client = new Anthropic(process.argv[2] === "fixed" ? { baseURL: process.env.PROVIDER_URL } : {});
 const schema = { type: "object", properties: { order: { type: "string" } } };
 const request = {
   model: "claude-haiku-5-5",

@@ -12,6 +12,10 @@ import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import psutil
 
 _unswept: set[str] = set()  # the labels that may still have a process
 
@@ -26,6 +30,17 @@ def end_marked(label: str) -> None:
     """Kill the processes that were started with this label, and all that they started."""
     _end_all(_watched_name(os.getpid()), label)
     _unswept.discard(label)
+
+
+def is_own(process: "psutil.Process") -> bool:
+    """Whether evalgate started this process, or it has ended."""
+    import psutil
+
+    try:
+        name = _watched_name(os.getpid())
+        return name in process.environ() or name in process.cmdline()
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
 
 
 @cache

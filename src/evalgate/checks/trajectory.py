@@ -147,7 +147,7 @@ def _first_unassigned(candidates: list[list[int]]) -> int | None:
 def reported_calls(subject: Subject) -> Sequence[ToolCall]:
     """Return the tool calls. Raises CheckError if they are unknown."""
     if not subject.reports_tools:
-        problem = "the step did not report its tool calls, and its model calls were not seen."
+        problem = "the step did not report its tool calls, and its model calls were not all seen."
         raise CheckError(f"{problem} Return them, even if none.")
     return subject.tool_calls
 

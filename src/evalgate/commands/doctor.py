@@ -201,7 +201,7 @@ def _visibility(step: Step, watched: list[str], unwatched: list[str]) -> tuple[L
         return "ok", f"its model calls will not be seen, as {why}."
     if step.command:
         names = "ANTHROPIC_BASE_URL, OPENAI_BASE_URL or GOOGLE_GEMINI_BASE_URL"
-        return "ok", f"its model calls will be seen if it is Python, or reads {names}."
+        return "ok", f"its model calls will be seen if it is Python or Node, or reads {names}."
     missed = f" Those through {' or '.join(unwatched)} will not." * bool(unwatched)
     if watched:
         return "ok", f"its model calls through {' or '.join(watched)} will be seen.{missed}"

@@ -17,6 +17,7 @@ from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.system import Job
 from evalgate.spec import Case
 from evalgate.trials import (
+    Attempt,
     Call,
     Fault,
     Message,
@@ -56,6 +57,8 @@ class TrialState:
     scratchpad: TrialScratchpad = field(default_factory=TrialScratchpad)
     history: list[Message] = field(default_factory=list)  # earlier turns
     transcript: list[Message] = field(default_factory=list)  # as Python steps reported it
+    seen_steps: set[str] = field(default_factory=set)  # of which a model call was recorded
+    once_seen: dict[str, list[Callable[[], None]]] = field(default_factory=dict)  # to do, by step
     has_replayed: bool = False  # a seen call got a recorded reply
     is_live: bool = False  # no seen call may get one
     # Set if the trial got no fair try. `live`: it must run again with no recorded replies.
@@ -155,6 +158,7 @@ class TrialState:
         attempts = [attempt for record in records for attempt in record.attempts]
         calls = [call for attempt in attempts for call in attempt.calls if call.purpose == "step"]
         counted = [attempt.turns for attempt in attempts if attempt.turns is not None]
+        partly_seen = [*filter(_is_partly_seen, attempts)]
         case, workflow = self.job.case, self.job.system.workflow
         depends_on = workflow.step(step).depends_on if step else ()
         # What users' own code spent is unknown unless it says.
@@ -165,10 +169,13 @@ class TrialState:
             input=self.input,
             expected=self.expected,
             tool_calls=[call for attempt in attempts for call in attempt.tool_calls],
-            reports_tools=not attempts or not all(attempt.bare for attempt in attempts),
+            reports_tools=not (attempts and all(attempt.bare for attempt in attempts))
+            and not any(attempt.bare for attempt in partly_seen),
             sources=[s for r in self.records if r.attempts for s in r.attempts[-1].sources],
             upstream={other: self.outputs[other] for other in depends_on if other in self.outputs},
-            turns=sum(counted) if counted else None,
+            turns=sum(counted)
+            if counted and all(a.turns is not None for a in partly_seen)
+            else None,
             seconds=_span(records),
             usage=sum((call.usage for call in calls), no_usage()) if measured else None,
             workspace=self.workspace,
@@ -182,6 +189,10 @@ class TrialState:
             ),
             said=_said(records, self.history),
         )
+
+
+def _is_partly_seen(attempt: Attempt) -> bool:
+    return attempt.capture == "partly_seen" or any(c.backend == "unseen" for c in attempt.calls)
 
 
 def case_subject(case: Case, output: Any, **more: Any) -> Subject:

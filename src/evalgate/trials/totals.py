@@ -43,5 +43,5 @@ class Totals(Struct):
         if call.reused:
             self.reused += 1
         else:
-            self.calls += 1
+            self.calls += call.backend != "unseen"  # which stands for any number, or none
             self.usage += call.usage

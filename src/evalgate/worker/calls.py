@@ -88,6 +88,8 @@ async def call_step(
     detailed = isinstance(returned, StepResult) or is_result(returned)
     if isinstance(returned, StepResult):
         returned = {**vars(returned), "output": await _gathered(returned.output)}
+        if returned["tool_calls"] == ():  # the default, where [] says that none was called
+            del returned["tool_calls"]
     try:
         value = plain(returned)
     except Exception as error:

@@ -56,6 +56,7 @@ class Server:
 
     def serve(self) -> None:
         """Return once evalgate has closed the sockets."""
+        serve_children(self._link)
         loop = self._loop
         loop.set_task_factory(self._new_task)
         loop.add_reader(self._calls, self._read_calls)
@@ -240,7 +241,6 @@ def main() -> None:
     root, checkout, working_tree = map(Path, settings["folders"])
     importer = ProjectImporter(root, checkout, working_tree, settings["shared"])
     capture.install()
-    serve_children()
     importer.install()
     Server(Host(importer), *channels).serve()
 

@@ -3,7 +3,7 @@
 import asyncio
 import importlib
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import fields, replace
 from itertools import count
@@ -84,6 +84,7 @@ class Function:
         """Yield the way to call a step. A class is set up first, and torn down afterwards."""
         function, adapter, link = self._local, 0, LocalLink()
         is_class = self.description["is_class"]
+        is_watched_here = function and not is_built_in(self._reference)
         if is_class and function:
             try:
                 instance = await calls.set_up(function)
@@ -97,11 +98,14 @@ class Function:
             adapter = next(_adapter_numbers)
             await self._code.start_adapter(self._reference, adapter, self._seconds)
         try:
-            yield (
-                lambda call: (
-                    self._step_here(function, call, link) if function else self._step(adapter, call)
+            with link.watching_children() if is_watched_here else nullcontext():
+                yield (
+                    lambda call: (
+                        self._step_here(function, call, link)
+                        if function
+                        else self._step(adapter, call)
+                    )
                 )
-            )
         finally:
             self._code.stop_watching()
             try:
@@ -134,7 +138,6 @@ class Function:
         work = calls.call_step(function, given, context)
         if not call.watcher or is_built_in(self._reference):
             return await self._here(work)
-        capture.install()
         with link.watching(call.watcher) as watch:
             reply = await self._here(work, watch, call.watcher)
             await link.link.verify(watch)

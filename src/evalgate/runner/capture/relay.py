@@ -15,6 +15,7 @@ from evalgate.project.code.watcher import LocalLink, Watcher
 from evalgate.worker.capture import Watch
 from evalgate.worker.capture.aiohttp_client import send_watched
 from evalgate.worker.capture.children import Listener
+from evalgate.worker.capture.programs import watching_variables
 from evalgate.worker.capture.watched_call import MODEL_PATH, host_of
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Relay:
         self._link = LocalLink()
         self._routes: dict[str, _Route] = {}
         self._listener: asyncio.Future[asyncio.Server] | None = None
-        self._pythons = Listener(self._watch_of)  # for their calls to any other address
+        self._children = Listener(self._link.link)  # for their calls to any other address
         self._server: web.Server | None = None
         self._session: aiohttp.ClientSession | None = None
 
@@ -61,30 +62,28 @@ class Relay:
         port = (await asyncio.shield(self._listener)).sockets[0].getsockname()[1]
         token = secrets.token_hex(12)
         variables = {name: f"http://127.0.0.1:{port}/{token}/{name}" for name in base_urls}
-        variables |= self._pythons.variables(token, environment)
         proxies = _proxies(environment)
         if base_urls and proxies.keys() - {"no"} and proxies.get("no") != "*":
             direct = ",".join(filter(None, [proxies.get("no"), "127.0.0.1"]))
             variables |= {"NO_PROXY": direct, "no_proxy": direct}
         with self._link.watching(watcher) as watch:
             self._routes[token] = _Route(watch, base_urls, environment)
+            address = self._children.admit(watch)
             try:
-                yield variables
+                yield variables | watching_variables(address, environment)
             finally:
+                self._children.dismiss(address)
                 del self._routes[token]
 
     async def close(self) -> None:
         """Stop listening, and close every connection."""
-        self._pythons.close()
+        self._children.close()
         if self._listener:
             (await self._listener).close()
         if self._server and self._session:
             self._server.pre_shutdown()
             await self._session.close()
             await self._server.shutdown(0.1)
-
-    def _watch_of(self, token: str) -> Watch | None:
-        return route.watch if (route := self._routes.get(token)) else None
 
     def _accept(self) -> asyncio.Protocol:
         """aiohttp is slow to load, and many commands call no model."""

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from evalgate.models import CallError
 from evalgate.runner.capture.reported_cost import StepReservation
-from evalgate.runner.capture.transcript import add_seen_calls
+from evalgate.runner.capture.transcript import Reported, add_seen_calls, mark_incomplete
 from evalgate.runner.capture.watcher import StepWatcher
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
@@ -30,6 +31,7 @@ async def run_watched(
     reservation = StepReservation(costs[prepared], budget) if budget else None
     own: StepFault | None = None
     reported_usd, answered = 0.0, False
+    lists_tools = False
     try:
         if reservation:
             await reservation.open()
@@ -41,13 +43,18 @@ async def run_watched(
                 returned.model = returned.model or watcher.calls[-1].model
             record_result(returned, state, prepared, attempt)
             answered = True
+            # A `StepResult` that has neither key has not said that no tool was called.
+            is_silent = isinstance(returned, StepResult) and returned.tool_calls == ()
+            lists_tools = not attempt.bare and (bool(attempt.messages) or not is_silent)
         except StepFault as fault:
             own = fault
             if fault.fault.kind == "timeout":
                 watcher.note_timeout()
         finally:
             await watcher.finish()
+            reported = Reported(lists_tools, bool(attempt.calls), attempt.turns)
             reported_usd = _record_calls(watcher, state, prepared, attempt)
+            _mark_if_incomplete(watcher, state, prepared, attempt, reported)
     finally:
         if reservation:
             await reservation.close(reported_usd, answered=answered)
@@ -83,9 +90,7 @@ def _record_calls(
     if attempt.messages and not had_messages:
         state.transcript = state.transcript or list(state.history)
         state.transcript += [message for message in attempt.messages if message.role != "system"]
-    if missed := [place for place, is_model in watcher.unseen.items() if is_model]:
-        capture.note(f'Step "{step.id}" made model calls that cannot be read: {missed[0]}.')
-    elif attempt.output is not None and not (watcher.recorded or watcher.faults.stop):
+    if attempt.output is not None and not (watcher.recorded or watcher.faults.stop):
         replayed = caller.replies and caller.replies.replay
         if replayed or (caller.budget and not attempt.calls):
             option = "--replay" if replayed else "--max-budget-usd"
@@ -93,3 +98,38 @@ def _record_calls(
             capture.note(f"{problem}. If it made any, {option} did not cover them.")
     attempt.calls[:0] = watcher.discarded
     return reported_usd
+
+
+def _mark_if_incomplete(
+    watcher: StepWatcher,
+    state: TrialState,
+    prepared: PreparedStep,
+    attempt: Attempt,
+    reported: Reported,
+) -> None:
+    """A program that cannot be watched counts once the step has shown that it calls models.
+
+    That may be in a later turn. Until then the step is not seen, and nothing rests on it.
+    """
+    step, note = prepared.step.id, state.services.capture.note
+    missed = [place for place, is_model in watcher.unseen.items() if is_model]
+    if missed:
+        note(f'Step "{step}" made model calls that cannot be read: {missed[0]}.')
+        mark_incomplete(attempt, reported, missed)
+    elif watcher.unwatched:
+        mark = partial(_mark_unwatched, note, step, attempt, reported, sorted(watcher.unwatched))
+        state.once_seen.setdefault(step, []).append(mark)
+    if watcher.recorded:
+        state.seen_steps.add(step)
+    for waiting in state.once_seen.pop(step, ()) if step in state.seen_steps else ():
+        waiting()
+
+
+def _mark_unwatched(
+    note: Callable[[str], None], step: str, attempt: Attempt, reported: Reported, names: list[str]
+) -> None:
+    mark_incomplete(attempt, reported, [f"the program {name}" for name in names])
+    for name in () if reported.tool_calls and reported.usage else names:
+        problem = f'Step "{step}" ran {name}, which could call a model unseen'
+        fix = f"If it does not, give the step `trusted_programs: [{name}]`."
+        note(f"{problem}, so its cost and tool calls are unknown. {fix}")

@@ -1,8 +1,9 @@
 """Fills in an attempt from its seen calls. What the step reported itself wins."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,16 +13,15 @@ from evalgate.models.protocols import ParsedRequest
 from evalgate.trials import Attempt, Call, Message, ToolCall, Usage, no_usage
 
 
-def add_seen_calls(attempt: Attempt, calls: list[Call], unseen: Mapping[str, bool]) -> float:
+def add_seen_calls(attempt: Attempt, calls: list[Call], unseen: Collection[str]) -> float:
     """Return the dollars that the step reported beyond what its seen calls cost.
 
-    `unseen` holds the other places that it used, and whether each is known to be a model's.
+    `unseen` holds the other places that it used.
     """
     own = [call for call in calls if call.purpose == "step"]
     reported = attempt.calls.pop() if attempt.calls else None
     attempt.calls, attempt.unseen = calls, sorted(unseen)
     attempt.capture = "not_seen" if not own else "partly_seen" if unseen else "seen"
-    missed = [place for place, is_model in unseen.items() if is_model]
     if not own:
         attempt.calls += filter(None, [reported])
         return (reported.usage.cost_usd or 0.0) if reported else 0.0
@@ -34,15 +34,28 @@ def add_seen_calls(attempt: Attempt, calls: list[Call], unseen: Mapping[str, boo
     if attempt.bare or not attempt.messages:
         attempt.messages = list(_messages(own))
     attempt.sources = attempt.sources or [source for reply in replies for source in reply.sources]
-    attempt.bare = attempt.bare and bool(missed)
-    if attempt.turns is None and not missed:
+    attempt.bare = False
+    if attempt.turns is None:
         attempt.turns = len(replies)
     attempt.seconds = round(attempt.seconds + _replayed_seconds(own), 4)
-    if reported:
-        return _prefer_reported(reported.usage, own)
-    if missed:  # so that the step's tokens and cost are unknown, and not too low
-        attempt.calls.append(Call(os.urandom(8).hex(), "unseen", missed[0], Usage()))
-    return 0.0
+    return _prefer_reported(reported.usage, own) if reported else 0.0
+
+
+class Reported(NamedTuple):
+    """What a step said of itself, which stands whether or not its calls were seen."""
+
+    tool_calls: bool = False
+    usage: bool = False
+    turns: int | None = None
+
+
+def mark_incomplete(attempt: Attempt, reported: Reported, places: Sequence[str]) -> None:
+    """Make unknown what calls to these places would have changed, rather than leave it too low."""
+    attempt.unseen = sorted({*attempt.unseen, *places})
+    attempt.capture = "partly_seen" if attempt.capture == "seen" else attempt.capture
+    attempt.bare, attempt.turns = not reported.tool_calls, reported.turns
+    if not reported.usage:
+        attempt.calls.append(Call(os.urandom(8).hex(), "unseen", places[0], Usage()))
 
 
 def _with_reported(

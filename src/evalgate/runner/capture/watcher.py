@@ -3,6 +3,8 @@
 import asyncio
 import base64
 from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import PurePath
 from time import monotonic
 
 from evalgate.models import CallError, RunStopped
@@ -32,6 +34,7 @@ class StepWatcher:
         self.clock, self.faults = StepClock(), ExternalFaults()
         self.recorded: dict[int, Call] = {}  # numbered as they were asked for
         self.unseen: dict[str, bool] = {}  # whether each place is known to be a model's
+        self.unwatched: set[str] = set()  # programs that could have called a model unseen
         self.discarded: list[Call] = []  # paid for in a worker that was lost
         self.limit: asyncio.Timeout | None = None  # ends a step that can no longer count
         self.on_call: Callable[[], None] | None = None
@@ -47,7 +50,7 @@ class StepWatcher:
         if self._answer:
             self._drop_open_calls()
             self.discarded += self._capture.discard(self._state.job, self.calls)
-            self.recorded, self.unseen = {}, {}
+            self.recorded, self.unseen, self.unwatched = {}, {}, set()
             self.clock, self.faults = StepClock(), ExternalFaults()
         self._answer = answer
 
@@ -55,6 +58,8 @@ class StepWatcher:
         """Take a message from `worker.capture`."""
         if message["event"] == "unseen":
             self.note_unseen(message["place"], is_model=message["is_model"])
+        elif message["event"] == "unwatched":
+            self.note_unwatched(message["program"])
         elif message["event"] == "request":
             try:
                 self._request(message)
@@ -194,6 +199,11 @@ class StepWatcher:
     def note_unseen(self, place: str, *, is_model: bool) -> None:
         """Note a host or program that the step used, and that was not read."""
         self.unseen[place] = is_model or self.unseen.get(place, False)
+
+    def note_unwatched(self, *programs: str) -> None:
+        """Note programs whose model calls would not be seen, unless the step trusts them."""
+        trusted = [PurePath(name).name for name in self._prepared.step.trusted_programs]
+        self.unwatched.update(p for p in programs if not any(fnmatchcase(p, t) for t in trusted))
 
 
 class StepClock:

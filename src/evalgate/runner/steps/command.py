@@ -25,6 +25,7 @@ from evalgate.trials import Attempt
 from evalgate.trials.chats import is_chat
 from evalgate.trials.content_parts import is_content
 from evalgate.worker.calls import is_result
+from evalgate.worker.capture.programs import unwatched_programs
 
 _ERROR = re.compile(r"[\w.]*(Error|Exception)\b|(panic|fatal|error)\b", re.IGNORECASE)
 _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
@@ -82,13 +83,17 @@ async def _run(
     route: AbstractAsyncContextManager[dict[str, str]] = (
         capture.relay.route(watcher, base_urls, environment) if step.capture else nullcontext({})
     )
-    began = perf_counter()
+    began, cwd = perf_counter(), state.workspace or system.root
     try:
         async with route as relayed, step_timeout(step.timeout, watcher):
+            if step.capture:
+                watcher.note_unwatched(
+                    *unwatched_programs(prepared.argv, environment | relayed, str(cwd))
+                )
             finished = await run_process(
                 prepared.argv,
                 stdin=text.encode(errors="replace"),
-                cwd=state.workspace or system.root,
+                cwd=cwd,
                 env=environment | relayed,
             )
     except TimeoutError:

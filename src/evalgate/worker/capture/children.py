@@ -1,4 +1,4 @@
-"""Watches the model calls of other Python processes: a step's children, and commands.
+"""Watches the model calls of other Python and Node processes: a step's children, and commands.
 
 Such a process sends its own requests, and asks about each through a connection to the process
 that watches it. That is the worker for a step's child, and evalgate itself for a command.
@@ -6,15 +6,14 @@ that watches it. That is the worker for a step's child, and evalgate itself for 
 
 import os
 import socket
-import subprocess
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial, wraps
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 from evalgate.worker.capture.hooks import install
+from evalgate.worker.capture.programs import WATCHER, unwatched_programs, watching_variables
+from evalgate.worker.capture.starts import is_running
 from evalgate.worker.capture.watch import (
     NOT_A_STEP,
     Link,
@@ -22,29 +21,43 @@ from evalgate.worker.capture.watch import (
     Watch,
     busy_links,
     current_watch,
-    owner_of_call,
+    process_links,
+    ticks,
 )
-from evalgate.worker.capture.watched_call import OVER, WatchedCall, inside
+from evalgate.worker.capture.watched_call import (
+    OVER,
+    Ending,
+    WatchedCall,
+    host_of,
+    inside,
+    is_model_url,
+)
 from evalgate.worker.wire import encode, received
 
-_WATCHER = "EVALGATE_WATCHER"  # its port on loopback, and the password that it asks for
-_START = str(Path(__file__).with_name("child_start"))
+_REPORTS = ("unseen", "unwatched")  # each is all that its connection carries
 
 
 class Listener:
-    """Takes the calls of other processes. `find` gives the step that a password stands for."""
+    """Takes the reports of other processes, each of which must give a password."""
 
-    def __init__(self, find: Callable[[str], Watch | None]) -> None:
-        self._find = find
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._passwords: dict[str, Watch | None] = {}
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=128)
         self._port = self._socket.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def variables(self, password: str, environment: Mapping[str, str]) -> dict[str, str]:
-        """Return what an environment needs for its Python processes to report here."""
-        entries = filter(None, [_START, *environment.get("PYTHONPATH", "").split(os.pathsep)])
-        path = os.pathsep.join(dict.fromkeys(entries))
-        return {_WATCHER: f"{self._port}:{password}", "PYTHONPATH": path}
+    def admit(self, watch: Watch | None = None) -> str:
+        """Return an address for the processes of one step, or for those that may serve any.
+
+        The calls of the latter have no step of their own, like a bare thread's.
+        """
+        self._passwords[password := os.urandom(16).hex()] = watch
+        return f"{self._port}:{password}"
+
+    def dismiss(self, address: str) -> None:
+        """Undo `admit`."""
+        del self._passwords[address.partition(":")[2]]
 
     def close(self) -> None:
         """Take no more connections."""
@@ -63,24 +76,37 @@ class Listener:
             messages = _received(connection)
             if not isinstance(first := next(messages, None), dict):
                 return
-            if not (watch := self._find(str(first.get("password")))):
+            if (given := self._passwords.get(str(first.get("password")), NOT_A_STEP)) is NOT_A_STEP:
                 _send(connection, {"do": "pass"})
-            elif first["event"] == "unseen":
-                watch.note_unseen(first["place"], is_model=True)
-            else:
+            elif first["event"] != "request":
+                self._take_report(first, given)
+            elif watch := self._link.owner(given):
                 _ChildsCall(watch, connection).follow(first, messages)
+            else:
+                _send(connection, {"do": "pass"})
+
+    def _take_report(self, report: Message, given: Watch | None) -> None:
+        """Node sends what it saw, and Python what it made of that."""
+        match report:
+            case {"event": "started", "argv": argv, "env": environment, "cwd": cwd}:
+                for program in unwatched_programs(argv, environment, cwd):
+                    self._take_report(report | {"event": "unwatched", "program": program}, given)
+            case {"event": "posted", "url": url} if is_model_url(url):
+                self._take_report({"event": "unseen", "place": host_of(url)}, given)
+            case {"event": "unwatched", "program": program} if given:
+                given.note_unwatched(program)
+            case {"event": "unwatched", "program": program, "pid": pid}:
+                self._link.note_unwatched(program, None, partial(is_running, pid))
+            case {"event": "unseen", "place": place} if watch := self._link.owner(given):
+                watch.note_unseen(place, is_model=True)
 
 
-def serve_children() -> None:
-    """Have this worker's children report their calls to it. Call it after `install`.
-
-    A child may serve many trials, so its calls have no step of their own, like a bare thread's.
-    """
-    password = os.urandom(16).hex()
-    listener = Listener(lambda given: owner_of_call() if given == password else None)
-    os.environ.update(listener.variables(password, os.environ))
+def serve_children(link: Link) -> None:
+    """Have this worker's children report to it. Call it after `install`."""
+    link.address = Listener(link).admit()
+    process_links.append(link)
+    os.environ.update(watching_variables(link.address, os.environ))
     os.register_at_fork(after_in_child=_join)
-    _set_environments(partial(listener.variables, password))
 
 
 def join_watcher() -> None:
@@ -91,25 +117,10 @@ def join_watcher() -> None:
 
 
 def _join() -> None:
-    if address := os.environ.get(_WATCHER):
-        busy_links.add(_LinkToWatcher(address))
+    if address := os.environ.get(WATCHER):
+        busy_links.add(link := _LinkToWatcher(address))
+        process_links.append(link)
         current_watch.set(None)
-
-
-def _set_environments(variables: Callable[[Mapping[str, str]], dict[str, str]]) -> None:
-    """A step may give its child an environment of its own. A check's child is not the step's."""
-    original: Any = subprocess.Popen.__init__
-
-    @wraps(original)
-    def start(process: Any, *arguments: Any, **options: Any) -> None:
-        given = options.get("env")
-        if current_watch.get() is NOT_A_STEP:
-            options["env"] = {**(os.environ if given is None else given), _WATCHER: ""}
-        elif given is not None:
-            options["env"] = {**given, **variables(given)}
-        original(process, *arguments, **options)
-
-    subprocess.Popen.__init__ = start  # type: ignore[assignment,method-assign]
 
 
 def _send(connection: socket.socket, message: Message) -> None:
@@ -148,12 +159,18 @@ class _ChildsCall(WatchedCall):
                 return
         self.end("left")
 
+    def end(self, how: Ending, problem: str = "") -> None:
+        """The child has not said what it read of the reply, and may have acted on all of it."""
+        if self._is_open and self._number in self._link.calls:
+            self.watch.note_unseen("a reply to a child process", is_model=True)
+        super().end(how, problem)
+
 
 class _WholeChild(Watch):
     def note_unseen(self, place: str, *, is_model: bool = False) -> None:
         """Report each one, as the next may be another trial's."""
         if is_model and self.link:
-            self.link.post({"call": 0, "watch": 0, "event": "unseen", "place": place})
+            self.link.post({"call": next(ticks), "watch": 0, "event": "unseen", "place": place})
 
 
 class _LinkToWatcher(Link):
@@ -161,6 +178,7 @@ class _LinkToWatcher(Link):
 
     def __init__(self, address: str) -> None:
         super().__init__(self._post, is_worker=True)
+        self.address = address
         self._port, _, self._password = address.partition(":")
         self._watch = _WholeChild(self, 0)
         self._connections: dict[int, tuple[socket.socket, threading.Thread]] = {}
@@ -169,10 +187,17 @@ class _LinkToWatcher(Link):
         """The watcher decides which step it is."""
         return self._watch
 
+    def note_unwatched(
+        self, program: str, starter: Watch | None, is_running: Callable[[], bool]
+    ) -> None:
+        """It counts for as long as this process runs."""
+        report = {"event": "unwatched", "program": program, "pid": os.getpid()}
+        self._post({"call": next(ticks), "watch": 0, **report})
+
     def _post(self, message: Message) -> None:
         number, event = message.pop("call"), message["event"]
         del message["watch"]
-        if event in ("request", "unseen"):
+        if event in ("request", *_REPORTS):
             call = self._connect(number)
             message["password"] = self._password
         else:
@@ -183,7 +208,7 @@ class _LinkToWatcher(Link):
         connection, reader = call
         _send(connection, message)
         # The step could otherwise answer first. A collected reply can end in the reader itself.
-        if event in ("end", "unseen") and reader is not threading.current_thread():
+        if event in ("end", *_REPORTS) and reader is not threading.current_thread():
             reader.join()
 
     def _connect(self, number: int) -> tuple[socket.socket, threading.Thread] | None:

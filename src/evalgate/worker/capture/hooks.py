@@ -1,7 +1,6 @@
-"""Puts the watching in place: in HTTP clients as they load, in thread pools, and on sockets."""
+"""Puts the watching in place: in HTTP clients as they load, thread pools, sockets and children."""
 
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable
@@ -9,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
+from evalgate.worker.capture.starts import watch_starts
 from evalgate.worker.capture.watch import (
     NOT_A_STEP,
     STARTER,
@@ -20,9 +19,10 @@ from evalgate.worker.capture.watch import (
     current_watch,
     current_work,
     owner_of_call,
+    process_links,
     starter_of_thread,
 )
-from evalgate.worker.capture.watched_call import MODEL_PATH, RELAYED, in_client
+from evalgate.worker.capture.watched_call import in_client, is_model_url
 
 _CLIENTS = {
     "httpx": "httpx_client",
@@ -31,10 +31,7 @@ _CLIENTS = {
     "requests": "requests_client",
 }
 watched_clients: set[str] = set()  # those that have been imported, and hooked
-_EVENTS = {"socket.connect", "http.client.send", "subprocess.Popen", "os.system", "os.fork"}
-_ABOUT_THE_MACHINE = ("uname", "file", "ldconfig", "lsb_release", "sw_vers")  # SDKs ask these
-_ASK_MODELS = ("claude", "codex", "gemini", "aider", "opencode", "ollama", "llm")
-_PLAIN_NAME = re.compile(r"[\w.+-]+")
+_CONNECTS = {"socket.connect", "http.client.send"}
 
 
 @cache
@@ -45,7 +42,8 @@ def install() -> None:
     sys.meta_path.insert(0, _ClientFinder())
     _carry_into_pools()
     _note_who_starts_threads()
-    sys.addaudithook(_note_other_ways_out)
+    sys.addaudithook(_note_connection)
+    watch_starts()
     os.register_at_fork(after_in_child=_stop_watching)
 
 
@@ -122,47 +120,27 @@ def _note_who_starts_threads() -> None:
     threading.Thread.start = start  # type: ignore[assignment,method-assign]
 
 
-def _note_other_ways_out(event: str, details: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or in_client.get():
+def _note_connection(event: str, details: tuple[Any, ...]) -> None:
+    if event not in _CONNECTS or in_client.get():
         return
-    place, is_model = _way_out(event, details)
+    place, is_model = _destination(event, *details)
     if place and (watch := owner_of_call() if is_model else current_watch.get()):
         watch.note_unseen(place, is_model=is_model)
 
 
-def _way_out(event: str, details: tuple[Any, ...]) -> tuple[str, bool]:
+def _destination(event: str, connection: Any, sent: Any) -> tuple[str, bool]:
     """Return the place that an audit event reaches, if any, and whether it is a model's."""
     if event == "socket.connect":
-        address = details[1]
-        is_network = isinstance(address, tuple)
-        return ":".join(map(str, address[:2])) if is_network else "a local socket", False
-    if event == "http.client.send":  # urllib, and urllib3 under Amazon's SDK
-        connection, data = details
-        if not (isinstance(data, bytes) and data.startswith(b"POST ")):
-            return "", False
-        path = data.split(b" ", 2)[1].decode("latin-1")
-        return f"{connection.host}:{connection.port}", _is_a_models(path)
-    if event == "os.fork":
-        return "another process", False
-    words = [os.fsdecode(word) for word in (details[1] if event != "os.system" else details)]
-    in_shell = event == "os.system" or (words[1:2] == ["-c"] and words[0].endswith("sh"))
-    words = words[-1].split() if in_shell else words
-    program = PurePath(words[0] if words else "sh").name
-    if program in _ABOUT_THE_MACHINE and not in_shell:
+        return ":".join(map(str, sent[:2])) if isinstance(sent, tuple) else "a local socket", False
+    # urllib, and urllib3 under Amazon's SDK
+    if not (isinstance(sent, bytes) and sent.startswith(b"POST ")):
         return "", False
-    if not _PLAIN_NAME.fullmatch(program):  # such as KEY=VALUE, which may be a secret
-        program = "sh"
-    urls = [word.strip("'\"") for word in words if program == "curl" and "://" in word]
-    return f"the program {program}", program in _ASK_MODELS or any(map(_is_a_models, urls))
-
-
-def _is_a_models(url: str) -> bool:
-    """Mail and chat services have a `/messages` too, and here there is no body to tell by."""
-    found = not RELAYED.search(url) and MODEL_PATH.search(url)
-    return bool(found and (found[2] != "messages" or "/v1/messages" in url))
+    path = sent.split(b" ", 2)[1].decode("latin-1")
+    return f"{connection.host}:{connection.port}", is_model_url(path)
 
 
 def _stop_watching() -> None:
     """A forked child cannot use these links. `children` may give it its own."""
     busy_links.clear()
+    process_links.clear()
     current_watch.set(NOT_A_STEP)

@@ -46,12 +46,18 @@ class Watch:
             message = {"event": "unseen", "place": place, "is_model": is_model}
             self.link.post({"watch": self.number, **message})
 
+    def note_unwatched(self, program: str) -> None:
+        """Report a program that the step may have used, and whose model calls would be missed."""
+        if self.link:
+            self.link.post({"watch": self.number, "event": "unwatched", "program": program})
+
 
 NOT_A_STEP = Watch(None, 0)  # checks, tools, imports, and steps with `capture: false`
 current_watch: ContextVar[Watch | None] = ContextVar("current_watch", default=None)
 current_work: ContextVar[Helper | None] = ContextVar("current_work", default=None)
 STARTER = "_evalgate_starter"  # an attribute of threads
 busy_links: "set[Link]" = set()  # those with a step open
+process_links: "list[Link]" = []  # the one for all of this process, if it runs only users' code
 
 
 class Link:
@@ -70,6 +76,8 @@ class Link:
         self.calls: dict[int, WatchedCall] = {}
         self.last_helped: tuple[int, Helper] | None = None  # the newest whole call by a helper
         self.is_for_one_trial = False
+        self.address = ""  # to which the steps' child processes report
+        self._unwatched: list[tuple[str, Callable[[], bool]]] = []  # and whether each still runs
         self._open: dict[int, Watch] = {}
         self._last_closed: Watch | None = None
         self._thread = threading.current_thread()
@@ -100,6 +108,12 @@ class Link:
     def close(self, watch: Watch) -> None:
         """End a step's watch, and hand in as much as has come of the replies that it left open."""
         watch.is_open = False
+        for entry in list(self._unwatched):
+            program, is_running = entry
+            if is_running():
+                watch.note_unwatched(program)
+            else:
+                self._unwatched.remove(entry)
         for call in list(self.calls.values()):
             if call.watch is watch:
                 call.end("left")
@@ -107,6 +121,17 @@ class Link:
         self._last_closed = watch
         if not self._open:
             busy_links.discard(self)
+
+    def note_unwatched(
+        self, program: str, starter: Watch | None, is_running: Callable[[], bool]
+    ) -> None:
+        """Count a program for the step that started it, or if that is unknown, for all that run.
+
+        It may be a server, so it also counts for each step that answers while it is running.
+        """
+        for watch in [starter] if starter and starter.is_open else list(self._open.values()):
+            watch.note_unwatched(program)
+        self._unwatched.append((program, is_running))
 
     def answer(self, message: Message) -> None:
         """Pass on what evalgate has decided about a call."""
@@ -150,6 +175,14 @@ def owner_of_call() -> Watch | None:
     if carried:
         return carried.link.owner(carried) if carried.link else None
     return next(filter(None, [link.owner(None) for link in list(busy_links)]), None)
+
+
+def link_here() -> Link | None:
+    """Return the link of the steps that the running code may serve. A check's code has none."""
+    if (carried := current_watch.get()) and not carried.link:
+        return None
+    starter = carried or starter_of_thread()
+    return process_links[0] if process_links else starter.link if starter else None
 
 
 def starter_of_thread() -> Watch | None:

@@ -87,6 +87,12 @@ def watch_for(method: str, url: str) -> Watch | None:
     return None
 
 
+def is_model_url(url: str) -> bool:
+    """Judge by the URL alone, though mail and chat services have a `/messages` too."""
+    found = not RELAYED.search(url) and MODEL_PATH.search(url)
+    return bool(found and (found[2] != "messages" or "/v1/messages" in url))
+
+
 def host_of(url: str) -> str:
     """Return a URL's host and port, without any password."""
     return urlsplit(url).netloc.rpartition("@")[2]

@@ -1,6 +1,7 @@
-"""Any Python that a step starts runs this first, as `children` puts this folder on PYTHONPATH.
+"""Any Python that a step starts runs this first, as `programs` puts this folder on PYTHONPATH.
 
-It does nothing until that Python imports an HTTP client, and it must parse in every Python 3.
+It does nothing until that Python imports an HTTP client or starts a program. It must parse in
+every Python 3.
 """
 
 import os
@@ -8,9 +9,10 @@ import sys
 
 _FOLDER = __file__.rpartition("/")[0]
 _CLIENTS = ("httpx", "httpx2", "aiohttp", "requests", "http.client")
+_STARTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 
 
-class _FirstClient:
+class _FirstUse:
     is_met = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
@@ -21,6 +23,11 @@ class _FirstClient:
 
         _watch()
         return find_spec(name)
+
+    def audit(self, event: str, details: "tuple[object, ...]") -> None:
+        if event in _STARTS and not self.is_met:
+            self.is_met = True
+            _watch()  # whose own hook comes after this one, and so gets this event too
 
 
 def _watch() -> None:
@@ -37,6 +44,18 @@ def _watch() -> None:
         sys.modules.update({"evalgate": own} if own else {})
 
 
+def _say_too_old(address: str) -> None:
+    import json
+    import socket
+    from contextlib import suppress
+
+    port, _, password = address.partition(":")
+    report = {"event": "unwatched", "program": "python", "pid": os.getpid(), "password": password}
+    with suppress(OSError), socket.create_connection(("127.0.0.1", int(port))) as watcher:
+        watcher.sendall(json.dumps(report).encode() + b"\n")
+        watcher.recv(1)
+
+
 def _run_hidden_namesake() -> None:
     sys.path[:] = [entry for entry in sys.path if entry != _FOLDER]
     this = sys.modules.pop(__name__)
@@ -47,6 +66,11 @@ def _run_hidden_namesake() -> None:
 
 
 if __name__ == "sitecustomize":
-    if sys.version_info >= (3, 10) and os.environ.get("EVALGATE_WATCHER"):
-        sys.meta_path.insert(0, _FirstClient())  # type: ignore[arg-type]
+    _address, _can_be_watched = os.environ.get("EVALGATE_WATCHER"), sys.version_info >= (3, 10)
+    if _address and _can_be_watched:
+        _first_use = _FirstUse()
+        sys.meta_path.insert(0, _first_use)  # type: ignore[arg-type]
+        sys.addaudithook(_first_use.audit)
+    elif _address:
+        _say_too_old(_address)
     _run_hidden_namesake()
