@@ -1,5 +1,6 @@
 import io
 import sys
+import tempfile
 
 import pytest
 from trial_factory import make_trial
@@ -124,6 +125,16 @@ def test_stdin_can_be_read_twice(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(run("1", "a").read_bytes())))
     selection = select_runs(["-"])
     assert [len(list(selection.trials())) for _ in range(2)] == [1, 1]
+
+
+def test_piped_trials_lie_in_no_file_that_a_kill_would_leave(run, monkeypatch, tmp_path_factory):
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path_factory.mktemp("scratch")))
+    piped = run("1", *(f"c{number}" for number in range(600))).read_bytes()  # several blocks
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)))
+    selection = select_runs(["-"])
+    side_by_side = zip(selection.trials(), selection.trials(), strict=True)
+    assert [one == other for one, other in side_by_side] == [True] * 600
+    assert list(scratch.iterdir()) == []
 
 
 def test_a_snapshots_run_counts_only_when_named_alone(run):

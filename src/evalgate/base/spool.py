@@ -1,9 +1,11 @@
-"""Records that wait on disk, so that only their offsets stay in memory."""
+"""Data that waits on disk, in files with no name: even a kill leaves nothing behind."""
 
+import io
 import os
+import shutil
 import weakref
-from tempfile import SpooledTemporaryFile
-from typing import Generic, TypeVar
+from tempfile import SpooledTemporaryFile, TemporaryFile
+from typing import IO, Any, Generic, TypeVar
 
 import msgspec
 
@@ -40,3 +42,42 @@ class Spool(Generic[T]):
     def close(self) -> None:
         """Free the space now."""
         self._file.close()
+
+
+class SpooledCopy:
+    """The rest of a stream, kept until this is dropped. Many can read it at once."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._file = TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        shutil.copyfileobj(stream, self._file)
+        self._file.flush()
+
+    def open(self) -> IO[bytes]:
+        """Return a reader at the start, with a position of its own."""
+        return io.BufferedReader(_Reader(self))
+
+    def fileno(self) -> int:
+        """Return the descriptor, which all readers share."""
+        return self._file.fileno()
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, copy: SpooledCopy) -> None:
+        self._copy, self._position = copy, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        size = os.fstat(self._copy.fileno()).st_size
+        self._position = offset + (0, self._position, size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = os.preadv(self._copy.fileno(), [buffer], self._position)
+        self._position += count
+        return count

@@ -3,15 +3,15 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import msgspec
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
-from evalgate.base.spool import Spool
+from evalgate.base.spool import Spool, SpooledCopy
 from evalgate.trials.lines import UNREADABLE, Lines, NewerFormatError, Note, no_note
 from evalgate.trials.record import FORMAT, Trial
 
@@ -27,6 +27,22 @@ class Trace(NamedTuple):
 
     name: str  # as messages show it
     path: Path | None  # None for stdin
+    copy: SpooledCopy | None = None  # read in its place
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        """Open it for reading. Raises `UsageError` if stdin is a terminal."""
+        if self.copy:
+            return self.copy.open()
+        if self.path:
+            return self.path.open("rb")
+        if sys.stdin.isatty():
+            raise UsageError("nothing is piped in. Pipe a trace, or name a file.", self.name)
+        return nullcontext(sys.stdin.buffer)
+
+    def copied(self) -> "Trace":
+        """Return one that can be read again and again, whatever becomes of the file or pipe."""
+        with self.open() as stream:
+            return self._replace(copy=SpooledCopy(stream))
 
 
 class _Marks(msgspec.Struct, rename="camel"):
@@ -117,9 +133,7 @@ def _read_trace(
     trace: Trace, note: Note, log_columns: Mapping[str, str] | None = None
 ) -> Iterator[tuple[int, Trial]]:
     """Yield trials with their line numbers; 0 for those that were put together from many lines."""
-    if trace.path is None and sys.stdin.isatty():
-        raise UsageError("nothing is piped in. Pipe a trace, or name a file.", trace.name)
-    with trace.path.open("rb") if trace.path else nullcontext(sys.stdin.buffer) as file:
+    with trace.open() as file:
         lines = Lines(file, trace.name, note)
         marks = _marks(lines.first_line)
         if marks.format and marks.kind == "snapshot":

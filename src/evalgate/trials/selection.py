@@ -1,12 +1,8 @@
 """The choice of runs: which saved trials are evidence about today's system."""
 
+import os
 import re
-import shutil
-import sys
-import tempfile
-import weakref
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import nullcontext
 from pathlib import Path
 
 from evalgate.base.values import pluralize
@@ -116,18 +112,6 @@ class Selection:
             if part.missing
         ]
 
-    def _spooled(self, trace: Trace) -> Trace:
-        """Copy stdin or a pipe to a file that lasts as long as this selection."""
-        if trace.path.is_file() if trace.path else sys.stdin.isatty():
-            return trace
-        with (
-            trace.path.open("rb") if trace.path else nullcontext(sys.stdin.buffer) as pipe,
-            tempfile.NamedTemporaryFile(prefix="evalgate-", delete=False) as spool,
-        ):
-            weakref.finalize(self, Path(spool.name).unlink, missing_ok=True)
-            shutil.copyfileobj(pipe, spool)
-        return Trace(trace.name, Path(spool.name))
-
 
 def select_runs(
     sources: Iterable[str | Path],
@@ -145,7 +129,7 @@ def select_runs(
     selection = Selection(pooled=pooled)
     sources = list(sources)
     given = find_traces(sources)
-    traces = [selection._spooled(trace) for trace in given]
+    traces = [trace if trace.path and trace.path.is_file() else trace.copied() for trace in given]
     parts = survey(read_traces(traces, note))
     named = [source for source in sources if not Path(source).is_dir()]
     selection.named = len(named) == len(sources)
@@ -236,7 +220,8 @@ def _may_be_newer(
 
 
 def _modified(trace: Trace) -> int:
-    return trace.path.stat().st_mtime_ns if trace.path else 0
+    file = trace.copy.fileno() if trace.copy else trace.path
+    return 0 if file is None else os.stat(file).st_mtime_ns  # noqa: PTH116
 
 
 def _letters(name: str) -> str:

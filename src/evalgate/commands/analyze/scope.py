@@ -137,7 +137,7 @@ class ScopeReader:
         if shortfalls:
             runs, trials = pluralize(len(shortfalls), "run"), pluralize(sum(shortfalls), "trial")
             self.notes.append(f"{runs} ended early, so the traces lack {trials}.")
-        files = ((name, path) for name, path in self._traces if path and path.is_file())
+        files = ((name, path) for name, path, _ in self._traces if path and path.is_file())
         empty = [name for name, path in files if not path.stat().st_size]
         if empty:
             others = f" and {pluralize(len(empty) - 1, 'other')}" if len(empty) > 1 else ""

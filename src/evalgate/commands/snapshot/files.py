@@ -1,9 +1,6 @@
 """Snapshot files: where they lie, and how they are read."""
 
 import re
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -20,7 +17,8 @@ from evalgate.project.folder import Project
 from evalgate.report.model import TrialSource
 from evalgate.spec import DEFAULT_VARIANT
 from evalgate.trials import FORMAT, CaseRecord, Run, SystemRecord, Trial
-from evalgate.trials.reader import read_trials
+from evalgate.trials.lines import no_note
+from evalgate.trials.reader import Trace, find_traces, read_traces, read_trials
 from evalgate.trials.record import Prompts, SnapshotRecord
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
@@ -37,6 +35,7 @@ class Snapshot:
     record: SnapshotRecord
     name: str  # as messages show it
     store: ReplyStore | None = None
+    copy: Trace | None = None  # read in place of the file
 
     @classmethod
     def open(cls, path: Path, name: str = "", store: ReplyStore | None = None) -> "Snapshot":
@@ -63,7 +62,8 @@ class Snapshot:
     def trials(self) -> Iterator[Trial]:
         """Stream the trials; raise at the end if some are missing."""
         found = 0
-        for trial in read_trials([self.path] if self.path else []):
+        traces = [self.copy] if self.copy else find_traces([self.path] if self.path else [])
+        for _, trial in read_traces(traces, no_note):
             found += 1
             yield trial
         if found != (planned := self.first.run.planned):
@@ -80,10 +80,7 @@ class Snapshot:
         """A revision's files are gone by the time that a report is written, so they are copied."""
         if not self.path or self.name == display_path(self.path):
             return self.whole_trials
-        folder = tempfile.mkdtemp(prefix="evalgate-")
-        copied = replace(self, path=Path(shutil.copy(self.path, folder)))
-        weakref.finalize(copied, shutil.rmtree, folder, ignore_errors=True)
-        return copied.whole_trials
+        return replace(self, copy=Trace(self.name, self.path).copied()).whole_trials
 
 
 class NoSnapshotError(UsageError):
