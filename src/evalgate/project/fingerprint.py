@@ -192,14 +192,18 @@ def _head(top: Path, name: str) -> bytes:
 
 def _working_tree(top: Path, counts: Callable[[str], bool]) -> dict[str, str]:
     """Take ids from git's index, and read only the files that it cannot vouch for."""
-    files, unread = {}, set(_listed(top, "ls-files", "--modified"))
-    for entry in _listed(top, "ls-files", "--stage", "-v"):
+    kinds = ("--stage", "--modified", "--others", "--exclude-standard")
+    files, unread, others = {}, set(), []
+    for entry in _listed(top, "ls-files", "-v", *kinds):
+        if entry.startswith("? "):
+            others.append(entry[2:])
+            continue
         facts, _, name = entry.partition("\t")
         state, mode, files[name], _ = facts.split()
-        # Links, submodules, and files that git was told not to look at
-        if (state != "H" or not mode.startswith("100")) and os.path.lexists(top / name):
+        # Edited or deleted files, links, submodules, and those that git was told not to look at
+        is_doubtful = state != "H" or not mode.startswith("100")
+        if state in "Cc" or (is_doubtful and os.path.lexists(top / name)):
             unread.add(name)
-    others = _listed(top, "ls-files", "--others", "--exclude-standard")
     environments = tuple(n.removesuffix("pyvenv.cfg") for n in others if n.endswith("/pyvenv.cfg"))
     unread.update(name.rstrip("/") for name in others if not name.startswith(environments))
     files = {
