@@ -1,5 +1,6 @@
 """The table of commands. Only the one that is asked for gets imported and built."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
@@ -172,6 +173,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(refusal, file=sys.stderr)
         sys.exit(refusal.exit_code)
     gc.set_threshold(10_000)  # imports and trials make many objects, and little garbage
+    atexit.register(gc.freeze)  # taking every module apart would only delay the exit
     # Text that the locale cannot show must not end a run.
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
