@@ -1,15 +1,20 @@
+import compileall
 import io
 import json
 import os
 import sys
+import tempfile
 import textwrap
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import closing, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
+from forked_workers import Forks
 
-from evalgate.cli.main import main
+import evalgate
+from evalgate.cli.main import build, main
 
 pytest_plugins = ["fake_provider"]
 
@@ -17,8 +22,45 @@ OUTSIDE = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "GITHUB_", "OTEL_", "LANGFUSE_", "
 OUTSIDE += ("AWS_", "AZURE_", "GEMINI_", "GOOGLE_", "CLOUD_ML_")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fresh-workers", action="store_true", help="fork no worker, in any test")
+
+
+def pytest_configure(config):
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin in every process
+    if not hasattr(config, "workerinput"):
+        # Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile it anew.
+        compileall.compile_dir(evalgate.__path__[0], quiet=2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def commands_built_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("evalgate.cli.main.build", cache(build))
+        yield
+
+
+@pytest.fixture(scope="session")
+def forks():
+    with closing(Forks()) as server:
+        yield server
+
+
 @pytest.fixture(autouse=True)
-def scratch_project(tmp_path, tmp_path_factory, monkeypatch):
+def forked_workers(request, forks, monkeypatch):
+    if not (
+        request.config.option.fresh_workers or request.node.get_closest_marker("fresh_workers")
+    ):
+        monkeypatch.setattr("evalgate.project.code.worker.subprocess", forks)
+
+
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    return tmp_path_factory.mktemp("homes")
+
+
+@pytest.fixture(autouse=True)
+def scratch_project(tmp_path, homes, monkeypatch):
     """Run each test in an empty folder, out of reach of any real model."""
     settings = ("EVALGATE_ROOT", "FORCE_COLOR", "COLUMNS", "VIRTUAL_ENV", "CONDA_PREFIX")
     for name in list(os.environ):
@@ -29,7 +71,7 @@ def scratch_project(tmp_path, tmp_path_factory, monkeypatch):
     folders = [str(Path(sys.executable).parent), *os.environ["PATH"].split(os.pathsep)]
     without_claude = [folder for folder in folders if not (Path(folder) / "claude").exists()]
     monkeypatch.setenv("PATH", os.pathsep.join(without_claude))
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("HOME", tempfile.mkdtemp(dir=homes))
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.com")

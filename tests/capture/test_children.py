@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.fresh_workers
+
 SPREAD = """
 import multiprocessing, subprocess, sys
 from concurrent.futures import ProcessPoolExecutor

@@ -7,6 +7,8 @@ from importlib.util import find_spec
 import pytest
 from fake_provider import Answer, anthropic_message
 
+pytestmark = pytest.mark.fresh_workers
+
 CLIENTS = """
 import aiohttp, importlib, requests
 

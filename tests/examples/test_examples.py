@@ -9,6 +9,8 @@ from fake_provider import Answer, text_of
 
 from evalgate.trials.reader import read_trials
 
+pytestmark = pytest.mark.fresh_workers
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -8,11 +8,12 @@ import itertools
 import multiprocessing
 import os
 import random
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from fake_provider import Answer
+from fake_provider import API_KEY, Answer, Provider
 
 _PROGRAM = """
 import os, sys
@@ -22,6 +23,11 @@ os.environ.update(environment)
 sys.path.insert(0, environment["PYTHONPATH"])  # as at the start of a process
 main(words)
 """
+_OWN = (
+    "api cli.main cli.regression cli.shell models.client runner.capture.step runner.rag.retriever"
+)
+PRELOADED = [f"evalgate.{name}" for name in _OWN.split()]
+PRELOADED += ["aiohttp", "genai_prices.data", "git", "psutil", "regex", "scipy.special"]
 IDS = [f"password-reset-{number}" for number in range(3)] + [f"other-{n}" for n in range(12)]
 FILES = {
     "prompts/helper.md": "Answer carefully.",
@@ -162,7 +168,7 @@ def scenarios():
 def evalgate(command):
     """Run in a process of its own, as exits are among the things on trial."""
     processes = multiprocessing.get_context("forkserver")  # it pays for the imports once
-    processes.set_forkserver_preload(["evalgate.api", "evalgate.cli.main", "scipy.special"])
+    processes.set_forkserver_preload(PRELOADED)
     facts = {"words": [*command.split(), "--quiet"], "environment": dict(os.environ)}
     process = processes.Process(target=exec, args=(_PROGRAM, facts))
     process.start()
@@ -175,16 +181,34 @@ def git(*commands):
         subprocess.run(["git", *command.split()], check=True)
 
 
-@pytest.mark.parametrize(("breakage", "hiding", "command"), scenarios())
-def test_a_broken_system_never_passes(write, provider, monkeypatch, breakage, hiding, command):
-    provider.reply = model
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """The provider, whose address a snapshot holds, and the place for a copy of the project."""
+    with Provider() as provider:
+        provider.reply = model
+        yield provider, tmp_path_factory.mktemp("sound") / "project"
+
+
+@pytest.fixture
+def sound_project(shared, write, monkeypatch):
+    """A branch off a main that has its snapshot. The first test makes it, and the rest copy it."""
+    provider, template = shared
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", provider.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", API_KEY)
     monkeypatch.setenv("POSTGRES_PASSWORD", "")
     monkeypatch.setenv("PYTHONPATH", str(Path("src").resolve()))
+    if template.exists():
+        shutil.copytree(template, ".", dirs_exist_ok=True)
+        return
     for name, text in FILES.items():
         write(name, text)
     assert evalgate("advanced rag index -d docs") == evalgate("test snapshot w -n 3") == 0
     git("init -qb main", "add -A", "commit -qm main", "checkout -qb change")
+    shutil.copytree(".", template)
 
+
+@pytest.mark.parametrize(("breakage", "hiding", "command"), scenarios())
+def test_a_broken_system_never_passes(sound_project, breakage, hiding, command):
     def gate(*, run_again):
         git("add -A", "commit -qm change --allow-empty")
         if command in FROM_TRACES and run_again:

@@ -279,18 +279,19 @@ def test_an_ab_test_shows_a_prompt_that_lives_in_code_as_it_was_sent(cli, write,
 
 
 TOOL_LOOP = """
-import anthropic
+import httpx2, os
 
 def answer(text):
     messages = [{"role": "user", "content": text}]
+    body = {"model": "claude-haiku-4-5", "max_tokens": 99, "system": "Be careful."}
+    url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
     while True:
-        reply = anthropic.Anthropic().messages.create(
-            model="claude-haiku-4-5", max_tokens=99, system="Be careful.", messages=messages
-        )
-        if reply.stop_reason != "tool_use":
-            return reply.content[0].text
-        result = {"type": "tool_result", "tool_use_id": reply.content[-1].id, "content": "gone"}
-        messages += [{"role": "assistant", "content": reply.content}]
+        reply = httpx2.post(url, json=body | {"messages": messages}, verify=False).json()
+        last = reply["content"][-1]
+        if reply["stop_reason"] != "tool_use":
+            return last["text"]
+        result = {"type": "tool_result", "tool_use_id": last["id"], "content": "gone"}
+        messages += [{"role": "assistant", "content": reply["content"]}]
         messages += [{"role": "user", "content": [result]}]
 """
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.fresh_workers
+
 AGENT = """
 import asyncio, concurrent.futures, ctypes, os, re, signal, sys, threading, time
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

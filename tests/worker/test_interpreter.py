@@ -12,6 +12,8 @@ from evalgate.project.code import ProjectCode
 from evalgate.runner.tools.functions import python_tool
 from evalgate.runner.tools.tool import ToolFailure
 
+pytestmark = pytest.mark.fresh_workers
+
 SUITE = """
 import dataclasses, sys, threading
 from evalgate import api

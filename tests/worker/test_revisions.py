@@ -23,6 +23,7 @@ def on_main(cli, commit):
     return snapshot_and_commit
 
 
+@pytest.mark.fresh_workers
 def test_a_module_of_cases_does_not_bring_mains_code_into_the_run(cli, project, write, on_main):
     rows = f"globals().update({{i: Case(id=i, input=i, expected=i) for i in {IDS!r}}})"
     write("suite.py", f"import logic\nfrom evalgate.api import Case\n{rows}")
@@ -33,6 +34,7 @@ def test_a_module_of_cases_does_not_bring_mains_code_into_the_run(cli, project, 
     assert cli(*AGAINST).code == 1
 
 
+@pytest.mark.fresh_workers
 @pytest.mark.parametrize("found_by", ["pth", "finder", "PYTHONPATH", "sys.path", "command"])
 def test_each_side_of_diff_eval_runs_its_own_package(
     cli, project, write, commit, bare_environment, monkeypatch, found_by
@@ -68,6 +70,7 @@ def test_each_side_of_diff_eval_runs_its_own_package(
     assert cli("advanced", "diff-eval", "w", "HEAD~1", "HEAD", "--run", "-n", "2").code == 1
 
 
+@pytest.mark.fresh_workers
 def test_a_module_loaded_from_the_working_tree_is_refused(cli, project, write, commit):
     agent = f"""
         import importlib.util, sys

@@ -1,5 +1,10 @@
 """An ordinary agent on a provider's SDK, with no change made for the gate."""
 
+from contextlib import closing
+
+import pytest
+from forked_workers import Forks
+
 AGENT = """
 import anthropic
 
@@ -11,6 +16,12 @@ def answer(case):
     reply = client.messages.create(model="claude-haiku-5-5", max_tokens=9, messages=[message])
     return "mangled" if case in {mangled} else reply.content[0].text
 """
+
+
+@pytest.fixture(scope="module")
+def forks():
+    with closing(Forks("anthropic")) as server:  # it takes over a second to import
+        yield server
 
 
 def test_an_agents_pull_requests(team, monkeypatch):
