@@ -125,7 +125,7 @@ def test_a_case_that_may_have_broken_runs_on_once_the_gate_has_failed():
 
 @pytest.mark.parametrize(
     ("old", "new", "decision"),
-    [([1] * 4, [0] * 3, "fail"), ([1] * 9, [0] * 2, "pass"), ([1] * 20 + [0], [0] * 9, "pass")],
+    [([1] * 4, [0] * 3, "fail"), ([1] * 9, [0] * 2, "pass"), ([1] * 5 + [0], [0] * 4, "pass")],
 )
 def test_repeats_that_never_disagree_need_no_model(monkeypatch, old, new, decision):
     sides = [Samples.of([case] + [[1] * 4] * 29) for case in (old, new)]

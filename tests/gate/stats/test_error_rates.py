@@ -127,3 +127,28 @@ def test_growth_of_steady_quantities(old, new, exceeded):
 
 def test_growth_needs_values_on_both_sides():
     assert growth(Samples.of([[1], []]), Samples.of([[], [5]])) is None
+
+
+def counted(passes, trials):
+    passes = np.array(passes, float)
+    return Samples(np.array(trials), passes, passes)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "options", "decision"),
+    [
+        ((0, 16), (4, 14), {}, "fail"),
+        ((0, 3), (4, 14), {}, "pass"),  # too few runs to be sure of it
+        ((0, 16), (14, 14), {}, "pass"),  # another case won
+        ((0, 16), (4, 14), {"max_drop": 0.06, "detect_drop": 0.1}, "pass"),
+    ],
+)
+def test_the_luck_of_other_cases_hides_no_case_that_stopped_passing(
+    first, second, options, decision
+):
+    old = counted([11, 4, *[12] * 14], [14] * 16)
+    rest = [9] * 13 + [8 - 6 * (second[0] == 14)]
+    new = counted([first[0], second[0], *rest], [first[1], second[1], *[10] * 14])
+    step = assess([old], [new], **options)
+    assert step.changes[0].change < -0.01
+    assert step.decision == decision

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalgate.gate.stats.estimate import estimate, fair_means
-from evalgate.gate.stats.labels import CONFIRMING_RUNS, luck
+from evalgate.gate.stats.labels import CONFIRMING_RUNS, LARGE_CHANGE, collapsed, luck
 from evalgate.gate.stats.posterior import Posterior
 from evalgate.gate.stats.samples import ROUNDING, Floats, Mask, Samples
 from evalgate.trials.verdict import Verdict
@@ -98,7 +98,9 @@ def read_change(old: Samples, new: Samples, question: Question) -> ChangeEstimat
     sampled = bool(question.unlisted or not ran.all())
     decision: Verdict = "pass"
     if -change > max_drop + ROUNDING:
-        if shown or (not sampled and _exact(old, new)):
+        lost = 0.0 if sampled else _lost_outright(old, new, question.error_share)
+        halfway = (max_drop + detect_drop) / 2
+        if shown or lost > halfway or (not sampled and _exact(old, new)):
             decision = "fail"
         elif -change >= showable - ROUNDING or (
             -change >= detect_drop - ROUNDING and fell(max_drop) >= NEARLY_SHOWN
@@ -124,6 +126,18 @@ def _exact(old: Samples, new: Samples) -> bool:
         return False
     worse = new.means < old.means
     return bool(np.all(luck(old[worse], new[worse]) <= EXACT_LUCK))
+
+
+def _lost_outright(old: Samples, new: Samples, error_share: float) -> float:
+    """Return the score lost in cases that have surely stopped passing; 0 if any case may have won.
+
+    In a small, noisy suite the other cases' luck could otherwise hide so plain a break.
+    """
+    if (new.means - old.means > LARGE_CHANGE).any():
+        return 0.0
+    stopped = collapsed(old, new) & (new.total == 0)
+    stopped[stopped] = luck(old[stopped], new[stopped]) * len(old) <= EXACT_LUCK * error_share
+    return float(old.means[stopped].sum() / len(old))
 
 
 def _identical(old: Samples, new: Samples) -> bool:
