@@ -76,3 +76,13 @@ def test_it_says_when_the_answer_fails_the_check_that_it_picked(cli, write, answ
     write("cases.csv", "input,expected\nq,Oslo\n")
     write("support.py", f"def answer(_): return {answer!r}")
     assert ("does not pass" in cli(*INIT).text) == fails
+
+
+def test_unknown_columns_are_named_before_the_agent_sees_an_answer(cli, write):
+    write("support.py", "def answer(question): return f'You said {question}'")
+    write("cases.csv", "Ref,Visitor asks,Good reply\na,Open today?,Until six\n")
+    refused = cli(*INIT)
+    assert refused.code == 2
+    assert "ref, visitor_asks, good_reply" in refused.text
+    named = cli(*INIT, "--column", "input=visitor_asks", "--column", "expected=Good reply")
+    assert (named.code, "You said Open today?" in named.text) == (0, True)

@@ -26,7 +26,7 @@ from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
 from evalgate.runner.plan import make_plan
 from evalgate.runner.system import Job
-from evalgate.spec import Workflow, parse
+from evalgate.spec import Case, Workflow, parse
 from evalgate.trials import Call, Trial
 
 # The first file that the project has says how CI installs its dependencies.
@@ -57,6 +57,7 @@ async def init_agent(
     loaded = LoadedWorkflow(project, path, parse(Workflow, {"name": name, **written}, "--agent"))
     plan = make_plan(project, loaded, RunOptions())
     system, tried = plan.systems[0], plan.cases[0]
+    _require_parts(tried, found)
     plan.cases = [replace(tried, checks=())]
     trials: list[Trial] = []
     async with open_run(plan, "step", observer) as run:
@@ -97,8 +98,18 @@ async def init_agent(
     )
 
 
+def _require_parts(case: Case, file: Path) -> None:
+    """With no input the agent gets the whole row, where an unknown column may hold the answer."""
+    if case.input is None and not (case.turns or case.checks) and case.expected is None:
+        names = ", ".join(case.variables)
+        flags = "--column input=NAME --column expected=NAME"
+        problem = f"no column is known as the input or the expected answer: {names}."
+        raise UsageError(f"{problem} Say which they are, with {flags}.", display_path(file))
+
+
 def _seen(trial: Trial, calls: list[Call]) -> list[list[str]]:
-    rows = [["input", shorten(trial.case.input, 100)], ["answer", shorten(trial.output, 100)]]
+    given = trial.case.variables if trial.case.input is None else trial.case.input
+    rows = [["input", shorten(given, 100)], ["answer", shorten(trial.output, 100)]]
     if trial.case.expected is not None:
         rows.append(["expected", shorten(trial.case.expected, 100)])
     attempts = [attempt for step in trial.steps for attempt in step.attempts]
