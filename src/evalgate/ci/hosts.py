@@ -1,8 +1,10 @@
 """The few requests that a job makes of GitHub or GitLab."""
 
 import base64
+import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -41,14 +43,17 @@ class GitHost(ABC):
     def propose(self, branch: str, title: str, body: str) -> str:
         """Open a pull request from `branch`, unless one is open. Return its address."""
 
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return httpx2.create_ssl_context()  # reading the certificates takes longer than a request
+
     def _call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         if not self._token:
             raise HostError("the job has no token")
         headers = {"Authorization": f"Bearer {self._token}"}
         try:
-            reply = httpx2.request(
-                method, self._api + path, json=body, params=query, headers=headers, timeout=30
-            )
+            with httpx2.Client(headers=headers, timeout=30, verify=self._tls) as client:
+                reply = client.request(method, self._api + path, json=body, params=query)
             if not reply.is_success:
                 raise HostError(f"{method} {path} was answered with {reply.status_code}")
             return reply.json()
