@@ -1,4 +1,5 @@
 import compileall
+import gc
 import io
 import json
 import os
@@ -28,9 +29,21 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin in every process
+    os.environ.setdefault("TEXTUAL_ANIMATIONS", "none")
     if not hasattr(config, "workerinput"):
         # Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile it anew.
         compileall.compile_dir(evalgate.__path__[0], quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported and collected lasts, so the garbage collector need not go through it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -376,5 +376,8 @@ def test_a_gate_in_the_ini_file_is_not_silently_dropped_when_pytest_gets_a_folde
     demo.answers("wrong")
     demo.write("pytest.ini", "[pytest]\nevalgate_run = demo\n")
     demo.write("tests/test_other.py", "def test_sum():\n    assert 1 + 1 == 2\n")
-    ended = subprocess.run([sys.executable, "-m", "pytest", "-q", "."], capture_output=True)
+    ended = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:hypothesispytest", "."],
+        capture_output=True,
+    )
     assert ended.returncode == 1, ended.stdout

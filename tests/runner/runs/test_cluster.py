@@ -29,7 +29,12 @@ class Dask:
         with (self.folder / "log").open("a") as log:
             return subprocess.Popen(
                 [*command, "--scheduler-file", self._contact],
-                env={"HOME": str(self.folder), "PATH": "", **variables},
+                env={
+                    "HOME": str(self.folder),
+                    "PATH": "",
+                    "OPENBLAS_NUM_THREADS": "1",
+                    **variables,
+                },
                 cwd=self.folder,
                 stderr=log,
             )
@@ -140,6 +145,26 @@ def test_a_worker_with_other_files_is_refused_before_any_call(cli, dask, write, 
     assert f"its files differ from those here: {name}." in refused.text
 
 
+def test_an_agents_own_calls_get_the_model_and_share_the_budget(cli, dask, write):
+    write(
+        "agent.py",
+        """
+        import httpx2, os
+        async def run(text):
+            body = {"model": "other", "max_tokens": 100, "messages": []}
+            while True:
+                httpx2.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json=body)
+        """,
+    )
+    workflow = {"steps": [{"id": "a", "python": "agent:run"}], "checks": [{"type": "not_empty"}]}
+    write("own.yaml", json.dumps(workflow | {"cases": [{"input": "a"}]}))
+    dask.copy_project()
+    dask.provider.reply = lambda request: Answer("ok", usage=(10, 100))  # $0.000051
+    result = cli("run", "own.yaml", "-m", "haiku", "--max-budget-usd", 0.0003, *dask.option)
+    assert (result.code, "budget" in result.text) == (3, True)
+    assert [request.model for request in dask.provider.requests] == ["claude-haiku-5-5"] * 5
+
+
 def test_one_workers_wrong_key_stops_all(cli, dask):
     wrong = min(dask.workers)
     dask.provider.reply = lambda r: Answer(status=401) if key_of(r) == wrong else Answer(delay=0.2)
@@ -189,23 +214,3 @@ def test_an_absent_scheduler_is_named(cli, echo, monkeypatch):
         unheard.bind(("127.0.0.1", 0))
         refused = cli("run", "echo", "--cluster", f"127.0.0.1:{unheard.getsockname()[1]}")
     assert (refused.code, "no Dask scheduler answers" in refused.text) == (2, True)
-
-
-def test_an_agents_own_calls_get_the_model_and_share_the_budget(cli, dask, write):
-    write(
-        "agent.py",
-        """
-        import httpx2, os
-        async def run(text):
-            body = {"model": "other", "max_tokens": 100, "messages": []}
-            while True:
-                httpx2.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json=body)
-        """,
-    )
-    workflow = {"steps": [{"id": "a", "python": "agent:run"}], "checks": [{"type": "not_empty"}]}
-    write("own.yaml", json.dumps(workflow | {"cases": [{"input": "a"}]}))
-    dask.copy_project()
-    dask.provider.reply = lambda request: Answer("ok", usage=(10, 100))  # $0.000051
-    result = cli("run", "own.yaml", "-m", "haiku", "--max-budget-usd", 0.0003, *dask.option)
-    assert (result.code, "budget" in result.text) == (3, True)
-    assert [request.model for request in dask.provider.requests] == ["claude-haiku-5-5"] * 5
