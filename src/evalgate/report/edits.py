@@ -47,7 +47,7 @@ class CoveredInstruction(Struct):
     line: int
     text: str
     status: Status
-    cases: list[str]  # that guard it; the search stops at ten
+    cases: list[str]  # shown to guard it; others may too, unless `names_all_cases`
     tokens: int  # an estimate
     usd_per_1000_calls: float | None  # at the list price, if one is known
 
@@ -64,6 +64,7 @@ class CoverageResults(TypedDict, total=False):
 
     instructions: list[CoveredInstruction]
     uncovered: list[CoveredInstruction]
+    names_all_cases: bool  # whether the search looked beyond each instruction's first case
     fit_cases: int
     draft: str
     proposed: int

@@ -1,6 +1,5 @@
 """`advanced coverage WORKFLOW`: which instructions would no case miss?"""
 
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,7 +28,7 @@ from evalgate.runner.options import RunOptions
 from evalgate.runner.plan import Plan, make_plan
 from evalgate.trials.record import OWN_CODE_KINDS
 
-_TRIALS_A_CASE, _TRIALS_BESIDE = 30, 500  # the default budget
+_TRIALS_A_CASE, _TRIALS_AN_INSTRUCTION, _TRIALS_BESIDE = 30, 20, 500  # the default budget
 _USUAL_INSTRUCTIONS = 30  # assumed of an agent's prompt, which only a run shows
 
 
@@ -48,6 +47,7 @@ async def cover_workflow(
     """Mark each instruction as guarded, unguarded or undecided, and draft cases if asked to."""
     plan, written = _prepare(project, workflow, options, asked)
     most_trials = _TRIALS_A_CASE * len(plan.cases) + _TRIALS_BESIDE * (2 if asked.draft else 1)
+    most_trials += _TRIALS_AN_INSTRUCTION * len(written)
     max_calls = asked.max_calls or default_calls(plan, most_trials)
     if options.dry_run:
         return _dry_run(plan, written, max_calls, drafts=bool(asked.draft))
@@ -117,9 +117,10 @@ def _proposer(plan: Plan, asked: CoverageOptions) -> str:
 
 def _dry_run(plan: Plan, written: list[Instruction], max_calls: int, *, drafts: bool) -> Report:
     size = len(written) or _USUAL_INSTRUCTIONS
-    trials = round(len(plan.cases) * (3 + 1.5 * math.log2(size + 1)) + 4 * size)
+    trials = 3 * len(plan.cases) + 10 * size
     trials += drafts * size * PROPOSALS * REPEATS // 2
-    subject = f"{pluralize(len(written), 'instruction')}, {pluralize(len(plan.cases), 'case')}"
+    counted = pluralize(size, "instruction") + " assumed" * (not written)
+    subject = f"{counted}, {pluralize(len(plan.cases), 'case')}"
     report = search_dry_run(plan, trials, subject, max_calls)
     rows = [[f"{each.prompt}:{each.line}", shorten(each.text)] for each in written]
     report.sections.insert(0, Section(rows=rows))

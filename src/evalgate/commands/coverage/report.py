@@ -9,7 +9,6 @@ from evalgate.base.values import pluralize, shorten
 from evalgate.commands.coverage.drafting import MODEL_LABELLED, REPEATS, Drafter
 from evalgate.commands.coverage.search import Coverage
 from evalgate.gate.explain import join_names
-from evalgate.gate.stats.guards import MOST_NAMED
 from evalgate.models import estimate_cost, estimate_tokens
 from evalgate.report.edits import CoveredInstruction
 from evalgate.report.model import Report, Section
@@ -38,9 +37,12 @@ def coverage_report(plan: Plan, coverage: Coverage) -> Report:
         report.sections.append(Section(text=_meaning(uncovered)))
     if not problem and (unfit := len(plan.cases) - coverage.fit_cases):
         report.notes.append(f"{pluralize(unfit, 'case')} passed too seldom to guard anything.")
+    if counts["guarded"] and not coverage.names_all:
+        report.notes.append("One case is enough to guard an instruction. Others may guard it too.")
     if steps := ", ".join(coverage.unseen_steps):
         report.notes.append(f"These steps were not seen to send a system prompt: {steps}.")
     report.data = {"instructions": marked, "uncovered": uncovered, "fit_cases": coverage.fit_cases}
+    report.data["names_all_cases"] = coverage.names_all
     return report
 
 
@@ -87,6 +89,8 @@ def _problem(coverage: Coverage) -> str:
     if coverage.errors and any(guard.status == "undecided" for guard in coverage.guards):
         why = next(iter(coverage.errors.values()))
         return f"These cases gave no result: {join_names(sorted(coverage.errors))}. Why: {why}"
+    if coverage.stopped_passing:
+        return "Cases that passed at first now fail with the whole prompt. See why, and run again."
     if not coverage.fit_cases:
         return "No case passes reliably with the whole prompt, so none could notice a missing part."
     return ""
@@ -96,8 +100,7 @@ def _detail(each: CoveredInstruction) -> str:
     if each.status != "guarded":
         return pluralize(each.tokens, "token") if each.status == "unguarded" else ""
     rest = len(each.cases) - _CASES_SHOWN
-    more = f" +{rest}" * (rest > 0) + " or more" * (len(each.cases) >= MOST_NAMED)
-    return f"by {', '.join(each.cases[:_CASES_SHOWN])}{more}"
+    return f"by {', '.join(each.cases[:_CASES_SHOWN])}" + f" +{rest}" * (rest > 0)
 
 
 def _meaning(uncovered: Sequence[CoveredInstruction]) -> str:

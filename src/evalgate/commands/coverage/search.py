@@ -53,6 +53,16 @@ class Coverage:
         """How many cases pass often enough to guard anything."""
         return int(self._search.fit_cases.sum()) if self._search else 0
 
+    @property
+    def names_all(self) -> bool:
+        """Whether the search looked for every case that guards an instruction, not just one."""
+        return bool(self._search and self._search.names_all)
+
+    @property
+    def stopped_passing(self) -> bool:
+        """Whether cases that passed at first ended up failing with the whole prompt."""
+        return bool(self._search and self._search.stopped_passing)
+
     def model_of(self, instruction: Instruction) -> Model | None:
         """Return the model that an instruction is sent to, if that is known."""
         for prepared in self._system.prepared_steps:
@@ -77,7 +87,8 @@ class Coverage:
                 for omission, group, trial in zip(omissions, groups, trials, strict=False):
                     search.record(omission, self._result(trial, group))
         except SearchStoppedError as stop:
-            self.stopped = str(stop)
+            is_decided = self._search and all(g.status != "undecided" for g in self.guards)
+            self.stopped = "" if is_decided else str(stop)  # it was only naming more cases
 
     async def _start(self) -> GuardSearch:
         """Run every case once, which also shows what users' own code sends."""

@@ -1,24 +1,25 @@
-"""The search for the instructions that each case needs, by leaving them out in groups."""
+"""The search for the instructions that some case needs, by leaving them out in groups."""
 
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from evalgate.gate.stats.case_rates import Flags, Floats
-from evalgate.gate.stats.instruction_needs import Needs, infer_needs
+from evalgate.gate.stats.instruction_needs import Result, SuiteNeeds
 
 Status = Literal["guarded", "unguarded", "undecided"]
-MOST_NAMED = 10  # cases for one instruction; then it is kept in, and no more are sought
-UNSEEN = 0.05  # the probability that some case needs an instruction which is called unguarded
-_SURE = 0.97  # that a case needs an instruction
-_SURE_OF_FIRST = 0.997  # of the first such case, as any of thousands could be a fluke
-_LEAST_FAILURES = 3  # of some case with just that instruction left out
-_DOUBT = 0.1  # of a case needing an instruction, from which it is followed up at once
-_SPARE = 0.015  # a need so unlikely that the instruction may join any group
-_STEADY = 0.8
-_EVEN_ODDS = 0.5
-_UNFIT, _FIT = 0.1, 0.5  # probabilities that a case passes often enough to guard anything
-_MOST_TRIES = 30  # of one case, and two more for each instruction
+SPARE_TRIALS = 200  # a search that ends in fewer goes on, to name more cases
+_UNSEEN = 0.08  # the most probability that some case guards an instruction called unguarded
+_SURE = 0.99  # the least, for one called guarded
+_SURE_OF_CASE = 0.9
+_LEAD = 2  # of a named case's failures over its passes, with just that instruction left out
+_SUSPECT = 0.7  # the probability of a need from which the instruction is left out alone
+_WORTH = 0.1  # the instructions that a case must be expected to guard, to be run again
+_UNFIT, _FIT = 0.2, 0.55  # probabilities that a case passes often enough to guard anything
+_LEAST_ROUND = 16  # trials, while so many cases have something to show
+_MOST_ERRORS = 4  # of one case
+_MOST_CHECKS = 5  # failures in a row, after which the system may have broken
+_REFRESH = 5  # rounds, in which each idle case's posterior is brought up to date once
 
 
 class Omission(NamedTuple):
@@ -32,126 +33,166 @@ class Guard(NamedTuple):
     """What is known of one instruction."""
 
     status: Status
-    cases: list[int]  # shown to fail when it alone is left out
+    cases: list[int]  # shown to fail when it alone is left out. There may be others
 
 
 class GuardSearch:
-    """Gives each case groups of its own to do without, sized so that it passes half the time.
+    """Runs the cases with most to show, each without the group that would tell most about it.
 
-    A pass clears the whole group for that case. An instruction is guarded only once a case fails
-    with it alone left out, and unguarded only once every case that passes has done without it.
+    An instruction is guarded once a case fails with it alone left out and then passes with it. From
+    then on it stays in, so the groups grow until one pass clears all the rest for a case. It is
+    unguarded once every case that usually passes has passed without it.
     """
 
     def __init__(self, instructions: int, cases: int) -> None:
-        self._shape = cases, instructions
-        self._largest = max(1, instructions // 2)  # less than half a prompt is another prompt
-        self._cases: list[int] = []
-        self._groups: list[Flags] = []
-        self._passed: list[bool] = []
-        self._tries = np.zeros(cases, int)
+        shape = cases, instructions
+        self.names_all = False  # whether it also finished looking for each instruction's cases
+        self._results: list[list[Result]] = [[] for _ in range(cases)]
+        self._most_tries = 30 + 4 * instructions
+        self._tries, self._errors = np.zeros(cases, int), np.zeros(cases, int)
         self._whole = np.zeros((cases, 2), int)  # passes and failures with nothing left out
-        self._alone = np.zeros((*self._shape, 2), int)  # and with one instruction left out
-        self._cleared = np.zeros(self._shape, bool)  # it has passed without that one
+        self._lead = np.zeros(shape, int)  # failures less passes, with one instruction left out
+        self._cleared = np.zeros(shape, bool)  # it has passed without that one
+        self._recovered = np.zeros(shape, bool)  # it has passed since reaching `_LEAD`
+        self._needless = np.zeros(shape, bool)  # its passes lead by as much
+        self._shown = np.zeros(shape, bool)
+        self._needs = SuiteNeeds(instructions, cases)
+        self._changed: set[int] = set()
+        self._rounds = 0
+        self._failures = self._checks = 0  # since any case last passed
         self._rng = np.random.default_rng(0)
-        self._needs: Needs | None = None
 
     def record(self, omission: Omission, passed: bool | None) -> None:
         """Take a trial's result. None is a trial that says nothing."""
         case, left_out = omission
-        self._tries[case] += 1 if passed is not None else 8
         if passed is None:
+            self._errors[case] += 1
             return
-        group = np.zeros(self._shape[1], bool)
-        group[list(left_out)] = True
-        self._cases.append(case)
-        self._groups.append(group)
-        self._passed.append(passed)
-        self._cleared[case] |= group & passed
-        if len(left_out) < 2:
-            counts = self._alone[case, min(left_out)] if left_out else self._whole[case]
-            counts[0 if passed else 1] += 1
-        self._needs = None
-
-    @property
-    def needs(self) -> Needs:
-        """The posterior after the trials so far."""
-        if self._needs is None:
-            groups = np.array(self._groups, bool).reshape(-1, self._shape[1])
-            trials = np.array(self._cases, int), groups, np.array(self._passed, bool)
-            self._needs = infer_needs(*trials, self._shape[0])
-        return self._needs
+        self._results[case].append((left_out, passed))
+        self._changed.add(case)
+        self._tries[case] += 1
+        if not left_out:
+            self._whole[case, 0 if passed else 1] += 1
+        elif len(left_out) == 1:
+            self._lead[case, min(left_out)] += -1 if passed else 1
+            if self._lead[case, min(left_out)] <= -_LEAD:
+                self._rule_out(case, left_out)
+        self._failures += 1
+        if passed:
+            self._cleared[case, list(left_out)] = True
+            self._recovered[case] = self._lead[case] >= _LEAD
+            self._failures = self._checks = 0
 
     @property
     def fit_cases(self) -> Flags:
         """Which cases pass often enough with the whole prompt that they could guard some of it."""
-        return np.asarray(self.needs.fit >= _FIT)
+        return np.asarray((self._needs.fit >= _FIT) & (self._whole[:, 0] > 0))
+
+    @property
+    def stopped_passing(self) -> bool:
+        """Whether even the steadiest case ended up failing with the whole prompt."""
+        return min(self._checks, self._failures) >= _MOST_CHECKS
 
     def guards(self) -> list[Guard]:
         """Return what is known of each instruction."""
-        shown, unguarded = self._shown(), self._unguarded()
+        if self._changed:
+            self._infer(every=1)
+        is_clear = (self._needs.guarded <= _UNSEEN) & ~self._untried().any(axis=0)
+        is_clear &= self._cleared[self.fit_cases].any(axis=0) & (self._failures < _MOST_CHECKS)
         return [
-            Guard("guarded" if cases else "unguarded" if is_clear else "undecided", cases)
-            for column, is_clear in zip(shown.T, unguarded, strict=True)
+            Guard("guarded" if cases else "unguarded" if is_unguarded else "undecided", cases)
+            for column, is_unguarded in zip(self._shown.T, is_clear, strict=True)
             for cases in [np.flatnonzero(column).tolist()]
         ]
 
-    def _shown(self) -> Flags:
-        passes, failures = self._alone[..., 0], self._alone[..., 1]
-        sure = (self.needs.chances >= _SURE) & (self.needs.fit >= _UNFIT)[:, None]
-        first = sure & (self.needs.chances >= _SURE_OF_FIRST)
-        first &= failures >= _LEAST_FAILURES + 2 * passes
-        return np.asarray(sure & (failures > 2 * passes) & first.any(axis=0))
+    def next_round(self) -> list[Omission]:
+        """Return trials that can run at once, one at most for a case. None is left at the end."""
+        self._rounds += 1
+        for every in (_REFRESH, 1):
+            self._infer(every)
+            if omissions := self._deciding():
+                return omissions
+        if (spare := SPARE_TRIALS - int(self._tries.sum())) > 0:
+            omissions = self._round(1.0 * ~self._shown, np.False_)[:spare]
+            self.names_all = not omissions
+        return omissions or self._last_check()
 
-    def _open(self) -> Flags:
-        """Which cases could still turn out to guard something."""
-        return np.asarray(
-            (self.needs.fit >= _UNFIT) | (self._whole[:, 1] < 2 + self._whole[:, 0] / 2)
-        )
+    def _rule_out(self, case: int, alone: frozenset[int]) -> None:
+        """The case does not need this instruction alone, but may need either it or its twin.
 
-    def _doubts(self) -> Floats:
-        return np.asarray(self.needs.chances * (self.needs.fit * self._open())[:, None])
+        So the failures without it say nothing of the others, and it stays in from now on.
+        """
+        self._needless[case, min(alone)] = True
+        self._results[case] = [(g, ok) for g, ok in self._results[case] if ok or not g > alone]
+
+    def _infer(self, every: int) -> None:
+        needs, idle = self._needs, range(self._rounds % every, len(self._results), every)
+        for case in self._changed.union(idle):
+            needs.update(case, self._results[case])
+        needs.pool()
+        self._changed.clear()
+        is_sure = (needs.guards >= _SURE_OF_CASE) & (needs.guarded >= _SURE)
+        self._shown |= is_sure & self._recovered & (self._whole[:, :1] > 0)
 
     def _untried(self) -> Flags:
-        return np.asarray(~self._cleared & self.fit_cases[:, None])
+        """Only the whole prompt can show a case to be unfit: other failures may be needs."""
+        passes, failures = self._whole.T
+        is_unfit = (self._needs.fit < _UNFIT) & (4 * failures >= np.maximum(passes, 1))
+        return np.asarray(~self._cleared & ~is_unfit[:, None])
 
-    def _unguarded(self) -> Flags:
-        is_clear = (self._doubts().sum(axis=0) <= UNSEEN) & ~self._untried().any(axis=0)
-        return np.asarray(is_clear & self._cleared.any(axis=0))
+    def _can_run(self) -> Flags:
+        return np.asarray((self._tries < self._most_tries) & (self._errors < _MOST_ERRORS))
 
-    def next_round(self) -> list[Omission]:
-        """Return a trial for each case that has something to show. None is left at the end."""
-        shown, doubts = self._shown(), self._doubts()
-        named = shown.sum(axis=0)
-        can_run = self._open() & (self._tries < _MOST_TRIES + 2 * self._shape[1])
-        unsettled = ~shown & (named < MOST_NAMED) & ~(self._unguarded() & (named == 0))
-        unsettled &= can_run[:, None]
-        pressing = ((doubts > _DOUBT) | self._untried()) & unsettled
-        # Small doubts matter only where they add up, and most vanish as the large ones settle.
-        slight = (doubts > UNSEEN / max(1, self._open().sum())) & unsettled & (named == 0)
-        asked = pressing | slight
-        # Where many cases seem to need one instruction, the likeliest few are asked first.
-        likely = asked & (doubts > _EVEN_ODDS)
-        ranks = np.argsort(np.argsort(-doubts * likely, axis=0, kind="stable"), axis=0)
-        asked &= ~likely | (ranks < MOST_NAMED - named)
-        rows = np.flatnonzero((pressing & asked if pressing.any() else asked).any(axis=1))
-        return [Omission(case, self._group(case, asked[case])) for case in rows.tolist()]
+    def _deciding(self) -> list[Omission]:
+        doubts = self._needs.guards * self._can_run()[:, None] * ~self._shown.any(axis=0)
+        doubts *= ~self._needless
+        # One case is enough, so the rest keep in an instruction that another is likely to show.
+        best = doubts.max(axis=0)
+        weights = np.where(doubts >= best, 1, (1 - best) * (best < _FIT)) * (best > 0)
+        if omissions := self._round(weights, np.False_):
+            return omissions
+        # Doubts too slight to be worth a trial may still add up.
+        unsure = (self._needs.guarded > _UNSEEN) & (doubts.sum(axis=0) > _UNSEEN / 4)
+        also = (unsure & (doubts * weights > best / 3)).any(axis=1)
+        # Where the search has been cheap, one unlucky failure does not rule a case out.
+        if self._tries.sum() < SPARE_TRIALS + self.fit_cases.sum() * len(best) / 4:
+            also |= (self._whole[:, 1] < 2) & (~self._cleared * weights).any(axis=1)
+        return self._round(weights, also)
 
-    def _group(self, case: int, asked: Flags) -> frozenset[int]:
-        fit, chances = self.needs.fit[case], self.needs.chances[case]
-        suspect = int(np.argmax(chances * asked))
-        # Failures may be the case's own, which only runs of the whole prompt can show.
+    def _round(self, weights: Floats, also: Flags | np.bool_) -> list[Omission]:
+        """`weights` says how much each case's need of each instruction matters."""
+        weights = weights * ~self._needless
+        worth = (self._needs.guards * weights).sum(axis=1)
+        wanted = also | (worth > _WORTH) | (self._untried() * weights).any(axis=1)
+        order = np.argsort(-worth, kind="stable")
+        size = max(_LEAST_ROUND, max(weights.shape) // 6)
+        cases = order[(wanted & self._can_run())[order]][:size].tolist()
+        return [Omission(case, self._group(case, weights[case])) for case in cases]
+
+    def _group(self, case: int, weights: Floats) -> frozenset[int]:
+        own = self._needs.update(case, self._results[case])
         passes, failures = self._whole[case]
-        if not passes + failures or (
-            fit < _STEADY and passes + failures < 2 + self._tries[case] / 4
-        ):
+        if not passes or (own.fit < _FIT and 3 * (passes + failures) <= self._tries[case]):
             return frozenset()
-        if chances[suspect] > _EVEN_ODDS:
-            # A failure shows little until the case has passed as often with the instruction.
-            is_ahead = self._alone[case, suspect].sum() > max(1, self._whole[case].sum())
-            return frozenset([] if is_ahead else [suspect])
-        columns = np.flatnonzero(asked)
-        order = columns[np.argsort(-chances[columns] * self._rng.uniform(0.7, 1.3, len(columns)))]
-        passing = np.cumprod(1 - chances[order])
-        size = max(1, int((passing >= _EVEN_ODDS).sum()))
-        unlikely = [column for column in order[size:] if chances[column] < _SPARE]
-        return frozenset(map(int, [*order[:size], *unlikely][: self._largest]))
+        stakes, columns = own.guards * weights, np.flatnonzero(weights)
+        if stakes[suspect := int(np.argmax(stakes))] > _SUSPECT:
+            if self._lead[case, suspect] < _LEAD:
+                return frozenset([suspect])
+            if not self._recovered[case, suspect]:
+                columns = columns[stakes[columns] < _SUSPECT / 4]
+        # The candidates are the likeliest few and all but those. Shuffling ties spreads the cases.
+        order = columns[np.argsort(-stakes[columns] * self._rng.uniform(0.7, 1.3, len(columns)))]
+        sizes = np.unique(np.rint(len(order) ** np.linspace(0, 1, 12)))
+        likeliest = np.arange(len(order)) < sizes[:, None]
+        groups = np.zeros((2 * len(sizes), len(weights)), bool)
+        groups[:, order] = np.vstack([likeliest, ~likeliest])
+        chosen = groups[np.argmax(own.information(groups) @ weights)]
+        return frozenset(np.flatnonzero(chosen).tolist())
+
+    def _last_check(self) -> list[Omission]:
+        """End on a pass. If the system broke part-way, its cases would look merely unfit."""
+        if not self._failures or self._checks >= _MOST_CHECKS or not self._whole[:, 0].any():
+            return []
+        self._checks += 1
+        steadiest = np.argmax(self._needs.fit * (self._whole[:, 0] > 0))
+        return [Omission(int(steadiest), frozenset())]
