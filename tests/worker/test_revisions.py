@@ -202,5 +202,6 @@ def test_one_server_does_not_stand_for_two_revisions(cli, project, commit, provi
     http = {"url": f"{provider.url}/v1/messages"}
     project("", *IDS, step={"python": None, "http": http})
     commit()
-    assert cli(*AGAINST).code == cli("advanced", "diff-eval", "w", "main", "--run").code == 2
+    assert cli(*AGAINST).code == 3
+    assert cli("advanced", "diff-eval", "w", "main", "--run").code == 2
     assert provider.requests == []

@@ -119,4 +119,4 @@ def test_under_a_revision_only_its_own_cases_are_missed():
 def test_a_revisions_cases_must_all_run():
     old = tally(**GOOD, x="PPPP")
     assert outcome(old, tally(**GOOD)) == ("pass",)
-    assert outcome(old, tally(**GOOD), revision="main") == ("inconclusive", "incomplete")
+    assert outcome(old, tally(**GOOD), revision="main") == ("inconclusive", "changed_cases")

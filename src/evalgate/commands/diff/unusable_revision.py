@@ -48,7 +48,7 @@ def revision_error(
             snapshot = _whole_snapshot(loader, name, variant)
             if criteria.has_server and not snapshot.path:
                 problem = "it has no snapshot, and its HTTP step would ask the change's server."
-                return UsageError(problem)
+                return UsageError(f"{problem} Take one there, with its own server.")
             plan = make_plan(loader.project, then, old_options(options, variant, snapshot))
             plan.require_checks()
     except EvalgateError as error:
