@@ -5,7 +5,7 @@ from tally_factory import check, checked, many, spending, tally
 
 from evalgate.gate.assessment import MAX_CHECKS
 from evalgate.gate.comparison import Settings, compare
-from evalgate.gate.pairing import pair
+from evalgate.gate.pairing import Results, pair
 
 A, B, BAD_A, BAD_B = check("a"), check("b"), check("a", 0), check("b", 0)
 TRACKED_B = check("b", required=False)
@@ -289,3 +289,78 @@ def test_choosing_cases_keeps_what_did_not_pair():
 def test_a_score_that_never_varied_is_steady():
     old = tally(x=[checked(check("a", 0.75))] * 2, y=[checked(B)])
     assert pair(old, old).scores("a")[0].known.squares.tolist() == [1.125, 0]
+
+
+def test_a_case_that_nothing_checked_before_has_nothing_to_be_compared_with():
+    pairing = pair(tally(x="U"), tally(x="P"))
+    assert (pairing.ids, pairing.edited) == ([], ["x"])
+
+
+def test_a_case_that_nothing_checks_any_more_has_lost_its_checks():
+    old, new = tally(**GOOD, x="PPPP"), tally(**GOOD, x="UUUU")
+    assert outcome(old, new) == ("inconclusive", "changed_checks")
+
+
+def test_a_check_that_rescoring_left_unreached_is_unknown_and_no_failure():
+    old = tally(**many(4, [checked(A, check("b", 0, skipped=True))] * 4), x=[checked(A, B)] * 4)
+    new = tally(**many(4, [checked(A, BAD_B)] * 4), x=[checked(A, B)] * 4)
+    assert outcome(old, new, rescored=["a"]) == ("inconclusive", "changed_checks")
+
+
+def test_an_automatic_sample_starts_with_part_of_the_suite():
+    old, new = tally(**many(120, "PP")), tally(**many(120, "") | {"c0": "P"})
+    batches = (compare(old, new, Settings(auto_sample=auto)).assessed.batch for auto in (0, 1))
+    assert [batch.sum() for batch in batches] == [119, 89]
+
+
+def test_the_best_pass_rate_is_not_measured_from_a_checks_score():
+    side = tally(**many(4, [checked(check("a", 0.75))] * 4))
+    assert outcome(side, side, drop_from_best=0.1) == ("fail", "below_best")
+
+
+def test_a_case_shows_its_error_only_if_it_has_no_result():
+    cases = compare(tally(x="P", y="P"), tally(x="E", y="FE", added="F", waiting="")).cases
+    wrong = 'expected "right", got "wrong"'
+    assert [case.reason for case in cases] == ["no reply in time", wrong, wrong, ""]
+    assert cases[-1].new is None
+
+
+def test_a_tracked_score_is_averaged_over_the_cases_that_have_it_on_both_sides():
+    def run(score):
+        return [checked(A, check("b", score, required=False))] if score else "E"
+
+    old, new = tally(x=run(0.5), y=run(1), z=run(None)), tally(x=run(0.25), y="E", z=run(1))
+    assert compare(old, new).tracked == {"b": (0.5, 0.25)}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "slower"), [(1, 2, True), (1, 1.4, False), (0.02, 0.04, False), (0, 1, False)]
+)
+def test_a_much_slower_system_is_reported_and_passes(old, new, slower):
+    result = compare(*(tally(**many(4, [{"seconds": seconds}] * 4)) for seconds in (old, new)))
+    assert (result.verdict, bool(result.slower)) == ("pass", slower)
+
+
+def test_totals_leave_room_for_unknown_results():
+    results = Results.of_totals([1, 0.5], [2, 1], [0, 1])
+    assert [results.filled(value).means.tolist() for value in (0, 1)] == [[0.5, 0.25], [0.5, 0.75]]
+    assert results.known.binary
+
+
+def test_a_case_gets_the_repeats_that_either_tokens_or_cost_need():
+    def repeats(tokens, cost):
+        old = tally(x=[spending(100, 1), spending(120, 1.2)] * 2)
+        new = tally(x=[spending(100, 1), spending(tokens, cost), spending(100), spending(tokens)])
+        return compare(old, new).repeats[0]
+
+    alone = repeats(400, 1.2), repeats(120, 4)
+    assert alone[0] > alone[1]
+    assert repeats(400, 4) == alone[0]
+
+
+def test_the_reported_change_is_in_plain_pass_rates_with_its_decision_and_limit():
+    old, new = tally(x="PF" * 7, y="PPPP"), tally(x="P", y="PPPP")
+    result = compare(old, new, Settings(max_drop=0.02))
+    change = result.changes["pass_rate"]
+    assert (change.old, change.decision, result.max_drop) == (0.75, "pass", 0.02)
+    assert compare(old, tally(x="PPPF", y="P")).changes["pass_rate"].new == 0.875

@@ -273,3 +273,35 @@ def test_rules_share_their_chance_of_a_false_alarm():
 def test_repeats_for_usage_are_kept_beside_those_for_rules():
     old, new = (tally(x=[spending(100), spending(most)]) for most in (120, 400))
     assert wanted_repeats([rule("pass_rate", compare="change")], compare(old, new)) == {0: 2}
+
+
+def test_a_steps_pass_rate_is_compared_and_not_that_of_the_whole_trial():
+    old, new = (tally(x=[checked(check("a", step="route"), check("b", v))]) for v in (1, 0))
+    assert reading(old, new, "pass_rate", step="route", compare="change")[0] == 0
+
+
+def test_a_rule_on_a_steps_score_speaks_for_a_system_that_passes_nothing():
+    side = tally(x=[checked(check("a", step="route"), check("b", 0)) | {"metrics": {"a": 7}}])
+    assert verdicts(None, side, rule("a", step="route"), rule("latency", "< 1")) == ["pass"] * 2
+
+
+def test_a_rule_says_what_is_not_known():
+    old, new = tally(x="PPPP", y=turns(2)), tally(x="F", y=turns(3))
+    rules = rule("cases_broken"), rule("cases_fixed"), rule("turns", compare="ratio")
+    results = evaluate_rules(rules, new, compare(old, new))
+    assert [bool(result.gap) for result in results] == [True, False, True]
+
+
+def test_a_step_that_was_always_skipped_is_known_and_a_check_is_no_step():
+    side = tally(x=[{"steps": [StepRecord("route", "skipped")]}])
+    assert verdicts(None, side, rule("latency", step="route")) == ["inconclusive"]
+    with pytest.raises(UsageError, match="no step"):
+        verdicts(None, side, rule("latency", step="equals"))
+
+
+def test_a_result_repeats_its_rule():
+    rules = rule("pass_rate", "> 0", message="Keep it up."), rule("cases")
+    assert [(r.metric, r.condition, r.message) for r in evaluate_rules(rules, tally(x="P"))] == [
+        ("pass_rate", "> 0", "Keep it up."),
+        ("cases", ">= 0", ""),
+    ]

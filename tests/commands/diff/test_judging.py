@@ -9,13 +9,20 @@ import pytest
 from tally_factory import check, checked, many, spending, tally
 from trial_factory import make_trial
 
+from evalgate.base.errors import UsageError
 from evalgate.commands.accept.acceptance import Acceptance, Accepted, read_accepted
 from evalgate.commands.diff.criteria import GateCriteria
-from evalgate.commands.diff.verdict import compare_finished
+from evalgate.commands.diff.verdict import OF_SCORES, below_best, compare_finished, judge, leave_out
 from evalgate.commands.snapshot.baseline import Baseline
 from evalgate.commands.snapshot.files import Snapshot
+from evalgate.gate.comparison import Settings
+from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
-from evalgate.trials import Fault, Score
+from evalgate.project.workflows import load_workflow
+from evalgate.runner.options import RunOptions
+from evalgate.runner.plan import make_plan
+from evalgate.spec import Rule
+from evalgate.trials import CaseRecord, Fault, Score
 
 GOOD = many(4, "PPPP")
 
@@ -25,14 +32,19 @@ def accepting(*files):
     return Accepted({p: Acceptance(id=p, reason="meant", **keys) for p, keys in named.items()})
 
 
+def empty_baseline():
+    return Baseline(Snapshot.empty("demo", "default", "main"))
+
+
 def outcome(
     old, new, accepted=None, *, path=None, drop_from_best=0.0, former=(), revision=None, **options
 ):
-    baseline = Baseline(Snapshot.empty("demo", "default", "main"))
+    baseline = empty_baseline()
     baseline.tally, baseline.drop_from_best = old, drop_from_best
     baseline.snapshot = replace(baseline.snapshot, path=path)
     criteria = GateCriteria(None, [], revision)
-    criteria.former_cases = [SimpleNamespace(id=name) for name in former]
+    known = {"digest": "first", "tags": (), "split": None}
+    criteria.former_cases = [SimpleNamespace(id=name, **known) for name in former]
     result = asyncio.run(compare_finished(criteria, baseline, new, accepted, **options))
     return result.verdict, *(reason.kind for reason in (*result.failures, *result.doubts))
 
@@ -116,7 +128,95 @@ def test_under_a_revision_only_its_own_cases_are_missed():
     assert outcome(old, new, former=["x", "y"]) == ("inconclusive", "needs_snapshot")
 
 
-def test_a_revisions_cases_must_all_run():
+@pytest.mark.parametrize(("former", "kind"), [(["x"], "incomplete"), ([], "changed_cases")])
+def test_a_revisions_cases_must_all_run(former, kind):
     old = tally(**GOOD, x="PPPP")
     assert outcome(old, tally(**GOOD)) == ("pass",)
-    assert outcome(old, tally(**GOOD), revision="main") == ("inconclusive", "changed_cases")
+    assert outcome(old, tally(**GOOD), revision="main", former=former) == ("inconclusive", kind)
+
+
+def test_a_change_cannot_escape_a_revisions_rule_by_dropping_a_tag():
+    old, new = tally(**GOOD, tags={"c0": ["billing"]}), tally(**GOOD)
+    outcome(old, new, revision="main")
+    assert new.cases[0].tags == ("billing",)
+
+
+@pytest.mark.parametrize(
+    ("partial", "lacking", "chosen", "verdict"),
+    [
+        (True, "x", None, "inconclusive"),
+        (False, "xy", None, "inconclusive"),
+        (False, "xy", [*GOOD, "x"], "pass"),
+        (False, "xy", ["c0", "x", "y"], "inconclusive"),
+    ],
+)
+def test_a_snapshot_must_hold_the_cases_that_were_chosen(partial, lacking, chosen, verdict):
+    baseline, new = empty_baseline(), tally(**GOOD, **dict.fromkeys(lacking, "F"))
+    baseline.tally, baseline.is_partial = tally(**GOOD), partial
+    criteria = GateCriteria(None, [], None)
+    assert judge(criteria, baseline, new, Settings(chosen=chosen), Accepted()).verdict == verdict
+
+
+def test_saved_trials_are_compared_without_what_was_accepted():
+    def trials(*passed):
+        cases = zip("xyz", passed, strict=True)
+        return [make_trial(c, **checked(check("a", a), check("b", b))) for c, (a, b) in cases] * 4
+
+    baseline = empty_baseline()
+    for trial in trials((1, 1), (1, 1), (1, 0)):
+        baseline.history.add(trial)
+    accepted = accepting({"cases": ["x"], "checks": ["b"]})
+    new = leave_out(accepted, baseline, trials((0, 1), (1, 0), (0, 1)))
+    assert baseline.tally.pass_rates() == {"x": 0, "y": 1, "z": 1}
+    result = asyncio.run(compare_finished(GateCriteria(None, [], None), baseline, new, accepted))
+    assert {case.id: case.label for case in result.cases} == {"y": "unchanged", "z": "broke"}
+
+
+@pytest.mark.parametrize(
+    ("revision", "tried", "cases", "verdict"),
+    [
+        (None, False, "demo.jsonl", "pass"),
+        ("main", False, "demo.jsonl", "inconclusive"),  # its own checks count, not today's
+        (None, True, "demo.jsonl", "inconclusive"),
+        (None, False, "gone.jsonl", "inconclusive"),
+    ],
+)
+def test_a_snapshot_is_rescored_once_and_only_by_todays_workflow(
+    write, tmp_path, revision, tried, cases, verdict
+):
+    def load(cases):
+        write("workflows/demo.yaml", f"{{cases: {cases}, checks: [{{type: equals}}]}}")
+        return load_workflow(Project(tmp_path), "demo")
+
+    write(
+        "workflows/demo.jsonl", '{"id": "x", "input": "a", "output": "right", "expected": "right"}'
+    )
+    plan = make_plan(Project(tmp_path), load("demo.jsonl"), RunOptions())
+    case = CaseRecord("x", plan.cases[0].digest)
+    (today,) = plan.systems[0].checkers(plan.cases[0])
+    baseline = empty_baseline()
+    baseline.history.add(make_trial(case))
+    baseline.recount()
+    baseline.rescoring_tried = tried
+    new = Tally([make_trial(case, **checked(check("equals", digest=today.digest)))])
+    criteria = GateCriteria(load(cases), [], revision)
+    assert asyncio.run(compare_finished(criteria, baseline, new)).verdict == verdict
+
+
+def test_a_fall_below_the_best_is_a_failure_of_scores():
+    assert below_best(0.9).kind in OF_SCORES
+
+
+def test_only_the_accepted_rules_are_not_applied():
+    kept, excused = (Rule(metric=metric, condition="> 0") for metric in ("pass_rate", "score"))
+    assert accepting({"rules": [excused.label]}).applied([kept, excused]) == [kept]
+
+
+def test_a_damaged_acceptance_is_refused_today_and_accepts_nothing_at_a_revision(write, tmp_path):
+    write("snapshots/accepted/demo/a.yaml", "{cases: [x]}")
+    write("snapshots/accepted/demo/b.yaml", "{id: b, reason: r, cases: [y]}")
+    project = Project(tmp_path)
+    with pytest.raises(UsageError, match=r"a\.yaml"):
+        read_accepted(project, "demo", "default")
+    project.today = Project(tmp_path)
+    assert read_accepted(project, "demo", "default").names("cases") == {"y"}

@@ -7,6 +7,7 @@ from evalgate.gate.stats import Samples, assess, change
 from evalgate.gate.stats.posterior import Estimate, Posterior
 
 STEADY, FLAKY = [1, 1, 1, 1], [1, 0, 1, 1]
+USUAL = {"max_drop": 0.01, "detect_drop": 0.05, "unlisted": 0, "error_share": 1.0}
 
 
 @pytest.fixture
@@ -15,15 +16,31 @@ def read(monkeypatch):
 
     def judge(drop, none=0.0, tiny=0.0, large=0.0, *, cases=40, flaky=1, waiting=0, **question):
         chances = np.array([none, tiny, 1 - none - tiny - large, large])
-        posterior = Posterior(chances, np.array([0.01, -0.005, -0.039, -0.041]), np.zeros(4))
+        edge = question.pop("large_from", 0.04)
+        moves = np.array([0.01, -0.005, 0.001 - edge, -0.001 - edge])
+        posterior = Posterior(chances, moves, np.zeros(4))
         old = Samples.of([STEADY] * (cases - flaky) + [FLAKY] * flaky)
         count = old.count * (np.arange(cases) >= waiting)
         new = Samples(count, count * (old.means - drop), count * old.means)
         found = Estimate(posterior, -2.0, 2.0, old.means, new.means, np.ones(cases))
         monkeypatch.setattr(change, "estimate", lambda *_: found)
-        usual = {"max_drop": 0.01, "detect_drop": 0.05, "unlisted": 0, "error_share": 1.0}
-        asked = change.Question(chosen=np.zeros(cases, bool), **usual | question)
+        asked = change.Question(chosen=np.zeros(cases, bool), **USUAL | question)
         return change.read_change(old, new, asked)
+
+    return judge
+
+
+@pytest.fixture
+def without_model(monkeypatch):
+    """Judge each case's results where the model cannot tell whether they fell."""
+
+    def judge(old, new, **question):
+        old, new = Samples.of(old), Samples.of(new)
+        undecided = Posterior(np.ones(1), np.zeros(1), np.ones(1))
+        found = Estimate(undecided, -1.0, 1.0, old.means, new.means, None)
+        monkeypatch.setattr(change, "estimate", lambda *_: found)
+        asked = change.Question(chosen=np.zeros(len(old), bool), **USUAL | question)
+        return change.read_change(old, new, asked).change.decision
 
     return judge
 
@@ -81,6 +98,12 @@ def test_a_pass_is_settled_once_a_large_drop_is_ruled_out(read, none, large, wai
     assert (reading.settled, reading.sampled) == (settled, bool(waiting))
 
 
+@pytest.mark.parametrize(("cases", "edge"), [(2, 0.04), (5, 0.0555), (10, 0.1525), (15, 0.1525)])
+def test_a_tiny_noisy_suite_rules_out_a_larger_drop_unless_runs_are_cheap(read, cases, edge):
+    suite = {"cases": cases, "showable_drop": 0.2, "large_from": edge}
+    assert [read(0, 0.9, large=p, **suite).settled for p in (0.029, 0.031)] == [True, False]
+
+
 def test_an_open_verdict_is_never_settled(read):
     assert not read(0.05, none=0.9).settled
 
@@ -127,13 +150,31 @@ def test_a_case_that_may_have_broken_runs_on_once_the_gate_has_failed():
     ("old", "new", "decision"),
     [([1] * 4, [0] * 3, "fail"), ([1] * 9, [0] * 2, "pass"), ([1] * 5 + [0], [0] * 4, "pass")],
 )
-def test_repeats_that_never_disagree_need_no_model(monkeypatch, old, new, decision):
-    sides = [Samples.of([case] + [[1] * 4] * 29) for case in (old, new)]
-    undecided = Posterior(np.ones(1), np.zeros(1), np.ones(1))
-    found = Estimate(undecided, -1.0, 1.0, sides[0].means, sides[1].means, None)
-    monkeypatch.setattr(change, "estimate", lambda *_: found)
-    question = change.Question(0.01, 0.05, np.zeros(30, bool), 0, 1.0)
-    assert change.read_change(*sides, question).change.decision == decision
+def test_repeats_that_never_disagree_need_no_model(without_model, old, new, decision):
+    sides = ([case] + [STEADY] * 29 for case in (old, new))
+    assert without_model(*sides) == decision
+
+
+@pytest.mark.parametrize(
+    ("cases", "old", "new", "question", "fails"),
+    [
+        (20, [STEADY], [[0] * 8], {}, True),
+        (20, [STEADY], [[0] * 7], {}, False),  # luck could still explain it
+        (20, [STEADY], [[0] * 8], {"error_share": 0.5}, False),
+        (20, [STEADY], [[0] * 8], {"unlisted": 1}, False),
+        (20, [STEADY], [[0] * 23 + [1]], {}, False),
+        (33, [STEADY], [[0] * 12], {}, True),
+        (34, [STEADY], [[0] * 12], {}, False),  # under halfway to `detect_drop`
+        (20, [STEADY], [[0] * 8], {"max_drop": 0, "detect_drop": 0.1}, False),  # just halfway
+        (20, [STEADY, [0, 1]], [[0] * 8, [1]], {}, True),
+        (20, [STEADY, [0, 0, 1]], [[0] * 8, [1]], {}, False),  # another case may have won
+    ],
+)
+def test_a_case_that_surely_stopped_passing_fails_a_small_noisy_suite(
+    without_model, cases, old, new, question, fails
+):
+    sides = (side + [FLAKY] * (cases - len(side)) for side in (old, new))
+    assert (without_model(*sides, **question) == "fail") == fails
 
 
 @pytest.mark.parametrize(("cases", "repeats"), [(1, 4), (3, 4), (10, 2)])
@@ -164,3 +205,9 @@ def test_a_settled_metric_does_not_stop_repeats_for_an_open_one():
     old, new = (Samples.of([scores * 2] * 20) for scores in ([0.7, 0.9], [0.68, 0.88]))
     assert assess([passes], [passes]).done
     assert assess([passes, old], [passes, new]).batch.tolist() == [2] * 20
+
+
+@pytest.mark.parametrize(("best", "decision"), [(0.8, "pass"), (0.85, "fail")])
+def test_a_noisy_suite_is_below_its_best_only_beyond_noise(best, decision):
+    side = [Samples.of([STEADY] * 20 + [[1, 0] * 7] * 20)]
+    assert assess(side, side, best=best).decision == decision
