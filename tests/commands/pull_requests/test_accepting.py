@@ -1,5 +1,6 @@
 """Every intended change has a way to a green main, and an acceptance covers nothing else."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -29,6 +30,13 @@ def test_two_acceptances_are_merged_before_one_update(team):
     team.merge("other")
     assert team.update()["pass_rate"] == 0.75
     assert team.is_green()
+
+
+def test_accepting_shows_why_each_case_failed(team):
+    team.start()
+    team.workflow(a="break c0 c2")
+    said = team.cli("test", "accept", "w", "--against", "main", "--reason", "Meant").text
+    assert re.findall(r'(c\d) +expected "right", got "wrong"', said) == ["c0", "c2"]
 
 
 def test_an_acceptance_does_not_count_a_second_time(team):

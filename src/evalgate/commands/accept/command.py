@@ -3,22 +3,23 @@
 import json
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path, write_text
 from evalgate.base.redaction import redact
+from evalgate.base.values import shorten
 from evalgate.commands.accept.acceptance import Acceptance, Accepted, acceptance_folder
-from evalgate.commands.accept.findings import asked_for, load_findings
+from evalgate.commands.accept.findings import Findings, asked_for, load_findings
 from evalgate.commands.diff.command import diff_workflow
 from evalgate.commands.diff.criteria import DiffOptions
 from evalgate.commands.diff.next_steps import Invocation
 from evalgate.commands.diff.report_notes import accepted_section
-from evalgate.commands.diff.sections import title_of
+from evalgate.commands.diff.sections import MAX_ROWS, title_of
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
-from evalgate.report.model import Report
+from evalgate.report.model import Report, Section
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
 from evalgate.runner.system_choice import system_names
@@ -77,12 +78,22 @@ async def accept_findings(
         "accept",
         f"{title}: wrote {', '.join(written.files)}",
         workflow=name,
-        sections=[accepted_section(written)],
+        sections=[accepted_section(written), *_failures(found)],
         notes=["Commit it with your change. It counts for this change only."],
         next=asked.again(options),
         totals=ran.totals if ran else None,
         data={"accepted": written.listed},
     )
+
+
+def _failures(found: Iterable[Findings | None]) -> Iterator[Section]:
+    """Show what is being accepted, since an accident can break cases beside the intended ones."""
+    pairs = (pair for each in found if each for pair in each.failures.items())
+    if rows := [[name, shorten(why, 100)] for name, why in pairs if why]:
+        rest = rows[MAX_ROWS:]
+        shown = rows[:MAX_ROWS] + [[f"{len(rest):,} more", ""]] * bool(rest)
+        title = "If you did not mean one of these, fix it, delete the file and accept again"
+        yield Section(title, rows=shown, rest=rest)
 
 
 def _lines(contents: dict[str, object]) -> Iterator[str]:

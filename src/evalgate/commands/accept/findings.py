@@ -1,6 +1,6 @@
 """What the last red verdict would need to have accepted, kept for `test accept`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from evalgate.base.files.text import ignored_folder, write_text
+from evalgate.base.redaction import redact
 from evalgate.base.values import digest, to_json
 from evalgate.commands.accept.acceptance import Bound, Usage, plain_name
 from evalgate.commands.snapshot.files import snapshot_path
@@ -36,6 +37,7 @@ class Findings(Struct):
     state: str  # of the project's files at the time
     bound: dict[str, Any]
     how: Asked | None = None  # of a diff
+    failures: dict[str, str] = {}  # why each bound case failed
 
 
 def asked_for(options: RunOptions, against: str | None) -> Asked:
@@ -106,7 +108,12 @@ def _fall(case: CaseChange) -> float:
 
 
 def save_findings(
-    project: Project, workflow: str, variant: str, bound: Bound, how: Asked | None = None
+    project: Project,
+    workflow: str,
+    variant: str,
+    bound: Bound,
+    how: Asked | None = None,
+    cases: Iterable[CaseChange] = (),
 ) -> None:
     """Keep what there is to accept. A folder that cannot be written to changes no verdict."""
     path = _path(project, workflow, variant)
@@ -115,7 +122,10 @@ def save_findings(
             path.unlink(missing_ok=True)
         else:
             ignored_folder(project.state_dir)
-            write_text(path, to_json(Findings(state_of(project), bound.contents, how)).decode())
+            names = set(bound.cases)
+            why = {case.id: redact(case.reason) for case in cases if case.id in names}
+            found = Findings(state_of(project), bound.contents, how, why)
+            write_text(path, to_json(found).decode())
 
 
 def load_findings(project: Project, workflow: str, variant: str, now: Asked) -> Findings | None:

@@ -151,7 +151,8 @@ async def _diff(
             add_accepted(report, diff.accepted)
             report.data["to_accept"] = bound.contents
             how = asked_for(options, asked.against)
-            save_findings(plan.project, plan.workflow.name, diff.system.variant, bound, how)
+            names = plan.workflow.name, diff.system.variant
+            save_findings(plan.project, *names, bound, how, report.data.get("cases", ()))
             reports.append(report)
     report = with_run(joined(reports), run)
     report.totals = runs.totals

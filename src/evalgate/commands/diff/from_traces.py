@@ -171,5 +171,6 @@ async def _report(
     bound = to_accept(comparison, report) if report.verdict != "pass" and not gaps else Bound()
     report.data["to_accept"] = bound.contents
     how = asked_for(RunOptions(), criteria.revision)
-    save_findings(loader.project.today or loader.project, new.workflow, new.variant, bound, how)
+    project = loader.project.today or loader.project
+    save_findings(project, new.workflow, new.variant, bound, how, comparison.cases)
     return report

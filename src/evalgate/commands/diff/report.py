@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from evalgate.base.values import pluralize, shorten
+from evalgate.commands.diff.report_notes import comparison_notes, explain_pattern, unseen_drop
 from evalgate.commands.diff.sections import (
     MAX_LISTED,
     MAX_ROWS,
@@ -17,7 +18,7 @@ from evalgate.commands.diff.sections import (
 )
 from evalgate.commands.diff.slices import add_changes_by_slice
 from evalgate.commands.snapshot.baseline import Baseline
-from evalgate.gate.comparison import CaseChange, CaseLabel, Comparison, Reason, join_names, points
+from evalgate.gate.comparison import CaseChange, CaseLabel, Comparison, Reason
 from evalgate.gate.explain import moved_cases
 from evalgate.gate.pairing import PASS_RATE
 from evalgate.gate.rules import evaluate_rules, worst
@@ -31,10 +32,6 @@ from evalgate.spec import Rule
 from evalgate.trials.verdict import Verdict
 
 _ORDER = {label: rank for rank, label in enumerate(get_args(CaseLabel))}
-_CHECK_NOTES = {
-    "added": "New checks, not compared",
-    "dropped": "Tracked checks that were edited or removed, not compared",
-}
 _UNTOUCHED = (
     "Every case asked the same as before, and scored the same on the recorded replies. A change "
     "at the provider would not show here."
@@ -77,7 +74,9 @@ def diff_report(
 
     said = [Section(text=reason.text) for reason in own if not _is_in_headline(reason, reasons)]
     if verdict == "pass":
-        said.append(Section(text=_UNTOUCHED * bool(cases) if untouched else _unseen(comparison)))
+        said.append(
+            Section(text=_UNTOUCHED * bool(cases) if untouched else unseen_drop(comparison))
+        )
     rows = [*_score_rows(comparison), *_case_rows(cases, counts, verdict, new)]
     table = case_table(sorted(rows, key=lambda row: row[0] != "broke"), new)
     by_cases = verdict == "fail" and reasons[0].kind in ("tag", "protected", "pass_rate", "score")
@@ -85,9 +84,9 @@ def diff_report(
     metrics = list(_metric_rows(comparison)) if _has_results(comparison) else []
     evidence = [Section(rows=metrics), *rule_sections(results)]
     report.sections = [table, *evidence, *said] if by_cases else [*said, *evidence, table]
-    report.sections.append(Section(text=_explained(pattern) if pattern else ""))
+    report.sections.append(Section(text=explain_pattern(pattern) if pattern else ""))
     report.sections = [section for section in report.sections if section.rows or section.text]
-    report.notes += _notes(baseline, comparison)
+    report.notes += comparison_notes(baseline, comparison)
     texts = [reason.text for reason in own]
     whole = summary if gaps else headline(comparison)
     report.outcomes = [
@@ -170,29 +169,6 @@ def _pattern(comparison: Comparison, reasons: Sequence[Reason]) -> Pattern | Non
     return pattern_of(case.label for case in comparison.cases)
 
 
-def _explained(pattern: Pattern) -> str:
-    beyond = "The pass rate fell beyond re-run noise"
-    split = f"{pluralize(pattern.losses, 'case')} lost and {pattern.wins:,} won"
-    if pattern.kind == "loss":
-        return f"{beyond}, in a plain loss{f': {split}' if pattern.losses else ''}."
-    return (
-        f"{beyond}, but this looks like a reshuffle: {split}. A change that is neutral over all "
-        f"inputs splits them this badly {percent(pattern.chance)} of the time, so see whether "
-        "the lost cases matter more."
-    )
-
-
-def _unseen(comparison: Comparison) -> str:
-    change = comparison.changes[PASS_RATE]
-    text = f"A drop of up to {change.unseen_drop * 100:.1f} points could have gone unseen."
-    if comparison.assessed and (least := comparison.assessed.worst.smallest_drop):
-        text += (
-            f" With {pluralize(change.cases, 'case')} this noisy, only a drop of about "
-            f"{points(round(least, 2))} shows reliably. To see less, add cases."
-        )
-    return text
-
-
 def _case_rows(
     cases: list[CaseChange], counts: Counter[CaseLabel], verdict: Verdict, new: Tally
 ) -> Iterator[list[str]]:
@@ -263,22 +239,6 @@ def _metric_rows(comparison: Comparison) -> Iterator[list[str]]:
     if slower := comparison.slower:
         times = " -> ".join(map(figures.seconds, (slower.old, slower.new)))
         yield ["latency", times, "for a trial; only a rule fails on it"]
-
-
-def _notes(baseline: Baseline, comparison: Comparison) -> Iterator[str]:
-    if unsure := sum(case.suspect and case.label == "broke" for case in comparison.cases):
-        yield f"Of the cases that broke, {unsure:,} ran too few times to rule out a slip."
-    if baseline.rescored:
-        names = join_names(sorted(baseline.rescored))
-        yield f"The snapshot's outputs were rescored with the edited checks: {names}."
-    for which, text in _CHECK_NOTES.items():
-        if checks := comparison.pairing.check_names(which):
-            yield f"{text}: {join_names(checks)}."
-    if comparison.left_out and comparison.assessed:
-        total = comparison.left_out + sum(1 for case in comparison.cases if case.old)
-        yield f"{comparison.left_out:,} of {pluralize(total, 'case')} were left out."
-    if "tokens" in comparison.growth and "cost" not in comparison.growth:
-        yield "Cost is unknown, so it was not compared."
 
 
 def _outcome(group: str, case: CaseChange, verdict: Verdict) -> Outcome:

@@ -1,18 +1,71 @@
-"""What a diff's report says about acceptances, replay and the old system's runs."""
+"""What a diff's report says in sentences: its doubts, acceptances, replay and the old side."""
 
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from evalgate.base.values import pluralize, shorten
 from evalgate.commands.accept.acceptance import Acceptance, Accepted
-from evalgate.commands.diff.old_side import OldSide
-from evalgate.commands.diff.replay import Replayed
 from evalgate.commands.diff.sections import MAX_ROWS, case_table, title_of
-from evalgate.gate.comparison import join_names
+from evalgate.commands.snapshot.baseline import Baseline
+from evalgate.gate.comparison import Comparison, join_names, points
+from evalgate.gate.pairing import PASS_RATE
+from evalgate.gate.stats.pattern import Pattern
 from evalgate.gate.tally import Tally
 from evalgate.report.model import Report, Section
+from evalgate.report.wording import percent
+
+if TYPE_CHECKING:  # they load the runner, which a diff of saved traces does not need
+    from evalgate.commands.diff.old_side import OldSide
+    from evalgate.commands.diff.replay import Replayed
 
 MOST_REASONS = 3
 MOST_NAMES = 12
+_CHECK_NOTES = {
+    "added": "New checks, not compared",
+    "dropped": "Tracked checks that were edited or removed, not compared",
+}
+
+
+def explain_pattern(pattern: Pattern) -> str:
+    """Say whether a fall looks like a plain loss or a reshuffle."""
+    beyond = "The pass rate fell beyond re-run noise"
+    split = f"{pluralize(pattern.losses, 'case')} lost and {pattern.wins:,} won"
+    if pattern.kind == "loss":
+        return f"{beyond}, in a plain loss{f': {split}' if pattern.losses else ''}."
+    return (
+        f"{beyond}, but this looks like a reshuffle: {split}. A change that is neutral over all "
+        f"inputs splits them this badly {percent(pattern.chance)} of the time, so see whether "
+        "the lost cases matter more."
+    )
+
+
+def unseen_drop(comparison: Comparison) -> str:
+    """Say how large a drop a pass could have missed."""
+    change = comparison.changes[PASS_RATE]
+    text = f"A drop of up to {change.unseen_drop * 100:.1f} points could have gone unseen."
+    if comparison.assessed and (least := comparison.assessed.worst.smallest_drop):
+        text += (
+            f" With {pluralize(change.cases, 'case')} this noisy, only a drop of about "
+            f"{points(round(least, 2))} shows reliably. To see less, add cases."
+        )
+    return text
+
+
+def comparison_notes(baseline: Baseline, comparison: Comparison) -> Iterator[str]:
+    """Yield what was rescored, left out or not compared."""
+    if unsure := sum(case.suspect and case.label == "broke" for case in comparison.cases):
+        yield f"Of the cases that broke, {unsure:,} ran too few times to rule out a slip."
+    if baseline.rescored:
+        names = join_names(sorted(baseline.rescored))
+        yield f"The snapshot's outputs were rescored with the edited checks: {names}."
+    for which, text in _CHECK_NOTES.items():
+        if checks := comparison.pairing.check_names(which):
+            yield f"{text}: {join_names(checks)}."
+    if comparison.left_out and comparison.assessed:
+        total = comparison.left_out + sum(1 for case in comparison.cases if case.old)
+        yield f"{comparison.left_out:,} of {pluralize(total, 'case')} were left out."
+    if "tokens" in comparison.growth and "cost" not in comparison.growth:
+        yield "Cost is unknown, so it was not compared."
 
 
 def add_accepted(report: Report, accepted: Accepted) -> None:
@@ -68,7 +121,7 @@ def _bound(acceptance: Acceptance) -> Iterator[str]:
         yield "judging by the change's own checks and rules"
 
 
-def add_replay(report: Report, replayed: Replayed) -> None:
+def add_replay(report: Report, replayed: "Replayed") -> None:
     """Say how many cases were replayed, and why the others were not."""
     untouched, reasons = len(replayed.untouched), replayed.summary()
     report.data["replay"] = {"untouched": untouched, "not_replayed": reasons}
@@ -79,7 +132,7 @@ def add_replay(report: Report, replayed: Replayed) -> None:
     report.notes += [" ".join(said)] * bool(said)
 
 
-def add_old_side(report: Report, old: OldSide) -> None:
+def add_old_side(report: Report, old: "OldSide") -> None:
     """Say what the old system's own runs were for, and what they showed."""
     rerun = [case for case in old.rerun.cases if case.trials and case.id not in old.thin]
     trace = old.side.run.trace if old.side else None

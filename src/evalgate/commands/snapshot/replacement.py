@@ -103,7 +103,7 @@ def refusal(project: Project, previous: Baseline, comparison: Comparison) -> Rep
     report.headline = f"{title}: the old snapshot was kept; {headline(comparison)}"
     bound = to_accept(comparison, report)
     report.data |= {"written": False, "needs_accept": True, "to_accept": bound.contents}
-    save_findings(project, first.workflow, first.variant, bound)
+    save_findings(project, first.workflow, first.variant, bound, None, comparison.cases)
     return report
 
 
