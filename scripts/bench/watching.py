@@ -79,8 +79,8 @@ class Server(BaseHTTPRequestHandler):
         self.wfile.write(f"{len(text):x}\r\n{text}\r\n".encode())
 
 
-def measure(size, messages, calls, url, folder, more):
-    """Return the median milliseconds of a call, of its CPU time and of a chunk, by step."""
+def measure(size, messages, calls, percentile, url, folder, more):
+    """Return a percentile of the milliseconds of a call, its CPU time and a chunk, by step."""
     steps = [{"id": "off", "capture": False}, {"id": "on"}]
     workflow = {
         "topology": "pipeline",
@@ -101,9 +101,12 @@ def measure(size, messages, calls, url, folder, more):
     )
     done = [step for trial in read_trials([folder / trace]) for step in trial.steps]
     assert all(len(step.attempts[0].calls) == (BATCH + 1) * (step.id == "on") for step in done)
+
+    def times(name, what):
+        return [t for step in done if step.id == name for t in step.output[what]]
+
     return {
-        (name, what): 1000
-        * statistics.median(t for step in done if step.id == name for t in step.output[what])
+        (name, what): 1000 * statistics.quantiles(times(name, what), n=100)[percentile - 1]
         for name in ("off", "on")
         for what in ("calls", "cpu", "chunks")
     }
@@ -112,6 +115,7 @@ def measure(size, messages, calls, url, folder, more):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=1000)
+    parser.add_argument("--percentile", type=int, default=50, help="on a busy machine, try 5")
     given, more = parser.parse_known_args()
     server = ThreadingHTTPServer(("127.0.0.1", 0), Server)
     url = f"http://127.0.0.1:{server.server_port}"
@@ -121,7 +125,7 @@ def main():
     )
     with tempfile.TemporaryDirectory() as folder:
         for size, messages in SIZES:
-            ms = measure(size, messages, given.calls, url, Path(folder), more)
+            ms = measure(size, messages, given.calls, given.percentile, url, Path(folder), more)
             cells = (
                 f"{ms['off', what]:.2f} ms | {ms['on', what] - ms['off', what]:.2f} ms"
                 for what in ("calls", "cpu", "chunks")
