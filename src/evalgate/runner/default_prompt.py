@@ -10,6 +10,8 @@ from typing import Any
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import as_text, as_value, shorten
+from evalgate.project.cases.attachments import lacks_its_file
+from evalgate.project.cases.identity import content_id
 from evalgate.project.cases.rows import could_be_name
 from evalgate.project.cases.table import TABLES, column_name
 from evalgate.runner.system import System
@@ -51,6 +53,13 @@ def require_fair_question(case: Case, system: System) -> None:
         return
     if any(one.template or not one.model for one in steps):
         return  # that step may pass the rest on
+    for name, value in case.variables.items():
+        if lacks_its_file(str(name), case) and any(map(str.strip, _texts(value))):
+            raise UsageError(
+                f'"{name}" holds "{shorten(value)}", so the model would get no picture or PDF. '
+                'Give a path or a data URL, or `prompt: "{{ input }}"` to leave it out.',
+                case.place,
+            )
     for name in filter(_names_a_part, case.variables):
         if texts := [text for text in _texts(as_value(case.variables[name])) if text.strip()]:
             sent = "\n".join([as_text(case.input), *system.system_prompts.values()]).lower()
@@ -63,20 +72,32 @@ def require_fair_question(case: Case, system: System) -> None:
 
 
 def header_doubts(cases: list[Case], system: System) -> Iterator[str]:
-    """Yield a note for each table whose header could as well be a case, and is in no template."""
-    if any(one.templates for one in system.prepared_steps):
+    """Refuse a table whose first row nothing shows to be a header: no known name, no template.
+
+    A user's code may know the names. It gets a note instead, if some row looks like the first.
+    """
+    steps = system.prepared_steps
+    if any(one.templates for one in steps):
         return
-    tables: dict[str, Case] = {}
+    tables: dict[str, list[Case]] = {}
     for case in cases:
         if case.input is None and case.expected is None and not (case.turns or case.checks):
-            tables.setdefault(case.place.rpartition(":")[0], case)
-    for file, case in tables.items():
-        cells = (column_name(as_text(cell)) for cell in case.variables.values())
-        if file.lower().endswith((*TABLES, ".txt")) and all(map(could_be_name, cells)):
-            yield (
-                f"{file}: the first row ({shorten(', '.join(case.variables))}) was taken for the "
-                "header. If it is a case, add a header above it, such as input,expected."
-            )
+            tables.setdefault(case.place.rpartition(":")[0], []).append(case)
+    for file, rows in tables.items():
+        first = rows[0]
+        has_known_name = first.recorded or first.tags or not first.id.startswith(content_id(first))
+        if has_known_name or not file.lower().endswith((*TABLES, ".txt")):
+            continue
+        row = f"the first row ({shorten(', '.join(first.variables))})"
+        fix = "If it is a case, add a header above it, such as input,expected."
+        if steps and all(one.model for one in steps):
+            other = "If it is the header, use --column input=NAME, or give the step a `prompt`."
+            raise UsageError(f"{row} has no known column name. {fix} {other}", file)
+        if any(
+            all(could_be_name(column_name(as_text(v))) for v in one.variables.values())
+            for one in rows
+        ):
+            yield f"{file}: {row} was taken for the header. {fix}"
 
 
 @lru_cache(1024)

@@ -55,11 +55,53 @@ def test_an_evalset_is_known_by_its_turns(load, refusal):
 
 def test_a_first_row_that_may_be_a_case_is_never_lost_in_silence(refusal, cli, write):
     assert "not look like a header" in refusal("c.csv", "hello,greeting\nbye,end\nhi,greeting")
-    write("c.csv", "hello,greeting\nbye,farewell")
-    for step, is_noted in (("", True), ("prompt: '{{ hello }}'", False)):
+    write("c.csv", "hello,greeting\nWhere is my card?,card\nbye,farewell")
+    for step, code, said in (
+        ("", 2, "(hello, greeting) has no known column name"),
+        ("command: cat", 0, "(hello, greeting) was taken for the header"),
+        ("prompt: '{{ hello }}'", 0, ""),
+    ):
         write("w.yaml", f"steps: [{{id: a, {step}}}]\ncases: c.csv\nmodel: haiku")
-        said = cli("run", "w.yaml", "--dry-run", "--no-gate").text
-        assert ("first row (hello, greeting) was taken for the header" in said) == is_noted
+        ran = cli("run", "w.yaml", "--dry-run", "--no-gate")
+        text = " ".join(f"{ran.text} {ran.stderr}".split())
+        assert (ran.code, said in text, "first row" in text) == (code, True, bool(said))
+
+
+@pytest.mark.parametrize("name", ["c.json", "c.yaml"])
+@pytest.mark.parametrize(
+    ("document", "said"),
+    [
+        ({"tests": [{"input": "a"}], "hard": [{"input": "b"}]}, "several keys hold cases"),
+        ({"defaults": {"assert": [{"type": "is-json"}]}, "cases": ["a"]}, '"defaults" beside'),
+        ([{"topic": "sums", "items": [{"question": "a"}]}], '"items" holds cases'),
+        ({"cases": {"easy": [{"input": "a"}], "hard": [{"input": "b"}]}}, '"easy" holds cases'),
+        ({"v": 3, "seeds": [{"pairs": [{"question": "a"}]}]}, '"seeds" holds cases'),
+        ({"billing": ["Refund me"], "outage": ["It is down"]}, "no list of cases"),
+        ({"Two and two?": "4", "Capital?": "Oslo"}, "no list of cases"),
+        ({"columns": ["input"], "data": [["a"], ["b"]]}, "no list of cases"),
+    ],
+)
+def test_cases_or_checks_that_would_not_run_are_refused(refusal, name, document, said):
+    assert said in refusal(name, json.dumps(document))
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"id": "one", "topic": "cats"},
+        {"vars": {"shots": [{"question": "a"}]}},
+        [{"question": "b", "shots": [{"question": "a"}]}],
+    ],
+)
+def test_one_case_may_have_only_variables_or_hold_examples(load, document):
+    assert len(load("c.json", json.dumps(document))) == 1
+
+
+@pytest.mark.parametrize("answer", ["a/expected.txt", "a_expected.txt", "expected_outputs/a.txt"])
+def test_an_answer_in_a_folder_never_runs_as_an_input(refusal, write, answer):
+    write("folder/expected_delivery.txt", "When?")
+    write(f"folder/{answer}", "Today")
+    assert f"{answer}: this looks like an answer" in refusal("folder")
 
 
 @pytest.mark.parametrize(
@@ -91,6 +133,8 @@ def test_the_model_is_asked_the_question(run_row, provider, row, sent):
         ({"question": "Who won?", "context": "Ada won."}, "context"),
         ({"lesson": "1", "pairs": [{"ask": "Q", "answer": "A"}]}, "answer"),
         ({"sample": ASKED}, "sample"),
+        ({"question": "What is it?", "image": "#VALUE!"}, "image"),
+        ({"question": "What is it?", "photo": {"bytes": "iVBORw0K"}}, "photo"),
     ],
 )
 def test_half_a_question_or_one_with_its_answer_needs_a_prompt(run_row, provider, row, name):

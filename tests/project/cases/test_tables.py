@@ -45,6 +45,22 @@ def test_a_table_as_saved_gives_the_cases_of_a_clean_one(load, saved):
     assert contents(load("saved.csv", saved)) == contents(clean)
 
 
+@pytest.mark.parametrize(
+    ("rows", "inputs"),
+    [
+        ('"a fine film\t1\nawful\t0\nso bad"\t0\n', ['"a fine film', "awful", 'so bad"']),
+        ('"Emma" is by?\tAusten\n"Say ""hi"""\thi\n', ['"Emma" is by?', 'Say "hi"']),
+        ('"two\nlines"\t1\nb\t"also\ntwo"\n', ["two\nlines", "b"]),
+    ],
+)
+def test_a_quote_in_a_tsv_file_joins_no_whole_rows(load, rows, inputs):
+    assert [case.input for case in load("a.tsv", f"Reviews\n\ntext\tlabel\n{rows}")] == inputs
+
+
+def test_the_rule_in_a_markdown_table_is_no_case(load):
+    assert len(load("a.txt", "| input | expected |\n|:---|---|\n| a | b |\n")) == 1
+
+
 def test_a_decimal_comma_stays_whole(load):
     (case,) = load("a.csv", "q;expected\nHalf of 3?;1,5\n")
     assert (case.input, case.expected, case.variables) == (None, "1,5", {"q": "Half of 3?"})

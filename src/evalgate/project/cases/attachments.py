@@ -132,6 +132,13 @@ class AttachmentFinder:
         return Attachment(media_type, digest, str(path))
 
 
+def lacks_its_file(column: str, case: Case) -> bool:
+    """Tell whether a column is named for pictures or PDFs, and holds something else."""
+    if case.attachments or not _FOR_FILES.fullmatch(column_name(column)):
+        return False
+    return not any(_names_in(case.variables[column], column_name(column)))
+
+
 def _require_small(size: int, place: str) -> None:
     if size > LIMIT_MB * MEGABYTE:
         problem = f"a case's pictures and PDFs may have {LIMIT_MB} MB together."

@@ -127,6 +127,33 @@ def refuse_stray_checks(variables: Mapping[str, Any], place: Callable[[str], str
             )
 
 
+def is_case(value: Any, *, surely: bool = False) -> bool:
+    """Tell whether a value has a case's keys. To be sure takes more: a passage has a `text` too."""
+    keys = set(map(snake_case, map(str, value))) if isinstance(value, dict) else set()
+    asks = keys & {"input", "turns", "messages", "vars", "variables", *USUAL_NAMES["input"]}
+    expects = keys & {"expected", "checks", "assert", *USUAL_NAMES["expected"]}
+    if not surely:
+        return bool(asks or expects)
+    return "role" not in keys and bool(asks - {"text", "message"} or (asks and expects))
+
+
+def refuse_group(item: Mapping[str, Any], place: Callable[[str], str]) -> None:
+    """Refuse a mapping that is no case itself and lists some, as they would run as one."""
+    for name, value in () if is_case(item) else item.items():
+        if name not in USUAL_NAMES and name not in _CHATS and _lists_cases(value):
+            raise UsageError(
+                f'"{name}" holds cases, which would all run as one. List them at the top of the '
+                "file, with tags for their groups. If it is a variable, put it under `variables`.",
+                place(name),
+            )
+
+
+def _lists_cases(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(is_case(one, surely=True) or _lists_cases(one) for one in value)
+    return isinstance(value, dict) and any(map(_lists_cases, value.values()))
+
+
 def _plain(column: str) -> str:
     return snake_case(column_name(column))
 

@@ -12,7 +12,7 @@ from evalgate.base.errors import UsageError
 from evalgate.base.files.located import Located
 from evalgate.base.files.text import display_path, read_text, require_file
 from evalgate.base.files.yaml import MAX_DEPTH, read_yaml
-from evalgate.project.cases.columns import USUAL_NAMES
+from evalgate.project.cases.columns import USUAL_NAMES, is_case
 from evalgate.project.cases.table import LIMIT_MB
 from evalgate.spec.base import snake_case
 from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED, conflict, conflict_line
@@ -20,6 +20,7 @@ from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED, conflict, conflict_l
 JSON_LINES = (".jsonl", ".ndjson")
 DOCUMENTS = (".json", ".yaml", ".yml", *JSON_LINES)
 _LISTS_OF_CASES = ("cases", "tests", "eval_cases", "evalCases")
+_CHECKS = ("checks", "evaluators", "assert", "assertions")
 _ONE_ON_EACH_LINE = re.compile(rb"\s*\{[^\n]*\}\s*\n\{")
 _PATH = re.compile(r"(file|https?|huggingface)://.+|[^\s]+\.(ya?ml|jsonl?|[ct]sv|xlsx|py|[jt]s)")
 _OF_CASES = re.compile(r"^(?!https?:).*(\.(ya?ml|jsonl?|[ct]sv|xlsx)|\*)$")
@@ -98,8 +99,8 @@ def _listed(document: Any, file: str, alone: bool) -> Any:
     if not isinstance(document, dict) or len(document) < 2:
         return document
     values = list(document.values())
-    if not _is_case(document):
-        if not all(_is_case(value, surely=True) for value in values):
+    if not is_case(document):
+        if not all(is_case(value, surely=True) for value in values):
             return document
         return [
             case.holding({"id": name} | case) if isinstance(case, Located) else {"id": name} | case
@@ -148,30 +149,23 @@ def _list_key(document: Any, file: str, alone: bool) -> str | None:
         if document.get(other) and (other != "providers" or (is_config and not key)):
             problem = f'this is promptfoo\'s configuration, whose "{other}" would not be run.'
             raise UsageError(f"{problem} Convert it: evalgate init --from {file}", file)
-    if key is None and not _is_case(document):
-        lists = [name for name, value in document.items() if isinstance(value, list) and value]
-        holding = [name for name in lists if _is_case(document[name][0], surely=True)]
-        if len(holding) > 1:
-            problem = f"several keys hold cases: {', '.join(holding)}."
-            raise UsageError(f"{problem} Give each a file, or list all under `cases`.", file)
-        if alone and len(document) == 1 and lists and not _is_one_input(document[lists[0]]):
-            holding = lists if isinstance(document[lists[0]][0], dict) else []
-        key = holding[0] if holding else None
-    for other in ("checks", "evaluators") if key else ():
-        if document.get(other):
-            problem = f'"{other}" beside the list of cases would not be run.'
+    if key is None and is_case(document):
+        return None
+    lists = [name for name, value in document.items() if isinstance(value, list) and value]
+    holding = [
+        n for n in document if n == key or (n in lists and is_case(document[n][0], surely=True))
+    ]
+    if len(holding) > 1:
+        problem = f"several keys hold cases: {', '.join(holding)}."
+        raise UsageError(f"{problem} Give each a file, or list all under `cases`.", file)
+    if alone and len(document) == 1 and lists and not key and not _is_one_input(document[lists[0]]):
+        holding = lists if isinstance(document[lists[0]][0], dict) else []
+    for name, value in document.items() if holding else ():
+        shared = value if isinstance(value, dict) and name not in holding else {}
+        if (name in _CHECKS and value) or any(map(shared.get, _CHECKS)):
+            problem = f'"{name}" beside the list of cases would not be run.'
             raise UsageError(f"{problem} Move it to the workflow's `checks`.", file)
-    return key
-
-
-def _is_case(value: Any, *, surely: bool = False) -> bool:
-    """A message or a passage has a `text` too, so to be sure of a case takes more."""
-    keys = set(map(snake_case, value)) if isinstance(value, dict) else set()
-    asks = keys & {"input", "turns", "messages", "vars", "variables", *USUAL_NAMES["input"]}
-    expects = keys & {"expected", "checks", "assert", *USUAL_NAMES["expected"]}
-    if not surely:
-        return bool(asks or expects)
-    return "role" not in keys and bool(asks - {"text", "message"} or (asks and expects))
+    return holding[0] if holding else None
 
 
 def _refuse_what_git_left(data: bytes, file: str, first: int) -> None:

@@ -12,7 +12,13 @@ from evalgate.base.errors import UsageError
 from evalgate.base.files.located import Located, own_spellings
 from evalgate.base.files.yaml import parse_yaml
 from evalgate.base.values import as_value, shorten
-from evalgate.project.cases.columns import Layout, lay_out, refuse_stray_checks, require_named
+from evalgate.project.cases.columns import (
+    Layout,
+    lay_out,
+    refuse_group,
+    refuse_stray_checks,
+    require_named,
+)
 from evalgate.project.cases.conversations import (
     as_chat,
     read_conversation,
@@ -137,6 +143,8 @@ def _layout_of_keys(item: Mapping[str, Any], source: CasesFile, place: str) -> L
         require_named(CasesFile(path=source.path, input=source.input), keys, place)
     place_of_key = item.place if isinstance(item, Located) else lambda _: place
     layout = lay_out(keys, source, place_of_key)
+    if not layout.asks:
+        refuse_group(item, place_of_key)
     refuse_stray_checks({name: item.get(name) for name, _ in layout.variables}, place_of_key)
     return layout
 

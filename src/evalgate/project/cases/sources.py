@@ -1,6 +1,7 @@
 """From `cases:` as it is written to the cases that it names."""
 
 import glob
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
@@ -12,7 +13,7 @@ from evalgate.base.files.documents import is_pdf, read_document
 from evalgate.base.files.text import display_path
 from evalgate.project.cases.attachments import SUFFIXES as ATTACHED
 from evalgate.project.cases.attachments import AttachmentFinder
-from evalgate.project.cases.columns import known_names
+from evalgate.project.cases.columns import is_case, known_names
 from evalgate.project.cases.documents import DOCUMENTS, Included, Placed, placed_items, read_items
 from evalgate.project.cases.evalsets import CONFIG_FILE, evalset_cases, is_eval_case
 from evalgate.project.cases.identity import identify
@@ -26,6 +27,11 @@ from evalgate.trials.lines import Note, no_note
 CaseSource = str | Path | Mapping[str, Any] | Sequence[Any] | CasesFile | Case
 SUFFIXES = TABLES + DOCUMENTS
 _EXPECTED = ".expected"
+_OF_AN_ANSWER = re.compile(r"(?i)(?:^|[/_ -])expected(?:[_ -]?(?:output|answer)s?)?(?:/|$)")
+_NO_CASES_FOUND = (
+    "it holds no list of cases, so all of it would run as one. Write a list such as "
+    "[{input: Hi, expected: greeting}]. If it is one case, give it an `id`."
+)
 _NOT_CASES = (CONFIG_FILE, "initial.session.json", "Thumbs.db")
 
 
@@ -140,6 +146,8 @@ class CaseReader:
                     yield from chain(*(self.named(name, path.parent, at) for at, name in group))
                     continue
                 for case in mapping_cases(group, source, folders):
+                    if alone and not is_list and _is_unrecognised(case, head[0][1]):
+                        raise UsageError(_NO_CASES_FOUND, display_path(path))
                     yield case if is_list or case.id else replace(case, id=lone_id)
 
     def _folder(self, folder: Path, source: CasesFile) -> Iterator[Case]:
@@ -164,6 +172,10 @@ class CaseReader:
             elif str(path.absolute()) not in named:  # a picture that a table names is no case
                 case_id = name.with_suffix("").as_posix()
                 answer = answers.pop(case_id, None)
+                if not answer and _OF_AN_ANSWER.search(case_id):
+                    problem = "this looks like an answer, but would run as an input."
+                    fix = "Name the answer for NAME.txt NAME.expected.txt, and put it beside that."
+                    raise UsageError(f"{problem} {fix}", display_path(path))
                 expected = read_document(answer).removesuffix("\n") if answer else None
                 yield replace(self._whole_file(path, name, source), id=case_id, expected=expected)
         for case_id, path in answers.items():
@@ -179,6 +191,10 @@ class CaseReader:
         if is_pdf(path) and (text := read_document(path, scans=True)):
             return Case(input=text, attachments={TEXT_OF: file}, place=place)
         return Case(input=name.as_posix(), attachments={name.as_posix(): file}, place=place)
+
+
+def _is_unrecognised(case: Case, item: Any) -> bool:
+    return case.input is None and not (case.id or case.turns or case.checks or is_case(item))
 
 
 def _is_clutter(name: Path) -> bool:

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
@@ -18,6 +18,8 @@ TABLES = (".csv", ".tsv", ".tab", *WORKBOOKS)
 _SEPARATORS = ",;\t|"
 _NOT_ROWS = frozenset(("", "```", "```csv", "```tsv"))  # a table pasted from a chat has fences
 _ROWS_SEARCHED = 30  # for the header
+# Between tabs: a cell that opens with a quote, and is not a quoted cell.
+_QUOTE_AS_TEXT = re.compile(r'(?<![^\t])(?!"(?:[^"\t]|"")*+"(?:\t|$))"[^\t\n]*')
 Row = tuple[int, list[str]]
 
 
@@ -55,20 +57,37 @@ def read_table(path: Path, known: Collection[str] = (), sheet: str | None = None
     header = head[_find_header(head, names)[0]][1] if head else []
     # A space after each separator is layout only if the header has it too.
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-    return _table(display_path(path), _text_rows(path, separator, spaced=spaced), names, separator)
+    by_line = separator == "\t" and _has_a_row_on_each_line(path)
+    rows = _text_rows(path, separator, spaced=spaced, by_line=by_line)
+    return _table(display_path(path), rows, names, separator)
+
+
+def _has_a_row_on_each_line(path: Path) -> bool:
+    """Many TSV files know no quoting. A cell that does run over lines leaves one short of tabs."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        tabs = (line.count("\t") for line in file if line.strip())
+        return len(set(dropwhile(lambda count: not count, tabs))) == 1
+
+
+def _requoted(line: str) -> str:
+    if '"' not in line:
+        return line
+    return _QUOTE_AS_TEXT.sub(lambda cell: '"{}"'.format(cell[0].replace('"', '""')), line)
 
 
 def _text_rows(
-    path: Path, separator: str, *, strict: bool = True, spaced: bool = False
+    path: Path, separator: str, *, strict: bool = True, spaced: bool = False, by_line: bool = False
 ) -> Iterator[Row]:
     with path.open(encoding="utf-8-sig") as file:
-        reader = csv.reader(file, delimiter=separator, strict=strict, skipinitialspace=spaced)
+        lines = map(_requoted, file) if by_line else file
+        reader = csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=spaced)
         line = 1
         try:
             for cells in reader:
                 if cells and cells[0].startswith("<<<<<<< "):
                     raise conflict(f"{display_path(path)}:{line}")
-                if "".join(cells).strip() not in _NOT_ROWS:
+                text = "".join(cells).strip()
+                if text not in _NOT_ROWS and not (separator == "|" and _is_rule(text)):
                     yield line, cells
                 line = reader.line_num + 1
         except UnicodeDecodeError:
@@ -80,6 +99,11 @@ def _text_rows(
                 'around the whole cell, and write each quote inside it as "".',
                 f"{display_path(path)}:{line}",
             ) from None
+
+
+def _is_rule(text: str) -> bool:
+    """Markdown draws one below a table's header."""
+    return "---" in text and not text.strip("-: ")
 
 
 def _sheet_rows(path: Path, known: set[str], sheet: str | None) -> list[Row]:
