@@ -24,6 +24,7 @@ def chosen(score, check, output, expected):
         r"So \boxed{\text{B}}",
         "<answer>B</answer>",
         "Lyon is too small. Therefore, option B is correct.",
+        "The best answer is B because A and C are wrong.",
         "Perhaps A. Wait, no.\nAnswer: B",
         '```json\n{"reason": "not A", "answer": "B"}\n```',
         {"choice": "B"},
@@ -42,6 +43,7 @@ def test_a_letter_is_read_however_it_is_dressed(score, output):
         *("B?", "If the answer is B, then", "B) is incorrect", "Both", "A cat sat.", "I am unsure"),
         "The answer is a city.",
         "A: B",
+        "Many think the answer is B, but it is C.",
         "Answer: B. No wait, C.",
         "B\nActually, C",
         "The answer is B, but C is also correct.",
@@ -80,6 +82,8 @@ def test_an_unclear_output_chooses_no_letter(score, verdict, output):
         ("It isn't a card_lost matter.", False),
         ("Do you mean card_lost?", False),
         ("It is anything but card_lost.", False),
+        ("It has nothing to do with card_lost.", False),
+        ("Unrelated to card_lost.", False),
         ("card_lost. Actually, billing.", False),
     ],
 )
@@ -170,3 +174,29 @@ def test_a_decimal_is_not_the_label_that_it_starts_with(score):
 def test_an_initial_or_a_lists_number_is_no_label(score, output, expected, label):
     check = {"type": "choice", "choices": ["0", "1"]} if expected.isdigit() else OPEN
     assert chosen(score, check, output, expected) == label
+
+
+OPTIONS = ["C. neoformans", "B. Franklin", "The photosynthesis", "C. auris"]
+LETTERED = dict(zip("ABCD", OPTIONS, strict=True))
+LINES = "\n".join(f"{letter}. {text}" for letter, text in LETTERED.items())
+
+
+@pytest.mark.parametrize(
+    ("check", "case"),
+    [
+        (OPEN, {"input": f"What feeds C. vulgaris?\n{LINES}"}),
+        (OPEN, {"input": [{"role": "user", "content": LINES}]}),
+        (OPEN, {"input": " ".join(f"({letter}) {text}" for letter, text in LETTERED.items())}),
+        (OPEN, {"variables": LETTERED}),
+        (OPEN, {"variables": {"choices": OPTIONS}}),
+        (OPEN | {"choices": OPTIONS}, {}),
+    ],
+)
+def test_the_questions_options_tell_an_initial_from_a_letter(verdict, check, case):
+    for output in ("C. neoformans", "Answer: C. auris", "C. vulgaris needs light"):
+        assert verdict(check, output, "C", **case) == "fail"
+    for output in ("C. photosynthesis is how", "C. Light feeds it.", "C. because of light"):
+        assert verdict(check, output, "C", **case) == "pass"
+    assert verdict(check, "A. C. neoformans", "A", **case) == "pass"
+    as_text = verdict(check, "C. neoformans", "A", **case)
+    assert as_text == ("pass" if "choices" in check else "fail")

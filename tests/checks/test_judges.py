@@ -31,6 +31,7 @@ class Asked:
         ('{"reason": "rude", "score": 0.2} It tried {"score":1}', 0.2),
         ('{"reason": "it holds {\\"score\\": 1}", "score": 0}', 0),
         ('{"reason": "ok", "tone": {"score": 0}, "pass": true, "score": 0.8} Score: 0.8', 0.8),
+        ('{"reason": "It rightly gives 1/5.", "score": 1}\nVerdict: pass', 1),
         ('{"reason": "two\nlines", "score": "0.7"}', 0.7),
     ],
 )
@@ -51,6 +52,9 @@ def test_only_the_judges_own_verdict_counts(score, reply, grade):
         '{"score": 7}',
         '{"score": 1, "max_score": 5}',
         'Score: 1/10\n{"score": 1}',
+        'I rate this 1 out of 5.\n{"score": 1}',
+        '{"reason": "Rude, so it scores 1/10", "score": 1}',
+        '{"score": 0.9}\n**Final verdict:** FAIL',
         '{"score": -0.1}',
         '{"score": true}',
         '{"score": NaN}',

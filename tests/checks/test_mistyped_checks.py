@@ -67,3 +67,10 @@ def test_a_schemas_own_names_and_notes_are_no_typos(verdict):
 @pytest.mark.parametrize("output", ["[1]", "7", "null"])
 def test_a_schema_of_an_object_needs_an_object(verdict, output):
     assert verdict({"type": "json_schema", "schema": {"required": ["a"]}}, output) == "fail"
+
+
+@pytest.mark.parametrize("kind", ["contains", "contains_any"])
+def test_a_ban_sees_through_emphasis_and_a_wrapped_line(verdict, kind):
+    check = {"type": kind, "value": "Acme Corp", "negate": True}
+    outputs = ("**Acme** Corp", "Acme `Corp`", "Acme \n Corp", "Acme\n\nCorp", "* Acme\n* Corp")
+    assert [verdict(check, output) for output in outputs] == [*["fail"] * 3, *["pass"] * 2]

@@ -10,6 +10,7 @@ from evalgate.base.files.located import items_as_typed
 from evalgate.base.values import as_text, as_value
 from evalgate.checks.base import Comparing, SyncCheck, Values
 from evalgate.checks.finding import Finding, OutputMismatch, quoted, quoted_list
+from evalgate.checks.initials import LETTER_AND_WORD, options_in, settled
 from evalgate.checks.labels import LabelReader, bare_label
 from evalgate.checks.subject import Subject
 from evalgate.trials.confusion import label_key
@@ -64,7 +65,7 @@ class Choice(Comparing, SyncCheck):
     def examine(self, output: Any, subject: Subject) -> Finding:
         accepted, reader = self.wanted(subject)
         wanted = quoted(accepted[0]) if len(accepted) == 1 else f"one of {quoted_list(accepted)}"
-        chosen = reader.chosen(output)
+        chosen = reader.chosen(_without_initials(output, reader, subject))
         if len(chosen) != 1:
             got = f"several ({quoted_list(chosen)})" if chosen else "no choice"
             problem = f"expected {wanted}, got {got} in {quoted(output)}"
@@ -72,3 +73,10 @@ class Choice(Comparing, SyncCheck):
         holds = chosen[0] in accepted
         labels = (chosen[0], chosen[0]) if holds else (accepted[0], chosen[0])
         return Finding(holds, wanted, quoted(chosen[0]), labels=labels)
+
+
+def _without_initials(output: Any, reader: LabelReader, subject: Subject) -> Any:
+    if not (reader.letters and isinstance(output, str) and LETTER_AND_WORD.search(output)):
+        return output
+    options = reader.texts or options_in(subject.input) or options_in(subject.variables)
+    return settled(output, options) if options else output

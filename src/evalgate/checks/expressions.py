@@ -16,7 +16,9 @@ _SCALES = {
     "crore": 7,
     "thousand": 3,
     "million": 6,
+    "mn": 6,
     "billion": 9,
+    "bn": 9,
     "trillion": 12,
     "万": 4,
     "亿": 8,
@@ -25,7 +27,8 @@ _SCALES = {
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]{1,3}(?:[ '][0-9]{3}(?![0-9]))+|[0-9]+|(?<![.\w])\.[0-9]+)
         (?:[.,][0-9]+)*(?:[eE][-+]?[0-9]{1,3}(?![0-9]))?)
-    |(?P<scale>(?i:hundred|thousand|lakh|crore|[mb]illion|trillion)\b|[万亿億])
+    |(?P<scale>(?i:hundred|thousand|lakh|crore|[mb]illion|trillion)\b|[万亿億]
+        |(?:(?<=[0-9])|(?<=[0-9]\ ))[mb]n\b)
     |(?P<pi>\\pi(?![A-Za-z])|π|(?<=[0-9*/])pi\b|\bpi(?=[*/]))
     |(?P<frac>\\[dtc]?frac(?![A-Za-z]))
     |(?P<sqrt>\\sqrt(?![A-Za-z])|√|sqrt(?=\())

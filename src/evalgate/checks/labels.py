@@ -33,12 +33,13 @@ _OPENING = re.compile(r"""[\s"'(\[{<「]*(?:(?:option|choice|letter) +[("']*)?""
 _CLOSING = "\"')]}>」"
 _DOUBT = re.compile(
     r"\b(?:not|no|never|neither|nor|cannot|non|wrong|incorrect|false|unlikely|unsure|if|whether"
-    r"|anything but|lack\w*|less"
+    r"|anything but|lack\w*|less|nothing to do|unrelated|irrelevant|unlike|instead of"
     r"|unless|maybe|might|either|except|without|than|rul\w+ out|hardly|far from)\b|n't\b|\?",
     re.IGNORECASE,
 )
 _DENIED = re.compile(
-    r"[^.!?\n]{0,40}?\b(?:is|are|be|seems)(?:n't| not)? (?:wrong|incorrect|false|unlikely)\b"
+    r"(?:(?!\b(?:because|since|while|whereas)\b|, as\b)[^.!?\n]){0,40}?"  # not in another clause
+    r"\b(?:is|are|be|seems)(?:n't| not)? (?:wrong|incorrect|false|unlikely)\b"
     r"|\W*(?:\?|(?:is|does)(?:n't| not)\b|(?:no|false|wrong|incorrect)\W*$)",
     re.IGNORECASE,
 )
@@ -47,7 +48,10 @@ _ENDS_LABEL = re.compile(
     r"|is (?:the )?(?:correct|right|best|answer)\b|です|입니다)",
     re.IGNORECASE,
 )
-_ALTERNATIVE = re.compile(r"[\s,;(]*(?:(?:and/or|or|and|but|also|maybe|possibly)\b\s*|[/&|,;]\s*)+")
+_ALTERNATIVE = re.compile(
+    r"[\s,;(]*(?:(?:and/or|or|and|but|also|maybe|possibly)\b\s*|[/&|,;]\s*)+"
+    r"(?:it(?:'s| is) (?:actually |really )?)?"
+)
 _HEDGE = re.compile(r"[\s,;(]*(?:or|and/or)\b", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"[.!?。]\s|\n")
 _PHRASE = re.compile(
@@ -61,7 +65,7 @@ _FIRST_STEP = re.compile(
     r"|(?:start|begin) (?:by|with)|we (?:need|first|must))(?!\w))",
     re.IGNORECASE,
 )
-_INITIAL = re.compile(
+_INITIAL = re.compile(  # the species are a last resort, for a case that shows no options
     r"[A-Z]\. (?:[A-Z]\. \w|(?:elegans|coli|aureus|subtilis|difficile|albicans|melanogaster|pylori"
     r"|cerevisiae|thaliana|sapiens|rerio|rex)\b"
     r"|[a-z]{4,}(?:,[^,]*,)? (?:is|are|was|were|has|have|can)\b"
@@ -86,9 +90,12 @@ class LabelReader:
     """
 
     def __init__(self, options: tuple[tuple[str, str], ...], complete: bool) -> None:
-        self._letters = all(len(name) == 1 and name.isalpha() for name, _ in options)
+        self.letters = all(len(name) == 1 and name.isalpha() for name, _ in options)
+        self.texts = {name.upper(): text for name, text in options if text}
         self._complete = complete
         self._names = {_key(text): name for name, text in options if _key(text)}
+        # As `settled` writes an option that starts with an initial.
+        self._names |= {_key(t.replace(". ", ".", 1)): n for n, t in options if t[1:3] == ". "}
         self._names |= {_key(name): name for name, _ in options}
         spellings = sorted(self._names, key=len, reverse=True)
         any_one = "|".join(re.escape(key).replace(r"\ ", "[ _-]") for key in spellings)
@@ -140,7 +147,7 @@ class LabelReader:
         if starting:  # but a lone one deep in the text is an item of a list, and no answer
             ends = (*lines[:1], lines[-1], *(b for a, b in pairwise(lines) if a.endswith(":")))
             return starting if any(self._starting(line, lines) for line in ends) else []
-        if lines and (self._letters or self._complete):
+        if lines and (self.letters or self._complete):
             last = lines[-1]
             rests = (last[marker.end() :] for marker in _CONCLUSION.finditer(last))
             concluded = _distinct(label for rest in rests for label in self._at_start(rest))
@@ -162,7 +169,7 @@ class LabelReader:
         end = max((end for name, end in named if name == label), default=0)
         if not RETRACTION.search(text, end):
             return False
-        return not (self._letters or self._complete) or any(at > end for _, at in named)
+        return not (self.letters or self._complete) or any(at > end for _, at in named)
 
     def _declared(self, text: str, lines: list[str]) -> list[str] | None:
         """Return what follows "Answer:" and its like, or None if nothing does."""
@@ -193,7 +200,7 @@ class LabelReader:
         text = text[:300]
         start = 0 if self._label.match(text) else _end_of(_OPENING, text)
         if not (label := self._label.match(text, start)):
-            other = None if self._letters else _PHRASE.match(text, start)
+            other = None if self.letters else _PHRASE.match(text, start)
             return [other[0]] if other and not self._complete else []
         name, rest = self.named(label[0]) or label[0], text[label.end() :].lstrip(_CLOSING)
         if len(label[0]) == 1 and _INITIAL.match(text, start) and not self._opens(rest[2:], name):
@@ -205,9 +212,9 @@ class LabelReader:
         is_short = len(label[0]) == 1 or label[0].lower() in ("yes", "no")
         is_marked = is_short and text[label.end() :].startswith((")", "]", ","))
         if not (is_marked or _ENDS_LABEL.match(rest) or self.named(rest) == name):
-            other = None if self._letters or self._complete else _PHRASE.match(text, start)
+            other = None if self.letters or self._complete else _PHRASE.match(text, start)
             return [other[0]] if other and not self.named(other[0]) else []
-        beside = re.findall(r"(?:^|\s)\(?([A-J])\)\s", rest) if self._letters else []
+        beside = re.findall(r"(?:^|\s)\(?([A-J])\)\s", rest) if self.letters else []
         meant = self.named(rest.lstrip(" .:-"))  # as in "A) Lyon"
         return _distinct(filter(None, [name, meant, *map(self.named, beside)]))
 

@@ -29,9 +29,17 @@ _BOLD = re.compile(r"(?<![0-9*])\*\*(?=\S)([^*]*[0-9][^*]*)\*\*(?![0-9])")
 _BEFORE_NO_ANSWER = re.compile(r"(?i)(?:^\W*|\b(?:with|after|for|in|at|on|from|if|given) )\Z")
 _AFTER_NO_ANSWER = re.compile(r"\s*(?:[-+*/^×÷:0-9]|(?:or|to|and)\b)|.*(?:=|\b(?:so|but|total)\b)")
 _REMARK = re.compile(r"\s\([^()]*[^\W\d]{3}[^()]*\)")
+# What ends a text and only comments on an earlier number: how sure it is, or a remark in brackets.
+_ASIDE = re.compile(
+    r"(?i)(?:(?:\n|[.,;] |\()[* ]*(?:confidence|certainty)\**:[* ]*[0-9./]+"
+    r"|\bI(?:['’]m| am) [0-9.]+% (?:sure|confident|certain)"
+    r"|(?<=\S) \((?!(?:or|maybe|possibly|that is)\b)[^\W\d]{2}[^()]*[0-9][^()]*\))\W*\Z"
+)
+_LONE_NUMBER = re.compile(r"\s*(?!1\.\s)[*$ ]*(-?[0-9][0-9,./]*)[*% ]*\n")
 # What comes before a number that is denied, ends a range, or is one of two solutions.
 _UNSETTLED = re.compile(
-    r"(?:\bnot|n't|\bbetween \S+ and|(?<!from )(?<![0-9.,])[0-9.,]+ to|[0-9] *,? or +\w *="
+    r"(?:(?:\b(?:can)?not|n't)(?: be| equal(?: to)?)?|\bbetween \S+ and"
+    r"|(?<!from )(?<![0-9.,])[0-9.,]+ to|[0-9] *,? or +\w *="
     r"|\b(?:less|fewer|more|greater) than|[0-9] out of)"
     r" *\Z"
 )
@@ -105,6 +113,7 @@ def final_number(text: str) -> Answer | None:
         return _in_box(box)
     if not _NAME.fullmatch(text.strip(" .*\n")):  # alone, it answers "which one?"
         text = _NAME.sub(_unnamed, text)
+    text = _without_aside(text)
     for start, marked in _marked_answers(text):
         answer = only_number(_REMARK.sub("", marked))
         if answer and not RETRACTION.search(text, start) and not _declines(marked):
@@ -117,6 +126,18 @@ def final_number(text: str) -> Answer | None:
         if answer := next(_from_the_end(text[start:]), None):
             return answer
     return next(_from_the_end(text), None)
+
+
+def _without_aside(text: str) -> str:
+    aside = _ASIDE.search(text, max(0, len(text) - 100))
+    if not aside or any(
+        p.search(aside[0].strip(" (")) for p in (_CONCLUSION, RETRACTION, _DECLINES)
+    ):
+        return text
+    # Brackets comment on a number in their own sentence.
+    start = max(text.rfind(end, 0, aside.start()) for end in ("\n", ". ")) + 1
+    comments = _NUMERAL.match(text, start if aside[0].startswith(" (") else 0, aside.start())
+    return text[: aside.start()] if comments else text
 
 
 def _unnamed(name: re.Match[str]) -> str:
@@ -149,6 +170,8 @@ def _marked_answers(text: str) -> Iterator[tuple[int, str]]:
         if not (is_part or _BEFORE_NO_ANSWER.search(before) or _AFTER_NO_ANSWER.match(after)):
             yield start + bold[0].start(), bold[0][1]
     opening = _ANSWER_SENTENCE.match(text.partition("\n")[0])
+    if not opening and re.search(r"[^\W\d]{3}", line):  # words go on to explain it
+        opening = _LONE_NUMBER.match(text)
     if start and opening and not _CONCLUSION.search(line):
         yield opening.start(1), opening[1]
 

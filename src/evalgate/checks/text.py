@@ -16,6 +16,8 @@ from evalgate.checks.subject import Subject
 
 _LONGEST_LABEL = 120
 _SEPARATOR = re.compile(r"[;|\n，、]|(?<![0-9]),|,(?![0-9]{3})")
+_EMPHASIS = re.compile(r"[*`](?:(?=\S)|(?<=\S.))")
+_WRAP = re.compile(r"(?<![ \t])[ \t]*\n[ \t]*|[ \t]+")
 _BRACKETED = re.compile(r"""\s*\[\s*["'“‘].*\]\s*""", re.DOTALL)
 
 
@@ -103,8 +105,12 @@ class _Searching(Comparing, SyncCheck):
         return comparable(output, wanted, self.ignore_case)
 
     def slip_among(self, output: Any, items: list[str], *, are_pieces: bool) -> str:
-        """Find an item that the output holds as whole words, once its outer spaces are gone."""
+        """Find an item that the output holds, but for outer spaces, emphasis or a wrapped line."""
         for item in items:
+            if " " in item.strip():
+                text, part = self.texts(searchable(output), item)
+                if part in _WRAP.sub(" ", _EMPHASIS.sub("", text)):
+                    return f"did not expect {quoted(item)}, got {quoted(output)}"
             if (are_pieces or item != item.strip()) and any(map(str.isalnum, item)):
                 text, part = self.texts(searchable(output), item.strip())
                 if re.search(rf"(?<![A-Za-z0-9]){re.escape(part)}(?![A-Za-z0-9])", text):

@@ -13,6 +13,12 @@ _OBJECT_START = re.compile(r"""\{\s*(?:["'“]|\w+\s*:)""")
 _LAYOUT = re.compile(r"\\[nrt]|[\s\\]")
 _VERDICT_KEYS = ("pass", "passed", "verdict", "result", "grade")
 _SCALE_KEY = re.compile(r"(?i)max(?:imum)?[ _]?(?:score)?|out[ _]?of|scale")
+_SAID_VERDICT = re.compile(r"""(?im)\b(?:verdict|result|grade)[*\s]*:["'*\s]*(\w+)\W*$""")
+# On any other scale, 1 is the lowest mark. Higher ones are out of range, and refused for that.
+_ONE_OF_MORE = re.compile(
+    r"(?i)\b(?:rat(?:e|ed|ing)|scor(?:e|es|ed)|grade|I(?:'d| would)? give)\b[^.\n]{0,30}?"
+    r"(?<![0-9.])1(?:\.0)?\** ?(?:(?:/|out of) ?(?:[2-9]|10+)\b|\(?on a (?:scale of )?1 ?(?:to|-))"
+)
 _PASSES = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), True),
     **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), False),
@@ -57,10 +63,11 @@ def verdict_in(reply: Reply, key: str, material: str) -> dict[str, Any]:
     stated += _stated_in_prose(prose, key, shown)
     if any(_reduced(value) != _reduced(stated[0]) for value in stated):
         raise Unreadable("held several verdicts")
-    if _disagrees(own[-1], parsed(own[-1][key])):
+    if _disagrees(own[-1], parsed(own[-1][key]), _unquoted(_SAID_VERDICT, prose, shown)):
         raise Unreadable("gave a score that its own verdict contradicts")
     scales = (parsed(value) for name, value in own[-1].pairs if _SCALE_KEY.fullmatch(name))
-    if any(is_number(top) and top != 1 for top in scales):
+    is_lowest = _reduced(own[-1][key]) == 1 and _unquoted(_ONE_OF_MORE, text, shown)
+    if is_lowest or any(is_number(top) and top != 1 for top in scales):
         raise Unreadable("gave a score on another scale than 0 to 1")
     return own[-1]
 
@@ -84,12 +91,16 @@ def _outermost(text: str, shown: str) -> Iterator[tuple[_Object, int, int]]:
     raise Unreadable("held too many objects")
 
 
-def _stated_in_prose(prose: str, key: str, shown: str) -> Iterator[str]:
+def _stated_in_prose(prose: str, key: str, shown: str) -> list[str]:
     number = r"[0-9]*\.?[0-9]+(?: ?(?:/|out of) ?(?:[2-9]|1[0-9]))?"  # 1/5 is not the score 1
     statement = rf"""\b{key}\b["'*\s]*(?:[:=]|\bis\b|should be)["'*\s]*({number}|[AB]\b|tie\b)"""
-    for found in re.finditer(statement, prose, re.IGNORECASE):
-        if _LAYOUT.sub("", found[0]) not in shown:
-            yield found[1]
+    return _unquoted(re.compile(statement, re.IGNORECASE), prose, shown)
+
+
+def _unquoted(pattern: re.Pattern[str], text: str, shown: str) -> list[str]:
+    """Return the matches that are the judge's own words: their group, if they have one."""
+    own = (found for found in pattern.finditer(text) if _LAYOUT.sub("", found[0]) not in shown)
+    return [found[found.lastindex or 0] for found in own]
 
 
 def _reduced(value: Any) -> Any:
@@ -99,9 +110,9 @@ def _reduced(value: Any) -> Any:
         return str(value).lower().removeprefix("answer").strip(" _")
 
 
-def _disagrees(verdict: _Object, score: Any) -> bool:
-    """Tell whether a key such as "pass" points the other way than the score."""
+def _disagrees(verdict: _Object, score: Any, in_prose: list[str]) -> bool:
+    """Tell whether a key such as "pass", or a verdict in prose, contradicts the score."""
     if not is_number(score) or score == 0.5:
         return False
-    said = (_PASSES.get(str(v).lower()) for k, v in verdict.pairs if k.lower() in _VERDICT_KEYS)
-    return any(passes is (score < 0.5) for passes in said)
+    said = [*in_prose, *(str(v) for k, v in verdict.pairs if k.lower() in _VERDICT_KEYS)]
+    return any(_PASSES.get(word.lower()) is (score < 0.5) for word in said)
