@@ -70,6 +70,28 @@ def test_each_of_langfuses_exports_gives_the_same_trial(text):
     assert (trial.seconds, trial.scores) == (2, [])
 
 
+CRASH = GENERATION | {"id": "o2", "type": "SPAN", "level": "ERROR", "output": None}
+
+
+@pytest.mark.parametrize(
+    ("observations", "status"),
+    [
+        ([CRASH, GENERATION | {"parentObservationId": "o2"}], "failed"),
+        ([GENERATION, CRASH | {"endTime": "2026-01-05T10:00:03Z"}], "failed"),
+        ([CRASH | {"endTime": "2026-01-05T10:00:01Z"}, GENERATION], "passed"),
+        ([GENERATION | {"endTime": None, "output": None}], "error"),
+    ],
+)
+def test_a_langfuse_trace_ends_as_its_last_observation_does(observations, status):
+    for records in ([TRACE | {"observations": observations}], [*observations, TRACE]):
+        assert [trial.status for trial in read("export.json", json.dumps(records))] == [status]
+
+
+def test_a_listed_trace_has_its_latency():
+    (trial,) = read("export.json", json.dumps({"data": [TRACE | {"latency": 7.5}]}))
+    assert trial.seconds == 7.5
+
+
 def test_a_decorated_functions_argument_is_the_input():
     listed = TRACE | {"input": {"args": [], "kwargs": {"question": "Why?"}}, "observations": ["o1"]}
     (trial,) = read("export.json", json.dumps({"data": [listed]}))

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from evalgate.spec.base import snake_case
-from evalgate.trials.importers.otlp_spans import Span
+from evalgate.trials.importers.otlp_spans import Span, by_trace
 from evalgate.trials.importers.payloads import replied_in
 
 _KINDS = {"GENERATION": "LLM", "SPAN": "CHAIN", "TRACE": "CHAIN"}  # others keep their names
@@ -32,6 +32,7 @@ class _Row(msgspec.Struct):
     usage_details: dict[str, float] = {}
     cost_details: dict[str, float] = {}
     calculated_total_cost: float | None = None
+    latency: float = 0.0  # seconds
     level: str = ""
     status_message: str = ""
     observations: list[Any] = []
@@ -50,6 +51,17 @@ def is_langfuse(record: Mapping[str, Any]) -> bool:
 
 def langfuse_spans(records: Iterable[Any]) -> Iterator[Span]:
     """Yield a span for each trace and observation. Raises `msgspec.ValidationError`."""
+    for spans in by_trace(_spans(records)):
+        name = f"trace {spans[0].trace}"
+        steps = {span.id: span for span in spans if span.parent == name}
+        # A trace only holds its observations. It lasts as they do, and ends as the last one does.
+        if last := max(steps.values(), key=lambda span: span.start + span.seconds, default=None):
+            for trace in (span for span in spans if span.id == name):
+                trace.seconds, trace.error = 0.0, trace.error or last.error
+        yield from spans
+
+
+def _spans(records: Iterable[Any]) -> Iterator[Span]:
     for record in records:
         whole = msgspec.convert(record, dict[str, Any])
         row = _row(whole.get("trace") or whole)
@@ -96,16 +108,21 @@ def _span(row: _Row, trace: str, start: datetime | None) -> Span:
     if kind == "LLM" and row.output is not None and not replied_in(row.output):
         attributes["gen_ai.output.messages"] = [{"role": "assistant", "content": row.output}]
     is_trace = row.type == "TRACE"
+    error = None
+    if row.level == "ERROR":
+        error = row.status_message or f"{row.name} ended in an error"
+    elif kind == "LLM" and row.end_time is None and row.output is None:
+        error = f"{row.name} never ended"
     return Span(
         trace,
         f"trace {trace}" if is_trace else row.id,
         "" if is_trace else row.parent_observation_id or f"trace {trace}",
         row.name,
         _seconds(start),
-        max(0.0, _seconds(row.end_time) - _seconds(start)),
+        max(0.0, row.latency if is_trace else _seconds(row.end_time) - _seconds(start)),
         {key: value for key, value in attributes.items() if value is not None},
         "",
-        (row.status_message or f"{row.name} ended in an error") if row.level == "ERROR" else None,
+        error,
     )
 
 
