@@ -229,6 +229,13 @@ def test_a_gateway_without_responses_gives_its_first_answer(provider, ask):
         ask(model="openai:gpt-5.6", tools=TOOLS)
 
 
+@pytest.mark.parametrize("route", ["deployments/d/chat/completions", "responses"])
+def test_an_address_copied_from_azures_portal_is_its_endpoint(monkeypatch, route):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"http://127.0.0.1:9/openai/{route}?api-version=1")
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key")
+    assert resolve_model("azure:x", Config()).base_url == "http://127.0.0.1:9/openai/v1"
+
+
 def test_the_output_cap_takes_the_name_that_the_server_wants(provider, ask, monkeypatch):
     refusal = Answer("'max_tokens' is not supported. Use 'max_completion_tokens'.", status=400)
     provider.reply = lambda request: refusal if "max_tokens" in request.body else "ok"

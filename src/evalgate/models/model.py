@@ -221,6 +221,8 @@ def _base_url(name: str, named: NamedModel, region: str) -> str:
             f"{source} is not a web address. Write it like http://localhost:8000/v1.",
             named.place if named.base_url else "",
         )
+    if named.backend == "azure":  # its portal shows the address of one deployment's route
+        url = re.sub(r"/openai/[^?]*(?:completions|responses)(?:\?.*)?$", "/openai", url)
     if named.backend == "azure" and url and urlsplit(url).path in ("", "/openai"):
         return url.removesuffix("/openai") + "/openai/v1"
     return url
