@@ -76,7 +76,6 @@ def _problem(project: Project, part: Part, tally: Tally | None, against: Tally |
         return "its trace does not record what made it"
     if not (loaded := _workflow(project, part.workflow, origin)):
         return "no workflow file here has that name"
-    only_inputs = len(tally.ad_hoc) == len(tally.cases) if tally else part.ad_hoc
     has_suite = loaded.workflow.cases is not None
     if against and (part.ad_hoc or origin.cases):
         assert tally
@@ -84,14 +83,14 @@ def _problem(project: Project, part: Part, tally: Tally | None, against: Tally |
             return f"it lacks cases of the snapshot ({join_names(lacking)})"
         has_suite = False
     options = RunOptions(
-        variants=[part.variant.partition("@")[0] if len(origin.models) > 1 else part.variant],
+        variants=[_variant_name(part, origin)],
         models=origin.models,
         effort=origin.effort,
         thinking=origin.thinking,
         columns=origin.columns,
     )
-    if tally is None or (only_inputs and not has_suite):
-        loaded, options = replace(loaded, cases=[]), replace(options, columns=[])
+    if tally is None or (len(tally.ad_hoc) == len(tally.cases) and not has_suite):
+        loaded = replace(loaded, cases=[])
     elif origin.cases and not has_suite:
         options = replace(options, cases=project.root / origin.cases)
     elif origin.cases:
@@ -102,6 +101,14 @@ def _problem(project: Project, part: Part, tally: Tally | None, against: Tally |
         return f"that cannot be built here ({str(error).rstrip('.')})"
     plan.systems = [system for system in plan.systems if system.variant == part.variant]
     return next(mismatches(plan, part, tally), "") if plan.systems else "its variant is gone"
+
+
+def _variant_name(part: Part, origin: Origin) -> str:
+    """With several models, trials say VARIANT@MODEL, and either name may hold an "@" too."""
+    for model in origin.models if len(origin.models) > 1 else ():
+        if part.variant.endswith(f"@{model}"):
+            return part.variant.removesuffix(f"@{model}")
+    return part.variant
 
 
 def _workflow(project: Project, name: str, origin: Origin) -> LoadedWorkflow | None:
