@@ -364,3 +364,19 @@ def test_the_reported_change_is_in_plain_pass_rates_with_its_decision_and_limit(
     change = result.changes["pass_rate"]
     assert (change.old, change.decision, result.max_drop) == (0.75, "pass", 0.02)
     assert compare(old, tally(x="PPPF", y="P")).changes["pass_rate"].new == 0.875
+
+
+def test_a_case_that_has_not_run_hides_none_after_it():
+    old = tally(waiting="P", x="PPPP")
+    assert [case.id for case in compare(old, tally(waiting="", x="FFFF")).cases] == ["x"]
+
+
+def test_growth_is_given_as_a_multiple():
+    sides = (tally(x=[spending(tokens)] * 4) for tokens in (100, 250))
+    assert "2.5 times" in compare(*sides).failures[0].cause
+
+
+def test_a_protected_case_in_doubt_is_named():
+    old, new = tally(**GOOD, x="PPPP", tags={"x": ["protected"]}), tally(**GOOD, x="F")
+    (doubt,) = compare(old, new).doubts
+    assert (doubt.kind, ": x." in doubt.text) == ("needs_repeats", True)

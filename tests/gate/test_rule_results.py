@@ -299,9 +299,10 @@ def test_a_step_that_was_always_skipped_is_known_and_a_check_is_no_step():
         verdicts(None, side, rule("latency", step="equals"))
 
 
-def test_a_result_repeats_its_rule():
+def test_a_result_gives_its_rule_and_value():
     rules = rule("pass_rate", "> 0", message="Keep it up."), rule("cases")
-    assert [(r.metric, r.condition, r.message) for r in evaluate_rules(rules, tally(x="P"))] == [
-        ("pass_rate", "> 0", "Keep it up."),
-        ("cases", ">= 0", ""),
+    results = evaluate_rules(rules, tally(x="PF"))
+    assert [(r.rule, r.metric, r.condition, r.value, r.message) for r in results] == [
+        (rules[0].label, "pass_rate", "> 0", 0.5, "Keep it up."),
+        (rules[1].label, "cases", ">= 0", 1, ""),
     ]

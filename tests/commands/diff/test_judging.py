@@ -10,7 +10,12 @@ from tally_factory import check, checked, many, spending, tally
 from trial_factory import make_trial
 
 from evalgate.base.errors import UsageError
-from evalgate.commands.accept.acceptance import Acceptance, Accepted, read_accepted
+from evalgate.commands.accept.acceptance import (
+    Acceptance,
+    Accepted,
+    read_acceptances,
+    read_accepted,
+)
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.verdict import OF_SCORES, below_best, compare_finished, judge, leave_out
 from evalgate.commands.snapshot.baseline import Baseline
@@ -220,3 +225,10 @@ def test_a_damaged_acceptance_is_refused_today_and_accepts_nothing_at_a_revision
         read_accepted(project, "demo", "default")
     project.today = Project(tmp_path)
     assert read_accepted(project, "demo", "default").names("cases") == {"y"}
+
+
+def test_an_acceptance_is_listed_with_only_the_keys_that_say_something(write):
+    path = write("a.yaml", "{id: a, reason: r, cases: [x], rules: []}")
+    assert read_acceptances([path], skip_damaged=False).listed == [
+        {"path": "a.yaml", "id": "a", "reason": "r", "cases": ["x"]}
+    ]

@@ -38,7 +38,7 @@ class Bound(Spec):
     @property
     def contents(self) -> dict[str, object]:
         """The keys that say something."""
-        return self.model_dump(mode="json", exclude_defaults=True, exclude={"place"})
+        return self.model_dump(mode="json", exclude_defaults=True)
 
 
 class Acceptance(Bound):
