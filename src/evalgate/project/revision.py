@@ -40,6 +40,13 @@ class Revision:
         with _repository(self.repository) as repo:
             return self.path(today) != today and not repo.ignored(today)
 
+    def commits_ahead(self, *paths: Path) -> int:
+        """Count its commits that HEAD lacks, or those that touch `paths`. 0 if git cannot tell."""
+        with _repository(self.repository) as repo:
+            if not repo.git.merge_base("HEAD", self.commit, with_exceptions=False):
+                return 0
+            return int(repo.git.rev_list("--count", f"HEAD..{self.commit}", "--", *paths))
+
     def undoes_edit_since(self, today: Path) -> bool:
         """Tell whether the working tree takes back a line edited since this file's last commit."""
         with _repository(self.repository) as repo:

@@ -291,3 +291,54 @@ def test_a_score_that_fell_names_its_cases(team):
     result = team.cli("test", "diff", "w", "--against", "main")
     assert result.code == 1
     assert "fell c3 contains score 1.00 -> 0.00" in " ".join(result.text.split())
+
+
+def test_a_branch_that_is_behind_cannot_offset_its_drop_with_mains(team):
+    team.start().workflow(b="break c1 c3")
+    team.commit()
+    team.branch("first")
+    team.workflow(a="break c0 c2 c4")
+    team.run("test accept w --against main --reason intended")
+    team.merge("first")
+    team.update()
+    team.git("checkout -q pr")
+    report = team.gate(code=3)
+    assert (report["reason_kinds"], report["to_accept"]) == (["behind"], {})
+    assert [step["command"] for step in report["next_steps"]] == ["git merge main"]
+    team.git("merge -q --no-edit main")
+    assert team.broken(team.gate(code=1)) == {"c1", "c3"}
+
+
+def test_accepting_mains_fall_does_not_accept_the_changes_own(team):
+    team.start().workflow(a="other", b="break c1 c3")
+    team.drifted = {"c0", "c2", "c4", "c6"}
+    report = team.gate(code=3)
+    assert report["to_accept"] == {"cases": sorted(team.drifted)}
+    team.paste(report, "accept")
+    assert team.broken(team.gate(code=1)) == {"c1", "c3"}
+
+
+def test_a_case_that_its_check_cannot_score_is_refused_and_can_be_repaired(team):
+    def choices(*labels):
+        team.workflow(checks=[{"type": "choice", "choices": labels}])
+
+    choices("right", "wrong")
+    team.start()
+    choices("fine", "wrong")
+    assert team.gate(code=2)["calls"] == 0
+    team.cases(range(13), c12={"expected": "new"})
+    choices("right", "wrong", "new")
+    team.gate()
+    choices("right", "wrong")
+    team.gate(code=2)
+    team.merge()  # all the same
+    team.branch()
+    team.cases(range(13))
+    team.paste(team.paste(team.gate(code=3), "accept"), "diff")
+
+
+def test_a_new_case_that_ends_in_an_error_is_no_pass(team):
+    team.write("own.py", "def check(subject):\n    return bool(1 / (subject.case_id != 'c12'))\n")
+    team.workflow(checks=[{"type": "python", "function": "own:check"}])
+    team.start().cases(range(13))
+    assert team.gate(code=3)["reason_kinds"] == ["errors"]

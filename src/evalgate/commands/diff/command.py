@@ -1,21 +1,24 @@
 """`test diff WORKFLOW`: run what it takes to tell whether the system got worse."""
 
-import filecmp
-from collections import deque
 from dataclasses import replace
-from pathlib import Path
 
 from evalgate.base.errors import EvalgateError
 from evalgate.base.files.text import display_path
 from evalgate.commands.accept.acceptance import Accepted, Bound
 from evalgate.commands.accept.findings import asked_for, save_findings, to_accept
 from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, GateCriteria, open_criteria
+from evalgate.commands.diff.fit_to_merge import (
+    edited_checks,
+    erring_new_cases,
+    require_fit_to_merge,
+)
 from evalgate.commands.diff.next_steps import Invocation, add_next_steps
 from evalgate.commands.diff.prompt_changes import add_prompt_changes
 from evalgate.commands.diff.recheck import prompts_of, recheck
 from evalgate.commands.diff.report import diff_report
 from evalgate.commands.diff.report_notes import (
     add_accepted,
+    add_behind,
     add_left_out,
     add_old_side,
     add_replay,
@@ -43,10 +46,8 @@ from evalgate.commands.snapshot.files import NoSnapshotError, Snapshot, snapshot
 from evalgate.gate.comparison import Comparison, join_names
 from evalgate.gate.stats.plan import CAP_CALLS_A_CASE, CAP_CALLS_AT_LEAST
 from evalgate.project.folder import Project
-from evalgate.project.rules import own_rules
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.report.model import Report
-from evalgate.runner.check_choice import checks_of
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
 from evalgate.runner.plan import Plan, make_plan
@@ -126,9 +127,9 @@ async def _diff(
         VariantDiff.prepare(plan, system, snapshot, criteria, own)
         for system, snapshot, own in zip(plan.systems, snapshots, accepted, strict=True)
     ]
-    edited = _edited_checks(plan.systems[0], loaded) if criteria.revision else set()
+    edited = edited_checks(plan.systems[0], loaded) if criteria.revision else set()
     if asked.against:
-        _require_fit_to_merge(plan, loaded, loader.project)
+        await require_fit_to_merge(plan, loaded, loader.project, criteria)
     if options.dry_run:
         return _dry_run(plan, asked)
     runs = Runs(observer, options.max_budget_usd, criteria)
@@ -142,7 +143,11 @@ async def _diff(
             side = runs.side(run, diff.system, diff.baseline)
             if criteria.revision or diff.baseline.snapshot.path:
                 diff.old = revision_side(runs, loader, diff)
-                report, bound = _report(runs, diff, await diff.run(side), edited)
+                comparison = await diff.run(side)
+                # The revision's version of an edited check may not know a new case's label.
+                excused = side.unscored if edited else ()
+                comparison.blind_spots += erring_new_cases(comparison, criteria, excused)
+                report, bound = _report(runs, diff, comparison, edited)
                 if asked.recheck:
                     await recheck(runs, diff, report)
             else:
@@ -158,7 +163,7 @@ async def _diff(
     report.totals = runs.totals
     if runs.stopped:  # the cause already leads the report
         report.notes = [note for note in report.notes if runs.stopped not in note]
-    if runs.lacks:  # resuming would find no key either
+    if runs.lacks or report.verdict == "pass":  # there is no key, or nothing left to finish
         report.notes = [note for note in report.notes if note != run.resume_advice]
     report.notes += [*criteria.notes, *_untested(loader, loaded, [s.variant for s in plan.systems])]
     return report
@@ -189,38 +194,6 @@ def _not_stopped_by(accepted: Accepted, system: System) -> System:
     return replace(system, checklist=system.checklist.with_optional(names))
 
 
-def _edited_checks(system: System, today: LoadedWorkflow) -> set[str]:
-    """Name the system's checks that today's workflow has otherwise, or not at all."""
-    now = {(check.name, check.digest) for check in _under_own(system, today).checklist.shared}
-    return {c.name for c in system.checklist.shared if (c.name, c.digest) not in now}
-
-
-def _require_fit_to_merge(plan: Plan, today: LoadedWorkflow, then: Project) -> None:
-    """Refuse what every gate would refuse after the merge, even that of the change's repair."""
-    options, name = plan.options, today.workflow.name
-    has_suite = options.input is None and not options.cases and not options.columns
-    cases = list(today.load_cases()) if has_suite else plan.all_cases
-    systems = [_under_own(plan.systems[0], today)]
-    replace(plan, loaded=today, systems=systems, cases=cases if has_suite else []).require_checks()
-    rules = own_rules(today.project, name, today).rules
-    if options.input is None:
-        check_rules(rules, today.workflow, cases)
-    for system in plan.systems:
-        _read_if_edited(snapshot_path(today.project.snapshots_dir, name, system.variant), then)
-
-
-def _read_if_edited(snapshot: Path, then: Project) -> None:
-    """A merge of two branches' snapshots can leave a conflict in the file."""
-    theirs = then.snapshots_dir / snapshot.name
-    if snapshot.is_file() and not (theirs.is_file() and filecmp.cmp(snapshot, theirs, False)):
-        deque(Snapshot.open(snapshot).trials(), maxlen=0)
-
-
-def _under_own(system: System, today: LoadedWorkflow) -> System:
-    steps = [prepared.step for prepared in system.prepared_steps]
-    return replace(system, checklist=checks_of(today, steps)[2])
-
-
 def _report(
     runs: Runs, diff: VariantDiff, comparison: Comparison, edited: set[str]
 ) -> tuple[Report, Bound]:
@@ -240,9 +213,14 @@ def _report(
         add_replay(report, diff.replayed)
     if old:
         add_old_side(report, old)
+    add_behind(report, diff.criteria)
     add_left_out(report, diff.accepted, diff.replaced, diff.tally)
     is_open = report.verdict != "pass" and not gaps
-    return report, to_accept(comparison, report, edited) if is_open else Bound()
+    bound = to_accept(comparison, report, edited) if is_open else Bound()
+    if old and "shared_fall" in report.data["reason_kinds"]:  # the change's own are not shared
+        own = old.still_passes(diff.tally)
+        bound = bound.model_copy(update={"cases": tuple(c for c in bound.cases if c not in own)})
+    return report, bound
 
 
 def _dry_run(plan: Plan, asked: DiffOptions) -> Report:

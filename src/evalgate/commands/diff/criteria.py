@@ -18,7 +18,7 @@ from evalgate.commands.snapshot.files import (
     find_snapshot,
     snapshot_files,
 )
-from evalgate.gate.comparison import Reason, Settings, join_names
+from evalgate.gate.comparison import Comparison, Reason, Settings, join_names
 from evalgate.gate.metric_names import stem_of
 from evalgate.gate.tally import Tally
 from evalgate.project.folder import Project
@@ -56,6 +56,8 @@ class GateCriteria:
     notes: list[str] = field(default_factory=list)
     left_out: set[str] = field(default_factory=set)  # accepted cases, which run as they are today
     doubts: list[Reason] = field(default_factory=list)  # why nothing can pass by these criteria
+    behind: int = 0  # the revision's commits that the change lacks
+    bar_has_moved: bool = False  # some of them edit its snapshots or acceptances
 
     @property
     def reads_latency(self) -> bool:
@@ -161,6 +163,19 @@ class GateCriteria:
         cause = f"{len(lost):,} of {self.revision}'s cases did not run"
         return [Reason("incomplete" if former else "changed_cases", cause, text)] * bool(lost)
 
+    def borrowed_gains(self, comparison: Comparison) -> list[Reason]:
+        """Doubt gains that offset losses, where they may only undo a drop that was merged since."""
+        cases = comparison.cases
+        gains = [case.id for case in cases if case.label in ("fixed", "better")]
+        results = ((case.old, case.new) for case in cases if case.label != "unchanged")
+        fell = any(old and new and old[0] * new[1] > new[0] * old[1] for old, new in results)
+        text = (
+            f"These cases may do better only because the branch lacks {self.revision}'s changes: "
+            f"{join_names(gains)}. After the merge, they would not make up for those that fell."
+        )
+        doubt = Reason("behind", f"the branch is behind {self.revision}", text)
+        return [doubt] if self.bar_has_moved and gains and fell else []
+
     def restore_labels(self, old: Tally, new: Tally) -> None:
         """Give cases the tags and split that they have at the revision, which rules select by."""
         if not self.revision:
@@ -234,6 +249,11 @@ class CriteriaLoader:
         if self.revision:
             what = "Rules and limits" if self.options.baseline else "The snapshot, rules and limits"
             criteria.notes.append(f"{what} are those of {self.revision.name}.")
+            criteria.behind = self.revision.commits_ahead()
+            folder = self.project.snapshots_dir
+            if criteria.behind and folder.is_relative_to(self.revision.copy):
+                inside = folder.relative_to(self.revision.copy)
+                criteria.bar_has_moved = bool(self.revision.commits_ahead(inside))
         if criteria.rules:
             criteria.notes.append(f"Rules from {', '.join(own.sources + given.sources)}.")
         if not loaded:

@@ -14,7 +14,7 @@ from evalgate.commands.accept.findings import asked_for, save_findings, to_accep
 from evalgate.commands.diff.criteria import CriteriaLoader, DiffOptions, GateCriteria, open_criteria
 from evalgate.commands.diff.next_steps import add_next_steps_for_traces
 from evalgate.commands.diff.report import diff_report
-from evalgate.commands.diff.report_notes import add_accepted, add_left_out
+from evalgate.commands.diff.report_notes import add_accepted, add_behind, add_left_out
 from evalgate.commands.diff.revision_checks import disputed_scores
 from evalgate.commands.diff.sections import joined, title_of, unsettled
 from evalgate.commands.diff.staleness import ABOUT_THE_TRACE, run_options, unproven
@@ -79,7 +79,10 @@ async def diff_traces(
                 reports.append(await _report(loader, sides, trials, selection.gaps))
     if reports:
         held = ((snapshot.first.workflow, snapshot.first.variant) for snapshot in snapshots)
-        fix = "Each snapshot needs new trials. To diff only one, name its workflow and --variant."
+        fix = (
+            "Each snapshot needs new trials. To diff only one, name its workflow and --variant. "
+            "If its workflow was renamed or deleted, delete the snapshot."
+        )
         reports += (
             _no_evidence(*k, "there are no new trials", fix) for k in held if k not in found
         )
@@ -157,6 +160,7 @@ async def _report(
         new = leave_out(accepted, baseline, trials())
     comparison = await compare_finished(criteria, baseline, new, accepted)
     if comparison.verdict == "pass":
+        comparison.blind_spots += criteria.borrowed_gains(comparison)
         judged = (accepted.view(trial) for trial in trials() if trial.case.id not in left_out)
         comparison.blind_spots += await disputed_scores(criteria, new, judged)
     elif merged:  # the revision cannot be run here, to tell its drop from the change's
@@ -167,6 +171,7 @@ async def _report(
     report = diff_report(baseline, comparison, accepted.applied(criteria.rules), gaps)
     add_left_out(report, accepted, before, new)
     add_accepted(report, accepted)
+    add_behind(report, criteria)
     report.notes += criteria.notes
     bound = to_accept(comparison, report) if report.verdict != "pass" and not gaps else Bound()
     report.data["to_accept"] = bound.contents

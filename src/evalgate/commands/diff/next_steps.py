@@ -1,5 +1,6 @@
 """The commands that end a diff's report. Each repeats the options that it needs, to be pasted."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -98,6 +99,8 @@ def _steps_in_a_pull_request(
 ) -> Iterator[NextStep]:
     """A change cannot replace the revision's snapshot, so it commits an acceptance instead."""
     options = replace(asked.options, resume=None)
+    if report.verdict != "pass" and _leading(report).get("behind"):
+        yield NextStep(shlex.join(["git", "merge", asked.diff.against or ""]), "then diff again")
     if report.verdict == "pass":
         yield NextStep(asked.line("test snapshot", "--update"), _ONCE_MERGED)
     elif kind == "no_key":
@@ -107,7 +110,7 @@ def _steps_in_a_pull_request(
         yield NextStep(asked.line("test snapshot", "--update"), when)
     elif kind in ("shared_fall", "old_side"):
         yield NextStep(asked.again(options), "once the cause is fixed")
-    elif kind != "no_criteria":
+    elif kind not in ("no_criteria", "behind"):
         unfit = [asked.line("test snapshot", "--accept")]
         if report.data.get("own_criteria"):  # blame runs the revision's system
             unfit.append(asked.line("advanced blame", "--against", asked.diff.against or ""))

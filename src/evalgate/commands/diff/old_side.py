@@ -103,7 +103,10 @@ class OldSide:
             self._doubt("no_key", f"needs calls for {pluralize(len(unrun), 'case')}", side.lacks)
         elif errors := found.fresh.tally.errors:
             cause = f"ended in an error in {pluralize(len(errors), 'trial')}"
-            self._doubt("errors", cause, found.fresh.tally.commonest_error())
+            # No second try mends its own checks, and the change may be the repair.
+            is_final = found.fresh.tally.error_reasons().keys() <= side.unscored
+            kind: ReasonKind = "old_side" if is_final else "errors"
+            self._doubt(kind, cause, found.fresh.tally.commonest_error())
         elif not baseline.snapshot.path:
             self.outage = found.fresh.outage
         # Where it has fallen, the snapshot stays the bar: a change may be the repair.
@@ -232,16 +235,23 @@ class OldSide:
         failures = compare(self.before, new, settings).failures
         return self.log_odds >= sides.CLEAR and any(r.kind in _OF_A_FEW for r in failures)
 
-    def shared_fall(self) -> Reason:
+    def still_passes(self, new: Tally) -> list[str]:
+        """Name the cases that never pass on the new side, and that it has just always passed."""
+        sound = {case.id for case in self.rerun.cases if case.passed and not case.failed}
+        return [c.id for c in new.cases if c.id in sound and c.failed > 1 and not c.passed]
+
+    def shared_fall(self, new: Tally) -> Reason:
         """Say that the old system has fallen too."""
         ran = [case for case in self.rerun.cases if case.passed or case.failed]
         failing = [case.id for case in ran if case.failed] or [case.id for case in ran]
+        own = self.still_passes(new)
+        besides = f" But {self.name} still passes these, which now fail: {join_names(own)}."
         return Reason(
             "shared_fall",
             f"{self.name} has fallen too",
             f"Run now, {self.name} also does worse than its snapshot ({join_names(failing)}). So "
             "something that both sides share has moved, such as the provider, a gateway or a "
-            "database, or a drop was merged without an acceptance.",
+            f"database, or a drop was merged without an acceptance.{besides * bool(own)}",
         )
 
 

@@ -15,6 +15,7 @@ from evalgate.report.model import Report, Section
 from evalgate.report.wording import percent
 
 if TYPE_CHECKING:  # they load the runner, which a diff of saved traces does not need
+    from evalgate.commands.diff.criteria import GateCriteria
     from evalgate.commands.diff.old_side import OldSide
     from evalgate.commands.diff.replay import Replayed
 
@@ -119,6 +120,16 @@ def _bound(acceptance: Acceptance) -> Iterator[str]:
         yield "a snapshot that may lag behind"
     if acceptance.own_criteria:
         yield "judging by the change's own checks and rules"
+
+
+def add_behind(report: Report, criteria: "GateCriteria") -> None:
+    """Say if the branch lacks commits of the revision, as those then look like its own edits."""
+    if criteria.behind:
+        report.data["behind"] = criteria.behind
+        report.notes.append(
+            f"The branch lacks {pluralize(criteria.behind, 'commit')} of {criteria.revision}, "
+            "which this diff counts as undone. Merge or rebase to test the change alone."
+        )
 
 
 def add_replay(report: Report, replayed: "Replayed") -> None:

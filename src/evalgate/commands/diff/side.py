@@ -37,6 +37,7 @@ class Side:
     reads_metrics: bool = False  # rules may read users' own metrics
     lacks: str = ""  # what is missing for any live call, such as a key
     answered: bool = False  # some trial did not end in an error
+    unscored: set[str] = field(default_factory=set)  # cases on which a check ended in an error
     _used: dict[str, int] = field(default_factory=dict)
 
     @cached_property
@@ -70,6 +71,8 @@ class Side:
             if trial.status == "error":
                 if may_retry(trial):
                     errors.add((trial.case.id, trial.repeat))
+                elif trial.fault and trial.fault.kind == "check":
+                    self.unscored.add(trial.case.id)
             elif self.baseline and self.baseline.has_counted(trial):
                 trial = replace(trial, status="error", fault=_COUNTED)
             else:

@@ -254,7 +254,7 @@ class VariantDiff:
             self.baseline.tally = old.before or self.baseline.tally
             comparison = self._compare()
             comparison.failures = [r for r in comparison.failures if r.kind not in OF_SCORES]
-            comparison.blind_spots.insert(0, old.shared_fall())
+            comparison.blind_spots.insert(0, old.shared_fall(self.tally))
         return comparison
 
     def _add_doubts(self, side: Side, comparison: Comparison) -> None:
@@ -281,6 +281,7 @@ class VariantDiff:
             cause = f"{pluralize(len(errors), 'accepted case')} ended in an error"
             doubts.append(Reason("errors", cause, f"{cause}: {self.tally.commonest_error()}"))
         excused = ("old_side", "shared_server") if self.accepted.says("trust_snapshot") else ()
+        doubts += self.criteria.borrowed_gains(comparison)
         comparison.blind_spots[:0] = [doubt for doubt in doubts if doubt.kind not in excused]
 
     def _needing_calls(self) -> list[str]:
