@@ -108,3 +108,18 @@ def test_so_can_one_that_mends_the_code_of_a_check(team, has_snapshot):
     team.branch()
     team.write("grade.py", good)
     accept_and_pass(team)
+
+
+def test_a_merged_check_that_raises_can_be_repaired(team):
+    team.start().write("own.py", "def check(subject):\n    return typo\n")
+    team.workflow(checks=[{"type": "equals"}, {"type": "python", "function": "own:check"}])
+    team.merge()
+    team.branch()
+    team.write("own.py", "def check(subject):\n    return bool(subject.output)\n")
+    report = team.gate(code=3)
+    assert report["to_accept"] == {"own_criteria": True}
+    team.paste(team.paste(report, "accept"), "diff")
+    team.workflow(
+        a="break c0 c2", checks=[{"type": "equals"}, {"type": "python", "function": "own:check"}]
+    )
+    assert team.broken(team.gate(code=1)) == {"c0", "c2"}

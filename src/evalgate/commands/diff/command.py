@@ -33,6 +33,7 @@ from evalgate.commands.diff.runs import (
 from evalgate.commands.diff.sections import joined
 from evalgate.commands.diff.side import refuse_shards, with_run
 from evalgate.commands.diff.unusable_revision import (
+    BrokenChecksError,
     own_criteria,
     readable_snapshot,
     revision_error,
@@ -85,6 +86,7 @@ async def _diff_or_fall_back(
 ) -> Report:
     """Judge by the loader's criteria, or by today's own if those are a revision's and unusable."""
     name, variants = loaded.workflow.name, system_names(loaded.workflow, options)
+    spent = None
     try:
         snapshots = [loader.snapshot_or_empty(name, variant) for variant in variants]
         # With no snapshot, all rests on the revision's own system.
@@ -98,6 +100,9 @@ async def _diff_or_fall_back(
         if not loader.revision:  # a mistake that would spoil the snapshot is named first
             _checked_plan(loader.criteria(name, loaded), loaded, options)
         raise
+    except BrokenChecksError as broken:
+        error, spent = broken, broken.totals
+        options = replace(options, max_budget_usd=spent.budget_left(options.max_budget_usd))
     except EvalgateError:
         if not (loader.revision and (error := revision_error(loader, loaded, options))):
             raise
@@ -105,6 +110,8 @@ async def _diff_or_fall_back(
     criteria = own_criteria(loader, loaded, error, [*map(loader.pending, snapshots)])
     report = await _diff(loader, criteria, loaded, snapshots, options, observer)
     report.data["own_criteria"] = True
+    if spent and report.totals:
+        report.totals += spent
     return report
 
 
@@ -144,6 +151,8 @@ async def _diff(
             if criteria.revision or diff.baseline.snapshot.path:
                 diff.old = revision_side(runs, loader, diff)
                 comparison = await diff.run(side)
+                if diff.old and diff.old.broken_check and comparison.verdict != "fail":
+                    raise BrokenChecksError(diff.old.broken_check, runs.totals)
                 # The revision's version of an edited check may not know a new case's label.
                 excused = side.unscored if edited else ()
                 comparison.blind_spots += erring_new_cases(comparison, criteria, excused)

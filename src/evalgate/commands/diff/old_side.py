@@ -45,6 +45,7 @@ class OldSide:
     before: Tally | None = None  # the baseline's, without those runs
     log_odds: float = 0.0  # that the old system has fallen too
     problem: str = ""  # why it cannot be run
+    broken_check: str = ""  # the error, if its own checks could not score its own answers
     outage: str = ""  # its many crashes, where no snapshot has accepted them
     side: Side | None = None
     gates: bool = False  # it is the revision of a pull request
@@ -103,10 +104,9 @@ class OldSide:
             self._doubt("no_key", f"needs calls for {pluralize(len(unrun), 'case')}", side.lacks)
         elif errors := found.fresh.tally.errors:
             cause = f"ended in an error in {pluralize(len(errors), 'trial')}"
-            # No second try mends its own checks, and the change may be the repair.
-            is_final = found.fresh.tally.error_reasons().keys() <= side.unscored
-            kind: ReasonKind = "old_side" if is_final else "errors"
-            self._doubt(kind, cause, found.fresh.tally.commonest_error())
+            self._doubt("errors", cause, why := found.fresh.tally.commonest_error())
+            if found.fresh.tally.error_reasons().keys() <= side.unscored:
+                self.broken_check = why
         elif not baseline.snapshot.path:
             self.outage = found.fresh.outage
         # Where it has fallen, the snapshot stays the bar: a change may be the repair.

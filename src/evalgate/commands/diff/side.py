@@ -68,11 +68,10 @@ class Side:
         errors: set[tuple[str, int]] = set()
 
         def take(trial: Trial) -> None:
+            self.note_unscored(trial)
             if trial.status == "error":
                 if may_retry(trial):
                     errors.add((trial.case.id, trial.repeat))
-                elif trial.fault and trial.fault.kind == "check":
-                    self.unscored.add(trial.case.id)
             elif self.baseline and self.baseline.has_counted(trial):
                 trial = replace(trial, status="error", fault=_COUNTED)
             else:
@@ -84,6 +83,11 @@ class Side:
                 errors.clear()
                 await self.run.execute(jobs, take)
                 jobs = [job for job in jobs if (job.case.id, job.repeat) in errors]
+
+    def note_unscored(self, trial: Trial) -> None:
+        """Remember a trial's case if a check ended it in an error."""
+        if trial.status == "error" and trial.fault and trial.fault.kind == "check":
+            self.unscored.add(trial.case.id)
 
     async def measure(
         self,

@@ -31,7 +31,16 @@ from evalgate.report.model import Report, Section
 from evalgate.runner.options import RunOptions
 from evalgate.runner.plan import make_plan
 from evalgate.runner.system_choice import system_names
+from evalgate.trials.totals import Totals
 from evalgate.trials.verdict import Verdict
+
+
+class BrokenChecksError(UsageError):
+    """The revision's checks cannot score its own system, so they cannot judge their repair."""
+
+    def __init__(self, error: str, totals: Totals) -> None:
+        super().__init__(f"a check ends in an error ({error.rstrip('.')}).")
+        self.totals = totals  # what it took to find out
 
 
 def revision_error(
