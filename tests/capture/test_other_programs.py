@@ -191,12 +191,29 @@ def test_a_turn_that_was_seen_does_not_speak_for_one_that_was_not(provider):
         ("$PROGRAM", "sh"),
         ("echo 'not closed", "sh"),
         ('eval "$X"', "eval"),
+        ('log() { local a=1 b; echo "$*"; }\nfunction f {\n log x\n}\nx=$(f)', ""),
+        ('ruby() { command ruby "$@"; }; ruby x; f() { go run .; }', "go ruby"),
+        ("f() { python x.py; }; export PYTHONPATH=src; f", "f"),
+        ("export PYTHONPATH=src; x=$(python x.py)", "python"),
+        ("case $1 in\n a|b) ls ;;\n (c) [[ a ]];;\n d) ;;\n *) ruby x\nesac; go", "go ruby"),
+        ("case $1 in a) P=ruby;; *) P=ls;; esac; $P", "sh"),
+        ("if [[ -n $a && $b =~ ^(x|y)$ ]]; then ruby; fi; [[ $(go) ]]", "go ruby"),
+        ("a=(x y); b=(); for ((i=0;i<2;i++)); do ((n++)); done; ruby", "ruby"),
+        ("echo $(( $(ruby x) + 1 ))", "ruby"),
+        ("[[ -n x; ruby", "sh"),
+        ("trap 'rm -f x' EXIT; trap - INT; trap ruby TERM", "ruby"),
+        ("unset OTHER; python x.py; unset NODE_OPTIONS; node x.js", "node"),
+        (". ./harmless.sh; source calls.sh; . missing.sh", "calls.sh missing.sh"),
+        ("source sets.sh; python x.py", "python"),
+        ("bash -euo pipefail -c ls; cd sub; sh beside.sh", ""),
     ],
 )
 def test_a_shells_commands_are_each_judged(write, script, unwatched):
     write("in-node", "#!/usr/bin/env node\n")
     write("harmless.sh", "#!/bin/sh\nset -e\n# it's a comment\nexec node agent.js\n")
     write("calls.sh", "#!/bin/bash -e\nif true; then ./compiled; fi\n")
+    write("sets.sh", "export PYTHONPATH=src\n")
+    write("sub/beside.sh", 'D="$(cd "$(dirname "$0")" && pwd)"\nsh "$D/../harmless.sh"\n')
     write("loops.sh", "#!/bin/sh\n./loops.sh\n")
     environment = {"PATH": ""} | watching_variables("1:password", {})
     found = unwatched_programs(["sh", "-c", script], environment, ".")

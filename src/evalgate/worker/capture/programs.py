@@ -6,13 +6,13 @@ tools that call no model. A shell's commands are read in turn. Nothing is known 
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import dropwhile, takewhile
 from pathlib import Path, PurePath
 from string import Template
 
+from evalgate.worker.capture.shell import KEYWORDS, Script
 from evalgate.worker.capture.watched_call import MODEL_PATH, RELAYED, is_model_url
 
 WATCHER = "EVALGATE_WATCHER"  # its port on loopback, and the password that it asks for
@@ -22,23 +22,20 @@ _NODE_START = f'--require "{_PYTHON_START}/node.cjs"'
 SYSTEM_PROBES = ("uname", "file", "ldconfig", "lsb_release", "sw_vers", "getconf", "ldd", "sysctl")
 _CALL_NO_MODEL = """
     : [ [[ awk base64 basename bc cat cd chmod cmp column comm cp cut date dd df diff dirname du
-    echo egrep esbuild exit export expr false fd fgrep find for git grep gunzip gzip head hostname
+    echo egrep esbuild exit expr false fd fgrep find for git grep gunzip gzip head hostname
     id jq kill ln ls md5sum mkdir mktemp mv nl nproc od paste patch pdftotext printenv printf ps pwd
     read readlink realpath return rev rg rm rmdir ruff sed seq set sha256sum shift shuf sleep sort
-    sqlite3 stat tac tail tar tee test touch tr tree true type uniq unset unzip wait wc which
+    sqlite3 stat tac tail tar tee test touch tr tree true type uniq unzip wait wc which
     whoami xxd zcat zip
+    break continue getopts hash let mapfile shopt umask
 """
 _STANDARD = frozenset([*_CALL_NO_MODEL.split(), *SYSTEM_PROBES])
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
-_KEYWORDS = ("if", "then", "elif", "else", "fi", "while", "until", "do", "done", "!", "{", "}")
+_DECLARATIONS = ("export", "local", "declare", "readonly", "typeset")
 _WRAPPERS = ("env", "exec", "command", "time", "timeout", "nice", "nohup", "stdbuf", "xargs")
 _UV_VALUES = ("--with", "--directory", "--project", "--python", "--group", "--extra", "--env-file")
 _PYTHON = re.compile(r"python(3[\d.]*)?|uvx")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_SUBSTITUTION = re.compile(r"\$\(\([^()`]*\)\)|[$<]\(([^()]*)\)|`([^`]*)`")
-_HERE_DOCUMENT = re.compile(r"(?sm)(?<!<)<<-? *(['\"]?)(\w+)\1([^\n]*\n)(.*?)^\t*\2$")
-_QUOTED_OR_COMMENT = re.compile(r"""(\\.|'[^']*'|"(?:\\.|[^"\\])*")|(?<!\S)#.*""")
-_OPERATORS = "();|&\n<>"
 _PLAIN_NAME = re.compile(r"[\w.+-]+")
 _DEEPEST, _LONGEST_SCRIPT = 8, 100_000
 
@@ -70,21 +67,32 @@ class _Reader:
 
     def __init__(self, environment: Mapping[str, str], cwd: str, depth: int) -> None:
         self._environment, self._cwd, self._depth = dict(environment), cwd, depth
+        self._assigned: set[str] = set()
+        self._functions: set[str] = set()
 
     def command(self, words: Sequence[str]) -> Iterator[str]:
         if not words:
             return
         name, rest = PurePath(words[0]).name, words[1:]
         if assigned := _ASSIGNMENT.fullmatch(words[0]):
-            self._environment[assigned[1]] = assigned[2]
+            self._assign(*assigned.groups())
             yield from self.command(rest)
-        elif name in _KEYWORDS or (name == "export" and "=" in "".join(rest)):
+        elif name in KEYWORDS:
             yield from self.command(rest)
+        elif name in _DECLARATIONS:
+            yield from self.command([*filter(_ASSIGNMENT.fullmatch, rest)])
+        elif words[0] in (".", "source") and rest:
+            yield from self._file(rest[0])
+        elif name == "trap" and rest:
+            yield from self._script(rest[0].lstrip("-"))
+        elif name == "unset":
+            for variable in rest:
+                self._environment.pop(WATCHER if "$" in variable else variable, None)
         elif name == "cd" and rest:
             self._cwd = str(Path(self._cwd, rest[-1]))
-        elif name == "unset" or (name == "env" and rest and rest[0] in ("-", "-i", "-u")):
+        elif name == "env" and rest and rest[0] in ("-", "-i", "-u"):
             self._environment.pop(WATCHER, None)
-            yield from self._wrapped(rest if name == "env" else [])
+            yield from self._wrapped(rest)
         elif name == "find":
             for at, word in enumerate(rest):
                 yield from self.command(rest[at + 1 :] if word in ("-exec", "-execdir") else [])
@@ -98,6 +106,14 @@ class _Reader:
             yield from self._shell(rest)
         elif not (_is_standard(words[0]) or self._is_watched(name, rest)):
             yield from self._script_file(words[0], rest)
+
+    def _assign(self, name: str, value: str) -> None:
+        """A second value may be another branch's, so it leaves the variable unknown."""
+        if name in self._assigned and self._environment.get(name, "\0") not in value:
+            self._environment.pop(name, None)
+        else:
+            self._environment[name] = value
+        self._assigned.add(name)
 
     def _is_watched(self, name: str, arguments: Sequence[str]) -> bool:
         variable = self._environment.get
@@ -118,51 +134,49 @@ class _Reader:
         return self.command(["python"] if words and words[0].endswith(".py") else words)
 
     def _shell(self, arguments: Sequence[str]) -> Iterator[str]:
-        options = list(takewhile(lambda word: word.startswith("-"), arguments))
+        is_option = re.compile(r"-|(pipefail|errexit|nounset|xtrace)$").match
+        options = list(takewhile(is_option, arguments))
         if len(options) == len(arguments):  # its commands come later, on its input
             yield "sh"
         elif any(re.fullmatch(r"-\w*c\w*", option) for option in options):
-            yield from self._script(arguments[len(options)])
+            yield from self._inner()._script(arguments[len(options)])
         else:
-            path = Path(self._cwd, arguments[len(options)])
-            if not (text := _start_of(path)) or any(self._script(text)):
-                yield program_name(path.name)
+            yield from self._inner()._file(arguments[len(options)])
+
+    def _file(self, word: str) -> Iterator[str]:
+        path = Path(self._cwd, word).absolute()
+        if not (text := _start_of(path)) or [*self._script(text, str(path.parent))]:
+            yield program_name(path.name)
 
     def _script_file(self, word: str, arguments: Sequence[str]) -> Iterator[str]:
         """A script is as good as the interpreter that its first line names."""
         search = self._environment.get("PATH", os.defpath)
-        path = str(Path(self._cwd, word)) if "/" in word else shutil.which(word, path=search)
+        path = Path(self._cwd, word).absolute() if "/" in word else shutil.which(word, path=search)
         line = _start_of(Path(path), 256).partition("\n")[0] if path else ""
         interpreter = line[2:].split() if line.startswith("#!") else []
         can_follow = path and interpreter and self._depth <= _DEEPEST
         if not can_follow or any(self._inner().command([*interpreter, str(path), *arguments])):
             yield program_name(word)
 
-    def _script(self, text: str) -> Iterator[str]:
-        """A substitution is read first, and leaves a variable whose value is unknown."""
-        text = _HERE_DOCUMENT.sub(_without_document, text.replace("\\\n", " "))
-        text, inner = _QUOTED_OR_COMMENT.sub(r"\1", text), self._inner()
-        while self._depth <= _DEEPEST and (found := _SUBSTITUTION.search(text)):
-            yield from inner._script(found[1] or found[2] or "")
-            text = f"{text[: found.start()]}${{0}}{text[found.end() :]}"
-        lexer = shlex.shlex(text, posix=True, punctuation_chars=_OPERATORS)
-        lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-        try:
-            tokens = [*lexer, ";"]
-        except ValueError:
-            tokens = []
-        if not tokens or "$(" in text or self._depth > _DEEPEST:
+    def _script(self, text: str, folder: str = "") -> Iterator[str]:
+        if self._depth > _DEEPEST:
             yield "sh"
             return
-        words: list[str] = []
-        is_target = False  # of a redirection
-        for token in tokens:
-            if token.strip(_OPERATORS) or not token:
-                words += [Template(token).safe_substitute(inner._environment)] * (not is_target)
-                is_target = False
-            elif not (is_target := bool(re.fullmatch(r"&?[<>]+[&|]?", token))):
-                yield from inner.command(words)
-                words, is_target = [], token.endswith(("<", ">"))
+        script = Script(text, folder)
+        self._functions |= script.functions
+        self._depth += 1  # a script can source itself
+        try:
+            for written in script.commands():
+                words = [Template(word).safe_substitute(self._environment) for word in written]
+                if not (words and self._is_known_function(words[0])):
+                    yield from self.command(words)
+        except (ValueError, RecursionError):
+            yield "sh"
+        self._depth -= 1
+
+    def _is_known_function(self, name: str) -> bool:
+        """Its body was judged where it stands, which holds while the watchers are in place."""
+        return name in self._functions and all(self._is_watched(p, ()) for p in ("python", "node"))
 
     def _inner(self) -> "_Reader":
         return _Reader(self._environment, self._cwd, self._depth + 1)
@@ -177,12 +191,6 @@ def _may_reach_a_model(arguments: Sequence[str]) -> bool:
     urls = [word for word in arguments if word.startswith(("http://", "https://"))]
     unknown = (url for url in urls if "$" in url.partition("?")[0] and not RELAYED.search(url))
     return not urls or any(unknown) or any(map(is_model_url, urls))
-
-
-def _without_document(found: re.Match[str]) -> str:
-    """Of a here-document's text, only the substitutions run, and none if its name is quoted."""
-    runs = not found[1] and re.search(r"\$\(|`", found[4])
-    return found[3] + (': "{}"'.format(re.sub(r'["\\]', "", found[4])) if runs else "")
 
 
 def _start_of(path: Path, size: int = _LONGEST_SCRIPT) -> str:
