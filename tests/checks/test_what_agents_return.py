@@ -124,6 +124,25 @@ def test_the_answer_is_taken_out_of_what_surrounds_it(trials):
     assert [trial["status"] for trial in found] == ["passed"] * 5 + ["failed"] * 2
 
 
+def test_llama_indexs_results_give_their_answer(trials):
+    blocks = [
+        {"block_type": "thinking", "content": "Lyon?"},
+        {"block_type": "text", "text": "Paris"},
+    ]
+    message = {"role": "assistant", "additional_kwargs": {}, "blocks": blocks}
+    result = {"response": message, "structured_response": None, "current_agent_name": "a"}
+    found = trials(
+        "{type: not_empty}",
+        result,
+        {"message": message, "raw": None},
+        {"response": "Paris", "source_nodes": [], "metadata": None},
+        result | {"structured_response": {"city": "Paris"}},
+        {"response": "Paris"},
+    )
+    outputs = [trial["output"] for trial in found]
+    assert outputs == [*["Paris"] * 3, {"city": "Paris"}, {"response": "Paris"}]
+
+
 def test_nothing_and_nan_do_not_pass(trials, cli):
     assert [trial["status"] for trial in trials(NO_REFUSAL, None, "", "Sure")] == [
         "failed",

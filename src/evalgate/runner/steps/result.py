@@ -22,6 +22,7 @@ from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps.returned import (
     calls_in,
     conversation_in,
+    llama_index_answer,
     read_messages,
     read_reply,
     records,
@@ -93,7 +94,7 @@ def _recognised(value: Any, attempt: Attempt) -> Any:
         return StepResult(reply.text, tool_calls=calls, sources=sources)
     if (items := conversation_in(value)) is None:
         attempt.bare = True
-        return value
+        return value if (answer := llama_index_answer(value)) is None else answer
     attempt.bare = len(items) == 1 and not calls_in(read_messages(items))
     return StepResult(messages=items)
 

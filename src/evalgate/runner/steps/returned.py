@@ -58,6 +58,20 @@ def read_reply(value: Any) -> ParsedReply | None:
     return reply
 
 
+def llama_index_answer(value: Any) -> Any:
+    """Return the answer in a result of LlamaIndex's agents, models or engines, or else None."""
+    match value:
+        case {"current_agent_name": _, "structured_response": answer} if answer is not None:
+            return answer
+        case {"current_agent_name": _, "response": message} | {"message": message, "raw": _}:
+            return llama_index_answer(message)
+        case {"role": "assistant", "blocks": list(blocks), "additional_kwargs": _}:
+            return "".join(block["text"] for block in blocks if block["block_type"] == "text")
+        case {"response": str(text), "source_nodes": list(), "metadata": _}:
+            return text
+    return None
+
+
 def conversation_in(value: Any) -> list[Any] | None:
     """Return the messages that a bare return value is, if the assistant has the last word."""
     if isinstance(value, Mapping) and value.keys() == {"messages"}:  # LangGraph's state
