@@ -94,7 +94,10 @@ class Server:
         return reply | {"variables": self._variables.take()}
 
     def _read_calls(self) -> None:
-        if not (chunk := self._calls.recv(CHUNK_BYTES)):
+        chunk = b""
+        with contextlib.suppress(ConnectionError):  # evalgate left with messages of ours unread
+            chunk = self._calls.recv(CHUNK_BYTES)
+        if not chunk:
             self._loop.remove_reader(self._calls)
         for message in self._decoder.feed(chunk):
             if "forget" in message:
