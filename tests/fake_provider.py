@@ -27,7 +27,8 @@ ERROR_TYPES = {
 FINISH_REASONS = {"tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
 _serial = itertools.count(1)
 _ROUTES = re.compile(
-    r"(/messages|/chat/completions|/responses|/invoke.*|:\w*([rR]awPredict|[gG]enerateContent))$"
+    r"(/messages|/chat/completions|/responses|/embeddings|/invoke.*"
+    r"|:\w*([rR]awPredict|[gG]enerateContent))$"
 )
 
 

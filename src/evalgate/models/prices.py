@@ -128,7 +128,7 @@ def _listed_rates(model_id: str, provider: str | None, url: str | None) -> tuple
     except LookupError:
         return ()
     prices = {name: price for name, price in vars(listed.model_price).items() if price is not None}
-    if "input_mtok" not in prices or "output_mtok" not in prices:
+    if "input_mtok" not in prices or ("output_mtok" not in prices and "embed" not in model_id):
         return ()
     starts = {tier.start for price in prices.values() for tier in getattr(price, "tiers", ())}
     return tuple(_tier(prices, start) for start in sorted({0, *starts}))

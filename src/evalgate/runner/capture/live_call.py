@@ -14,6 +14,7 @@ from evalgate.models.backend import CallResult, result_of
 from evalgate.models.faults import RetryableError, provider_error, quoted
 from evalgate.models.prices import cost_of, estimate_cost, worst_cost
 from evalgate.models.protocols import ParsedReply
+from evalgate.runner.capture.embeddings import EMBEDDINGS
 from evalgate.runner.capture.request import SeenRequest, asks_a_model
 from evalgate.trials import Call, Fault, Usage, no_usage
 from evalgate.trials.calls import Wire
@@ -245,7 +246,10 @@ class LiveCall:
         if usage.cache_read_tokens or usage.cache_write_tokens:
             uncached = Usage(usage.input_tokens, usage.output_tokens)
             call.list_cost_usd = cost_of(model, uncached, searches=parsed.searches)
-        if request.is_readable:
+        if request.protocol is EMBEDDINGS:
+            call.request = call.reply = call.wire = None
+            self._watcher.embeddings.append(call)
+        elif request.is_readable:
             self._watcher.recorded[self.number] = call
         else:
             is_model = asks_a_model(request.url, request.body)

@@ -14,12 +14,13 @@ from evalgate.models import Model
 from evalgate.models.model import price_by_id
 from evalgate.models.protocols import ParsedRequest, WireProtocol, protocol_for
 from evalgate.models.replay import Miss, is_public
+from evalgate.runner.capture.embeddings import EMBEDDINGS
 from evalgate.spec import Config
 from evalgate.spec.models import Backend
 from evalgate.trials import Request
 
 _ROUTE = re.compile(
-    r"(/v1/messages|/chat/completions|/responses|/model/.+|/projects/.+"
+    r"(/v1/messages|/chat/completions|/responses|/embeddings|/model/.+|/projects/.+"
     r"|(/v1\w*)?/(models|tunedModels)/[^/]+)/?$"
 )
 _CREDENTIAL = re.compile(r"authorization|(^|[-_]|api)(key|token|secret|auth)$")
@@ -108,7 +109,7 @@ def read_request(
     query = parse_qsl(address.query)
     for secret in (*_credentials([*headers.items(), *query]), address.password or ""):
         register_secret(secret)
-    if not (protocol := protocol_for(url)):
+    if not (protocol := EMBEDDINGS if EMBEDDINGS.recognises(url) else protocol_for(url)):
         return None
     if not (name := protocol.model_named(url, body)):
         if not (parsed := _parse(protocol, url, body)):

@@ -86,7 +86,7 @@ def _record_calls(
     step, capture, caller = prepared.step, state.services.capture, state.caller
     attempt.seconds = round(max(0.0, attempt.seconds - watcher.held()), 4)
     had_messages = bool(attempt.messages)
-    reported_usd = add_seen_calls(attempt, watcher.calls, watcher.unseen)
+    reported_usd = add_seen_calls(attempt, watcher.calls, watcher.embeddings, watcher.unseen)
     if attempt.messages and not had_messages:
         state.transcript = state.transcript or list(state.history)
         state.transcript += [message for message in attempt.messages if message.role != "system"]

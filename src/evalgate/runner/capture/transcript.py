@@ -8,20 +8,27 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from evalgate.base.redaction import redact_json
-from evalgate.base.values import to_json
+from evalgate.base.values import digest, to_json
 from evalgate.models.protocols import ParsedRequest
 from evalgate.trials import Attempt, Call, Message, ToolCall, Usage, no_usage
 
 
-def add_seen_calls(attempt: Attempt, calls: list[Call], unseen: Collection[str]) -> float:
+def add_seen_calls(
+    attempt: Attempt, calls: list[Call], embeddings: list[Call], unseen: Collection[str]
+) -> float:
     """Return the dollars that the step reported beyond what its seen calls cost.
 
     `unseen` holds the other places that it used.
     """
     own = [call for call in calls if call.purpose == "step"]
     reported = attempt.calls.pop() if attempt.calls else None
-    attempt.calls, attempt.unseen = calls, sorted(unseen)
+    attempt.calls, attempt.unseen = calls + embeddings, sorted(unseen)
     attempt.capture = "not_seen" if not own else "partly_seen" if unseen else "seen"
+    for number, call in enumerate(embeddings):
+        if own:  # a trial whose replies are reused must stay the same sample
+            call.id = digest([own[0].id, number])
+        else:  # they do not show that the step's other calls would be seen
+            call.purpose = "discarded"
     if not own:
         attempt.calls += filter(None, [reported])
         return (reported.usage.cost_usd or 0.0) if reported else 0.0
@@ -38,7 +45,7 @@ def add_seen_calls(attempt: Attempt, calls: list[Call], unseen: Collection[str])
     if attempt.turns is None:
         attempt.turns = len(replies)
     attempt.seconds = round(attempt.seconds + _replayed_seconds(own), 4)
-    return _prefer_reported(reported.usage, own) if reported else 0.0
+    return _prefer_reported(reported.usage, own + embeddings) if reported else 0.0
 
 
 class Reported(NamedTuple):

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from time import monotonic
 
 from evalgate.models import CallError, RunStopped
+from evalgate.runner.capture.embeddings import EMBEDDINGS
 from evalgate.runner.capture.external_faults import RECENT_SECONDS, ExternalFaults
 from evalgate.runner.capture.live_call import BINARY_FRAMES, LiveCall
 from evalgate.runner.capture.request import SeenRequest, asks_a_model, read_request
@@ -33,6 +34,7 @@ class StepWatcher:
         self._is_over = self.blocked_its_loop = False
         self.clock, self.faults = StepClock(), ExternalFaults()
         self.recorded: dict[int, Call] = {}  # numbered as they were asked for
+        self.embeddings: list[Call] = []  # counted, and never replayed or changed
         self.unseen: dict[str, bool] = {}  # whether each place is known to be a model's
         self.unwatched: set[str] = set()  # programs that could have called a model unseen
         self.discarded: list[Call] = []  # paid for in a worker that was lost
@@ -49,8 +51,8 @@ class StepWatcher:
         """Start, and set aside what an earlier start in a lost worker had done."""
         if self._answer:
             self._drop_open_calls()
-            self.discarded += self._capture.discard(self._state.job, self.calls)
-            self.recorded, self.unseen, self.unwatched = {}, {}, set()
+            self.discarded += self._capture.discard(self._state.job, self.calls + self.embeddings)
+            self.recorded, self.embeddings, self.unseen, self.unwatched = {}, [], {}, set()
             self.clock, self.faults = StepClock(), ExternalFaults()
         self._answer = answer
 
@@ -106,6 +108,10 @@ class StepWatcher:
             return
         if self.faults.stop:
             raise self.faults.stop
+        if asked.protocol is EMBEDDINGS:
+            self.note_unseen(host_of(url), is_model=False)
+            self._send(message, asked, swapped=False)
+            return
         if self.on_call:
             self.on_call()
         self.caller.before_call()
@@ -120,9 +126,12 @@ class StepWatcher:
         if state.has_replayed and request.parsed.continues:
             state.run_again = "live"  # the provider may have forgotten a replayed turn
             raise CallError(Fault("replay_miss", "a replayed conversation cannot go on live."))
-        call = LiveCall(self, number, request, swapped=request is not asked)
+        self._send(message, request, swapped=request is not asked)
+
+    def _send(self, message: Message, request: SeenRequest, *, swapped: bool) -> None:
+        call = LiveCall(self, message["call"], request, swapped=swapped)
         call.start(message["at"], blocking=message["blocking"])
-        self._live[number] = call
+        self._live[call.number] = call
         self._tasks += filter(None, [call.task])
 
     def _reads_before_sending(self) -> bool:

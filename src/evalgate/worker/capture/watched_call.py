@@ -24,7 +24,7 @@ from evalgate.worker.capture.watch import (
 # Wider than the protocols that evalgate reads, which has the last word.
 MODEL_PATH = re.compile(
     r"(/(messages|completions|responses|interactions|invoke[\w-]*|converse(-stream)?"
-    r"|api/(chat|generate)|v\d/chat)|Predict|enerateContent)/?(\?|$)"
+    r"|embeddings|api/(chat|generate)|v\d/chat)|Predict|enerateContent)/?(\?|$)"
 )
 # A command's call to one of the base URLs that it was given is watched where it arrives.
 RELAYED = re.compile(r"/[0-9a-f]{24}/[A-Z_]+_BASE_URL/")
@@ -88,9 +88,11 @@ def watch_for(method: str, url: str) -> Watch | None:
 
 
 def is_model_url(url: str) -> bool:
-    """Judge by the URL alone, though mail and chat services have a `/messages` too."""
+    """Whether a URL asks a model for a reply. Mail and chat services have a `/messages` too."""
     found = not RELAYED.search(url) and MODEL_PATH.search(url)
-    return bool(found and (found[2] != "messages" or "/v1/messages" in url))
+    if not found or found[2] == "embeddings":
+        return False
+    return found[2] != "messages" or "/v1/messages" in url
 
 
 def host_of(url: str) -> str:
