@@ -204,6 +204,7 @@ def test_a_turn_that_was_seen_does_not_speak_for_one_that_was_not(provider):
         ("trap 'rm -f x' EXIT; trap - INT; trap ruby TERM", "ruby"),
         ("unset OTHER; python x.py; unset NODE_OPTIONS; node x.js", "node"),
         (". ./harmless.sh; source calls.sh; . missing.sh", "calls.sh missing.sh"),
+        ("source venv/bin/activate && python x.py", ""),
         ("source sets.sh; python x.py", "python"),
         ("bash -euo pipefail -c ls; cd sub; sh beside.sh", ""),
     ],
@@ -212,6 +213,8 @@ def test_a_shells_commands_are_each_judged(write, script, unwatched):
     write("in-node", "#!/usr/bin/env node\n")
     write("harmless.sh", "#!/bin/sh\nset -e\n# it's a comment\nexec node agent.js\n")
     write("calls.sh", "#!/bin/bash -e\nif true; then ./compiled; fi\n")
+    write("venv/pyvenv.cfg", "")
+    write("venv/bin/activate", "cygpath\n")
     write("sets.sh", "export PYTHONPATH=src\n")
     write("sub/beside.sh", 'D="$(cd "$(dirname "$0")" && pwd)"\nsh "$D/../harmless.sh"\n')
     write("loops.sh", "#!/bin/sh\n./loops.sh\n")

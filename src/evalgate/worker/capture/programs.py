@@ -145,6 +145,8 @@ class _Reader:
 
     def _file(self, word: str) -> Iterator[str]:
         path = Path(self._cwd, word).absolute()
+        if path.name == "activate" and (path.parent.parent / "pyvenv.cfg").is_file():
+            return  # a virtual environment's, which only sets variables
         if not (text := _start_of(path)) or [*self._script(text, str(path.parent))]:
             yield program_name(path.name)
 
