@@ -216,7 +216,7 @@ def test_a_one_at_a_time_server_is_not_flooded(provider, ask):
 
     def reply(request):
         with alone:
-            time.sleep(0.015)
+            time.sleep(0.04)
         return "ok"
 
     provider.reply = reply

@@ -39,7 +39,7 @@ from evalgate.report.model import Report, Section
 from evalgate.spec import Rule
 from evalgate.trials.importers.results_file import read_results
 from evalgate.trials.lines import Note, no_note
-from evalgate.trials.runs import Part
+from evalgate.trials.runs import Part, split_variant
 from evalgate.trials.selection import Selection, select_runs
 
 
@@ -162,7 +162,9 @@ async def _gate(
             headline = f"{title}: the saved run is stale or partial"
             report = unsettled("gate", headline, [f"{problem} {fix}"], name)
             report.next = command_for(
-                "run", argument_for(project, name), part.variant.partition("@")[0]
+                "run",
+                argument_for(project, name),
+                split_variant(part.variant, part.run.origin and part.run.origin.models)[0],
             )
             return report
     comparison = None

@@ -1,7 +1,7 @@
 """What one pass over traces learns about each run, and how shards join into whole runs."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from evalgate.base.errors import EvalgateError, InconclusiveError, UsageError
@@ -111,3 +111,17 @@ def _not_whole(shards: list[Part], count: int) -> EvalgateError:
         f"shard {', '.join(absent[:10])} {subject} is missing, or ran on another commit, system or "
         f"choice of cases. Add its trace, or run it with --shard {absent[0]}."
     )
+
+
+def split_variant(label: str, models: Sequence[str] | None) -> tuple[str, str]:
+    """Return the variant's name and, from a run of several `models`, the model.
+
+    Such a run labels its trials VARIANT@MODEL, and either name may hold an "@" too. Pass None for
+    a trace that does not list its models.
+    """
+    if models is None:
+        name, _, model = label.partition("@")
+        return name, model
+    arms = (model for model in models if len(models) > 1 and label.endswith(f"@{model}"))
+    model = next(arms, "")
+    return label.removesuffix(f"@{model}") if model else label, model

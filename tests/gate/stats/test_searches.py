@@ -7,8 +7,8 @@ from evalgate.gate.stats.culprits import CulpritSearch
 from evalgate.gate.stats.guards import GuardSearch, Omission
 
 
-def blamed(hunks, passes):
-    search, calls = CulpritSearch(["file"] * hunks, [(3, 0)] * 6, [(0, 2)] * 6, 20), 0
+def blamed(hunks, passes, broken=6, rest=20):
+    search, calls = CulpritSearch(["file"] * hunks, [(3, 0)] * broken, [(0, 2)] * broken, rest), 0
     for probe in search.probes():
         calls += len(probe.cases)
         if (results := [passes(probe.mix) for _ in probe.cases])[0] is None:
@@ -22,6 +22,14 @@ def test_one_hunk_of_many_takes_few_calls():
     found, calls = blamed(40, lambda mix: 29 not in mix)
     assert found == [([29], "alone")]
     assert calls <= 40
+
+
+@pytest.mark.parametrize("hunks", [2, 8])
+@pytest.mark.parametrize(("broken", "rest"), [(6, 9000), (20, 0), (40, 0), (40, 100), (40, 9000)])
+def test_a_hunk_is_named_however_much_of_the_suite_it_broke(hunks, broken, rest):
+    found, calls = blamed(hunks, lambda mix: 1 not in mix, broken, rest)
+    assert found == [([1], "alone")]
+    assert calls <= 20 + 3 * broken
 
 
 def test_hunks_that_never_run_apart_are_named_together():

@@ -10,6 +10,7 @@ from evalgate.base.files.text import display_path, read_text
 from evalgate.project.folder import CONFIG_NAMES, Project
 from evalgate.spec.models import Backend
 from evalgate.trials import Trial
+from evalgate.trials.runs import split_variant
 
 _LONGEST_INPUT = 200
 _WIDTH = 75
@@ -66,7 +67,7 @@ def reproduce(
         return show_trial(trial, trace) if trace else ""
     words = ["run", workflow_argument(project, workflow)]
     words += ["-i", "-"] if case.ad_hoc else ["--case", case.id]
-    variant, _, model = trial.variant.partition("@")
+    variant, model = split_variant(trial.variant, trial.run.origin and trial.run.origin.models)
     if variant != "default":
         words += ["--variant", variant]
     if model := model or _other_model(project, trial, workflow):

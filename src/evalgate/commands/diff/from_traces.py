@@ -28,6 +28,7 @@ from evalgate.report.model import Report
 from evalgate.runner.options import RunOptions
 from evalgate.trials import Trial
 from evalgate.trials.lines import Note, no_note
+from evalgate.trials.runs import split_variant
 from evalgate.trials.selection import Selection, select_runs
 
 
@@ -126,7 +127,8 @@ def _new_trials(
     for trial in selection.trials():
         key = trial.workflow, trial.variant
         if key not in found:
-            if "@" in trial.variant and not selection.named and not loader.snapshots(*key):
+            _, model = split_variant(trial.variant, trial.run.origin and trial.run.origin.models)
+            if model and not selection.named and not loader.snapshots(*key):
                 continue  # an arm of a ranking of models
             criteria = loader.criteria(trial.workflow)
             found[key] = _Sides(criteria, Baseline(loader.snapshot(*key), criteria.rules), Tally())

@@ -28,7 +28,7 @@ from evalgate.runner.system import System
 from evalgate.spec import DEFAULT_VARIANT
 from evalgate.trials import RunKind
 from evalgate.trials.record import Origin
-from evalgate.trials.runs import Part
+from evalgate.trials.runs import Part, split_variant
 from evalgate.trials.totals import Totals
 
 _NO_KEY = "evalgate-replay-only"
@@ -181,7 +181,7 @@ def revision_side(runs: Runs, loader: CriteriaLoader, diff: VariantDiff) -> OldS
 
 def old_options(today: RunOptions, variant: str, snapshot: Snapshot) -> RunOptions:
     """Return the options of the old system's run. A snapshot says with which model it ran."""
-    name, _, model = variant.partition("@")
+    name, model = split_variant(variant, list(dict.fromkeys(today.models)))
     made: Origin | RunOptions = snapshot.first.run.origin or Origin("") if snapshot.path else today
     return RunOptions(
         variants=[name] * (name != DEFAULT_VARIANT),

@@ -15,7 +15,7 @@ from evalgate.runner.options import RunOptions
 from evalgate.runner.origin import differences
 from evalgate.runner.plan import Plan, make_plan
 from evalgate.trials.record import Origin
-from evalgate.trials.runs import Part
+from evalgate.trials.runs import Part, split_variant
 
 ABOUT_THE_TRACE = "This verdict is about these trials, which need not be of today's system."
 
@@ -83,7 +83,7 @@ def _problem(project: Project, part: Part, tally: Tally | None, against: Tally |
             return f"it lacks cases of the snapshot ({join_names(lacking)})"
         has_suite = False
     options = RunOptions(
-        variants=[_variant_name(part, origin)],
+        variants=[split_variant(part.variant, origin.models)[0]],
         models=origin.models,
         effort=origin.effort,
         thinking=origin.thinking,
@@ -101,14 +101,6 @@ def _problem(project: Project, part: Part, tally: Tally | None, against: Tally |
         return f"that cannot be built here ({str(error).rstrip('.')})"
     plan.systems = [system for system in plan.systems if system.variant == part.variant]
     return next(mismatches(plan, part, tally), "") if plan.systems else "its variant is gone"
-
-
-def _variant_name(part: Part, origin: Origin) -> str:
-    """With several models, trials say VARIANT@MODEL, and either name may hold an "@" too."""
-    for model in origin.models if len(origin.models) > 1 else ():
-        if part.variant.endswith(f"@{model}"):
-            return part.variant.removesuffix(f"@{model}")
-    return part.variant
 
 
 def _workflow(project: Project, name: str, origin: Origin) -> LoadedWorkflow | None:

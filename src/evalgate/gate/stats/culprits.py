@@ -16,6 +16,8 @@ MOST_TRIALS = 60  # of one case
 _NOISE = 0.85  # the probability of no cause at which the search ends
 _SURE_OF_CASE = 0.9
 _FRESH_RATIO = 200  # what this search's own trials must show, as the earlier ones chose the cases
+# Counting more would make any one cause too unlikely to be shown. Fresh trials still rule out luck.
+_MOST_OTHER_CASES = 100
 _LEAST_GAIN = 0.002
 _MOST_CONFIRMING, _MOST_ATTRIBUTING = 12, 2  # trials of one case, on each side
 
@@ -54,7 +56,7 @@ class CulpritSearch:
 
         `rest` is the number of other cases that could have broken, and did not.
         """
-        self._rest = rest
+        self._rest = min(rest, _MOST_OTHER_CASES)
         self.found: list[BreakingSet] = []
         self.open = list(range(len(old)))  # the cases that nothing explains yet
         self.is_noise = False  # whether those look as if they never broke

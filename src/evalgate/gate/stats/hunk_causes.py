@@ -18,6 +18,7 @@ _ONE_MORE_HUNK = 0.1  # how much rarer a cause is for each further hunk in it
 _SECOND_CAUSE = 0.3  # the odds that another hunk broke other cases
 _OWN_CAUSE = 0.001  # the share of cases that something else again broke
 _CASES_BROKEN = np.array([1.5, 5, 15])  # by one cause, on average; each is as likely
+_MOST_BROKEN = 0.9  # the share of a suite
 _MOST_KEPT, _MOST_SECONDS = 400, 8  # causes that are weighed in full
 
 
@@ -104,12 +105,15 @@ class Causes:
         seconds = np.argsort(-rough[: self.size], kind="stable")[:_MOST_SECONDS]
         # The axes are: the share of the suite that a cause breaks, second cause, cause and case.
         suite = rest + ratios.shape[1]
-        share = np.minimum(_CASES_BROKEN / suite, 0.45)[:, None, None, None]
-        second = np.vstack([np.ones(len(own)), ratios[seconds]])[:, None, :]
-        main = share * ratios[rows]
-        either = main + share * second + (1 - 2 * share) * own
+        # One cause may well have broken them all, however many they are.
+        sizes = np.maximum(_CASES_BROKEN, [0, 0, ratios.shape[1]])
+        second = np.vstack([np.zeros(len(own)), ratios[seconds]])[:, None, :]
         has_second = np.arange(len(second))[:, None] > 0
-        spared = rest * np.log1p(-share[..., 0] * (1 + has_second))
+        number = 1 + has_second[..., None]  # of causes
+        share = np.minimum(sizes[:, None, None, None] / suite, _MOST_BROKEN / number)
+        main = share * ratios[rows]
+        either = main + share * second + (1 - number * share) * own
+        spared = rest * np.log1p(-number * share)[..., 0]
         logs = np.log(either).sum(axis=3) + spared - np.log1p(-((1 - share[..., 0]) ** suite))
         logs += np.log(prior[rows] * np.where(has_second, _SECOND_CAUSE / self.size, 1))
         logs[:, 1:][:, seconds[:, None] == rows] = -np.inf
