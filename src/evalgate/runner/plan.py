@@ -97,7 +97,7 @@ class Plan:
                 )
                 raise UsageError(f"{problem} Fill it in{naming if other else ''}.", place)
             if not any(checker.check.required for checker in checks.everything):
-                fix = "Add `checks: [{type: equals}]` to the workflow, or measure with --no-gate."
+                fix = "Add `checks: [{type: equals}]` to the workflow, or use `run --no-gate`."
                 where = self.workflow.place if case is self.cases[0] else place
                 raise UsageError(f'nothing checks case "{case.id}". {fix}', where)
 

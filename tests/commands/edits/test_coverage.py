@@ -209,6 +209,13 @@ def test_only_drafts_that_need_their_instruction_are_kept(cli, suite, provider):
     assert cli("run", "demo", "--cases", "drafts.jsonl").code == 0
 
 
+def test_a_proposer_that_proposes_nothing_is_no_success(cli, suite, provider):
+    provider.reply = lambda request: (
+        "No idea." if "<untested>" in request.prompt else route(request)
+    )
+    assert cover(cli, "--draft", "drafts.jsonl").code == 3
+
+
 def test_drafts_never_go_into_the_suite(cli, suite, provider):
     result = cover(cli, "--draft", "workflows/demo.jsonl")
     assert (result.code, provider.requests) == (2, [])

@@ -155,3 +155,24 @@ def test_a_log_with_keys_of_its_own_is_refused_until_they_are_named(cli):
     assert (result.code, "input=KEY. Choose from: said, shown, user." in result.text) == (2, True)
     (case,) = cases_of(cli, log, "--column", "input=said.first", "--column", "output=shown")
     assert (case["input"], case["recorded"]) == ("Q", {"output": "A"})
+
+
+def test_a_logged_error_is_no_answer_and_a_mistyped_key_is_refused(cli, write):
+    records = [
+        {"prompt": "Any dogs?", "response": {"type": "error", "error": {"message": "Overloaded"}}},
+        {"prompt": "Open today?", "response": "Until six."},
+    ]
+    write("log.jsonl", "".join(json.dumps(record) + "\n" for record in records))
+    made = cli("advanced", "to-cases", "log.jsonl", "--expect-output").stdout.splitlines()
+    assert [json.loads(line).get("expected") for line in made] == [None, "Until six."]
+    refused = cli("advanced", "to-cases", "log.jsonl", "--column", "output=respnse")
+    assert (refused.code, 'Did you mean "response"' in refused.text) == (2, True)
+
+
+@pytest.mark.parametrize(("arguments", "is_told"), [("text", True), ("text, context", False)])
+def test_an_agent_that_cannot_see_earlier_turns_is_told_how(cli, write, arguments, is_told):
+    write("agent.py", f"def answer({arguments}): return text")
+    case = {"input": "And then?", "history": [{"role": "user", "content": "Hi"}]}
+    steps, checks = [{"id": "a", "python": "agent:answer"}], [{"type": "not_empty"}]
+    write("workflows/w.yaml", json.dumps({"steps": steps, "cases": [case], "checks": checks}))
+    assert ("context.history" in cli("run", "w").text) == is_told

@@ -63,6 +63,9 @@ def add_draft(report: Report, drafter: Drafter) -> None:
     if drafter.stopped:
         report.verdict = "inconclusive"
         text += f" Drafting stopped, as {drafter.stopped}"
+    elif report.data["uncovered"] and not drafter.proposed:
+        report.verdict = "inconclusive"
+        text += " No reply of the proposer held a new case that could run. Try another --proposer."
     rows = [[each.id, shorten(each.instruction)] for each in kept]
     report.sections.append(Section("Drafted cases", rows=rows, text=text))
     report.data |= {"draft": file, "proposed": drafter.proposed, "drafted": kept}

@@ -81,7 +81,8 @@ def _require_header(columns: list[str], rows: list[list[str]], place: str) -> No
     if recurs or not all(map(could_be_name, columns)):
         raise UsageError(
             "this row does not look like a header. Start the file with a row that names the "
-            "columns, such as input,expected.",
+            "columns, such as input,expected. If it is one, say which is which with "
+            "--column input=NAME.",
             place,
         )
 

@@ -15,6 +15,10 @@ from evalgate.runner.steps.result import timed_out
 from evalgate.trials import Attempt, Fault
 from evalgate.worker.types import StepResult
 
+_NO_HISTORY = (
+    'Some cases have earlier turns, which step "{}" does not get. '
+    "Give its function a `context` argument, and read `context.history`."
+)
 _ALONE = (
     "A model call came from a thread, task or process that no one trial owns, "
     "so each trial now runs in a process of its own."
@@ -40,6 +44,8 @@ async def _call(
     is_input = not prepared.template
     given = case.shown_variables if state.input is None else state.input
     takes_context = prepared.function.description["takes_context"]
+    if case.history and is_input and not takes_context:
+        state.services.capture.note(_NO_HISTORY.format(prepared.step.id))
     call = StepCall(
         for_code(given, case) if is_input else state.prompt(prepared),
         _context(state, prepared, repairs) if takes_context else None,

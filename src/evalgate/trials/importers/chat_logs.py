@@ -51,6 +51,7 @@ def logged_trials(
     """
     sessions: dict[str, list[tuple[float | None, list[Message]]]] = {}
     found = others = 0
+    lacks_output = "output" in columns
     keys: set[str] = set()
     for record in records:
         fields = record if isinstance(record, dict) else {}
@@ -64,7 +65,8 @@ def logged_trials(
             messages += _answer(fields, messages, columns)
         found += bool(messages)
         others += not messages
-        keys |= set() if found else fields.keys()
+        lacks_output = lacks_output and _side(fields, "output", columns) is None
+        keys |= fields.keys() if lacks_output or not found else set()
         if session is not None:
             sessions.setdefault(session, []).append((_time_of(fields), messages))
         elif messages:
@@ -72,6 +74,9 @@ def logged_trials(
     if not found:
         problem = "no record holds a chat, or a question under a key that is known."
         raise UsageError(f"{problem} Pass --column input=KEY. {suggest('', keys)}", lines.name)
+    if lacks_output:
+        name = columns["output"]
+        raise UsageError(f'no record has "{name}". {suggest(name, keys)}', lines.name)
     chats = map(_in_order, sessions.values())
     yield from (_trial(messages, lines.name) for messages in chats if messages)
     if others:
@@ -142,7 +147,8 @@ def _answer(
         return []
     answer = _side(fields, "output", columns)
     replies = replied_in(fields if answer is None else as_value(answer))
-    if replies or answer is None:
+    is_error = isinstance(body := as_value(answer), dict) and body.get("error")
+    if replies or answer is None or is_error:
         return replies
     return [Message("assistant", as_text(_lone_text(answer, "output")))]
 
