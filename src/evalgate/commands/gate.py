@@ -164,7 +164,7 @@ async def _gate(
             report.next = command_for(
                 "run",
                 argument_for(project, name),
-                split_variant(part.variant, part.run.origin and part.run.origin.models)[0],
+                split_variant(part.variant, part.run.models)[0],
             )
             return report
     comparison = None

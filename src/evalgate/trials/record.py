@@ -167,6 +167,11 @@ class Run(Record):
     selection: str = ""  # digest of the cases chosen before sharding: the same in every shard
     origin: Origin | None = None
 
+    @property
+    def models(self) -> list[str] | None:
+        """Those that `-m` named; None if the trace does not say."""
+        return self.origin.models if self.origin else None
+
 
 class SystemRecord(Record):
     """What was under test."""

@@ -67,7 +67,7 @@ def reproduce(
         return show_trial(trial, trace) if trace else ""
     words = ["run", workflow_argument(project, workflow)]
     words += ["-i", "-"] if case.ad_hoc else ["--case", case.id]
-    variant, model = split_variant(trial.variant, trial.run.origin and trial.run.origin.models)
+    variant, model = split_variant(trial.variant, trial.run.models)
     if variant != "default":
         words += ["--variant", variant]
     if model := model or _other_model(project, trial, workflow):

@@ -127,7 +127,7 @@ def _new_trials(
     for trial in selection.trials():
         key = trial.workflow, trial.variant
         if key not in found:
-            _, model = split_variant(trial.variant, trial.run.origin and trial.run.origin.models)
+            _, model = split_variant(trial.variant, trial.run.models)
             if model and not selection.named and not loader.snapshots(*key):
                 continue  # an arm of a ranking of models
             criteria = loader.criteria(trial.workflow)
