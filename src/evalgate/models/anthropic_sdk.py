@@ -11,6 +11,7 @@ import anthropic
 import httpx2
 
 from evalgate.base.errors import describe_error
+from evalgate.base.exit_codes import BAD_USAGE
 from evalgate.base.redaction import register_secret
 from evalgate.base.values import to_json
 from evalgate.models.bodies.shared import Json
@@ -162,7 +163,7 @@ def translated_errors(model: Model) -> Iterator[None]:
         if model.api_key or not (model.uses_login or model.backend in ("bedrock", "vertex")):
             raise
         message = f'model "{model.name}" cannot log in ({quoted(model, str(error))}).'
-        raise RunStopped(Fault("auth", f"{message} {_LOGINS[model.backend]}"), 2) from None
+        raise RunStopped(Fault("auth", f"{message} {_LOGINS[model.backend]}"), BAD_USAGE) from None
 
 
 def _parsed(model: Model, content: bytes) -> Any:

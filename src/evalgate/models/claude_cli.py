@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from evalgate.base.exit_codes import BAD_USAGE
 from evalgate.base.processes import narrow_environment, run_process
 from evalgate.base.values import as_value, to_json
 from evalgate.models.backend import CallResult, result_of
@@ -202,7 +203,7 @@ def _failure(model: Model, result: Json) -> CallError | RetryableError:
             "the Claude CLI is not logged in. Log in to it, or set ANTHROPIC_API_KEY. "
             "Its settings files are not read, so an apiKeyHelper there does not count."
         )
-        return RunStopped(Fault("auth", message), 2)
+        return RunStopped(Fault("auth", message), BAD_USAGE)
     if isinstance(status, int):
         return provider_error(model, status, said)
     if result.get("is_error") and not result.get("modelUsage"):
@@ -212,4 +213,4 @@ def _failure(model: Model, result: Json) -> CallError | RetryableError:
 
 def _unusable(problem: str) -> RunStopped:
     message = f"the Claude CLI {problem}. Update it, or set ANTHROPIC_API_KEY to do without it."
-    return RunStopped(Fault("provider", message), 2)
+    return RunStopped(Fault("provider", message), BAD_USAGE)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 
+from evalgate.base.exit_codes import BAD_USAGE, INCONCLUSIVE
 from evalgate.base.redaction import MASK, redact
 from evalgate.base.values import as_text, as_value, shorten
 from evalgate.models.model import Model
@@ -27,7 +28,7 @@ class CallError(Exception):
 class RunStopped(CallError):
     """No later call can do better, so no more trials should start."""
 
-    def __init__(self, fault: Fault, exit_code: int = 3) -> None:
+    def __init__(self, fault: Fault, exit_code: int = INCONCLUSIVE) -> None:
         super().__init__(fault)
         self.exit_code = exit_code
 
@@ -109,13 +110,15 @@ def provider_error(
         return RunStopped(Fault("rate_limit", message))
     if _ACCOUNT.search(whole):
         message = f'the account behind "{model.name}" cannot be used ({said}). Ask its provider.'
-        return RunStopped(Fault("auth", message), 2)
+        return RunStopped(Fault("auth", message), BAD_USAGE)
     if status == 401 or (status == 403 and "moderation" not in whole) or _DENIED.search(whole):
         message = f"{model.address} denied access ({said}). {_what_to_check(model)}"
-        return RunStopped(Fault("auth", message), 2)
+        return RunStopped(Fault("auth", message), BAD_USAGE)
     if status in (404, 405) or 300 <= status < 400:
         message = f'{model.address} does not serve "{model.id}" ({said}).'
-        return RunStopped(Fault("provider", f"{message} Check the model's name and address."), 2)
+        return RunStopped(
+            Fault("provider", f"{message} Check the model's name and address."), BAD_USAGE
+        )
     if status == 413 and "rate_limit" in whole:  # no wait makes it fit a minute's allowance
         message = f'one call is more than the rate limit of "{model.name}" allows ({said})'
         return Rejected(Fault("rate_limit", message))

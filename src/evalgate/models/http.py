@@ -10,6 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
+from evalgate.base.exit_codes import BAD_USAGE
 from evalgate.base.values import to_json
 from evalgate.models.bodies.shared import Json
 from evalgate.models.client import Response, extra_headers
@@ -49,7 +50,9 @@ class HttpTransport:
         """Return the whole response. Raises `RetryableError` if none came."""
         if self._proxy and not self._proxy.startswith(("http://", "https://")):
             problem = f"cannot reach {self._model.address} through a SOCKS proxy."
-            raise RunStopped(Fault("provider", f"{problem} Set HTTPS_PROXY to an HTTP one."), 2)
+            raise RunStopped(
+                Fault("provider", f"{problem} Set HTTPS_PROXY to an HTTP one."), BAD_USAGE
+            )
         url = self._base._replace(path=self._base.path + path).geturl()
         try:
             async with self._session.post(

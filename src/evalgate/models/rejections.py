@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from evalgate.base.exit_codes import BAD_USAGE, INCONCLUSIVE
 from evalgate.models.backend import CallResult
 from evalgate.models.faults import CallError, Rejected, RetryableError, RunStopped
 from evalgate.models.model import Model
@@ -57,10 +58,10 @@ class Rejections:
                 async with record.probing:
                     if await _reason_without_case(request, send) == reason:
                         advice = "It does so whatever the case. Check the settings and the account."
-                        record.stop = _stop(rejected, advice, 2)
+                        record.stop = _stop(rejected, advice, BAD_USAGE)
             elif count >= _HOPELESS and not record.stop:
                 advice = f"It did so for {count} calls, and accepted none. Check the cases."
-                record.stop = _stop(rejected, advice, 3)
+                record.stop = _stop(rejected, advice, INCONCLUSIVE)
             raise record.stop or rejected from None
         record.accepted = True
         return result

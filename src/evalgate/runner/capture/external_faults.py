@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from time import monotonic
 
+from evalgate.base.exit_codes import BAD_USAGE
 from evalgate.models import CallError, RunStopped
 from evalgate.trials import Call, Fault
 
@@ -46,7 +47,7 @@ class ExternalFaults:
             return Fault("timeout", "the agent ran out of time while a model had not replied")
         if cause == "auth":
             problem = f"the agent has no key that its provider accepts: {own.message}"
-            return RunStopped(Fault("auth", problem), 2)
+            return RunStopped(Fault("auth", problem), BAD_USAGE)
         if cause not in ("", "deadline"):
             return Fault(cause, f"the agent's provider failed: {own.message}")
         return self.unreadable

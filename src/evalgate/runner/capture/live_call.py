@@ -8,6 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Literal
 
 from evalgate.base.errors import UsageError
+from evalgate.base.exit_codes import BAD_USAGE
 from evalgate.base.values import as_value
 from evalgate.models import CallError, RunStopped
 from evalgate.models.backend import CallResult, result_of
@@ -61,7 +62,7 @@ class LiveCall:
             try:
                 self._caller.require_price(self._model)
             except UsageError as error:
-                raise RunStopped(Fault("budget", str(error)), 2) from None
+                raise RunStopped(Fault("budget", str(error)), BAD_USAGE) from None
             self._worst = worst_cost(self._model, self._request.parsed.request, batch=False) or 0.0
             if blocking:
                 budget.charge(self._worst, if_room=True)
@@ -158,7 +159,7 @@ class LiveCall:
         if isinstance(error, RunStopped) and error.fault.kind == "auth":
             said = f"HTTP {status}: {quoted(self._model, body)}"
             problem = f"{self._model.address} denied the agent access ({said})."
-            error = RunStopped(Fault("auth", f"{problem} Check the key that it uses."), 2)
+            error = RunStopped(Fault("auth", f"{problem} Check the key that it uses."), BAD_USAGE)
         self._note_rejection(error, status)
         self._record(ParsedReply(usage=no_usage()), "error")
         self._settle(0.0, None)

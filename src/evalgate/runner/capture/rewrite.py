@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from evalgate.base.errors import UsageError
+from evalgate.base.exit_codes import BAD_USAGE
 from evalgate.base.passages import passages, without_spans
 from evalgate.base.values import to_json
 from evalgate.models import RunStopped, resolve_model
@@ -59,7 +60,9 @@ def _origin(address: str) -> list[str]:
 def cannot_swap(name: str, why: str) -> RunStopped:
     """Return the error that refuses a model which would otherwise be ignored."""
     fix = "Choose another model, or have the agent read `context.model` or EVALGATE_MODEL."
-    return RunStopped(Fault("provider", f'the agent cannot be given "{name}": {why}. {fix}'), 2)
+    return RunStopped(
+        Fault("provider", f'the agent cannot be given "{name}": {why}. {fix}'), BAD_USAGE
+    )
 
 
 def without_passages(request: SeenRequest, texts: Collection[str], config: Config) -> SeenRequest:
@@ -77,7 +80,7 @@ def without_passages(request: SeenRequest, texts: Collection[str], config: Confi
     if request.is_signed:
         problem = "the agent's requests are signed, so its system prompt cannot be changed."
         fix = "Give the step a `role`, and have the agent read `context.prompts`."
-        raise RunStopped(Fault("provider", f"{problem} {fix}"), 2)
+        raise RunStopped(Fault("provider", f"{problem} {fix}"), BAD_USAGE)
     return read_request(request.url, request.headers, after, config) or request
 
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from evalgate.base.exit_codes import BAD_USAGE
 from evalgate.models import RunStopped
 from evalgate.project.code import CodeFailure, StepCall
 from evalgate.runner.capture.step import run_watched
@@ -59,7 +60,7 @@ async def _call(
     except CodeFailure as failure:
         attempt.seconds, watcher.cause = round(failure.seconds, 4), failure.cause
         if failure.kind == "refused":  # no later trial could do better
-            raise RunStopped(Fault("crash", str(failure)), 2) from None
+            raise RunStopped(Fault("crash", str(failure)), BAD_USAGE) from None
         if failure.kind == "timeout":
             raise timed_out(prepared.step) from None
         raise StepFault("crash", str(failure), type=failure.type) from None
