@@ -97,7 +97,7 @@ class _Criterion(_Judge):
         return _ADK_MATCHES.get(re.sub(r"[- ]", "_", self.match_type.strip().upper()))
 
 
-class Metric(_Criterion, kw_only=True):
+class EvalsetMetric(_Criterion, kw_only=True):
     """One of an evalset's metrics, with its criterion's settings."""
 
     metric_name: str
@@ -144,10 +144,10 @@ def _refusing(place: str) -> Iterator[None]:
         raise UsageError(f"the metrics cannot be read: {error}. Correct it.", place) from None
 
 
-def read_metrics(config: Any, place: str) -> list[Metric]:
+def read_metrics(config: Any, place: str) -> list[EvalsetMetric]:
     """Read the metrics, and refuse by name one that cannot be run here."""
     with _refusing(place):
-        metrics = msgspec.convert(listed_metrics(config, place), list[Metric])
+        metrics = msgspec.convert(listed_metrics(config, place), list[EvalsetMetric])
     if not metrics:
         raise UsageError("there are no metrics. List them under `metrics` or `criteria`.", place)
     for metric in metrics:
@@ -157,7 +157,7 @@ def read_metrics(config: Any, place: str) -> list[Metric]:
     return metrics
 
 
-def _unsupported(metric: Metric) -> str:
+def _unsupported(metric: EvalsetMetric) -> str:
     if metric.metric_name not in (*_SUPPORTED, *_BY_REFERENCE, *_BY_RUBRICS):
         return "cannot be run here"
     if metric.match is None:
@@ -175,7 +175,7 @@ def _unsupported(metric: Metric) -> str:
 
 
 def turn_checks(
-    metrics: list[Metric],
+    metrics: list[EvalsetMetric],
     answer: str | None,
     tools: list[dict[str, Any]] | None,
     own: list[EvalsetRubric],
@@ -222,7 +222,7 @@ def _response_checks(settings: _Response, answer: str) -> Iterator[dict[str, Any
         yield {"type": "json_match", "value": as_value(answer), **_leeway(settings.json)}
 
 
-def _trajectory_check(metric: Metric, tools: list[dict[str, Any]]) -> dict[str, Any]:
+def _trajectory_check(metric: EvalsetMetric, tools: list[dict[str, Any]]) -> dict[str, Any]:
     if (settings := metric.tool_trajectory) is None:
         names = [{"name": tool["name"]} for tool in tools]
         wanted = names if metric.ignore_args else tools

@@ -13,8 +13,8 @@ from evalgate.project.cases.documents import Placed, read_value
 from evalgate.project.cases.evalset_metrics import (
     ADK_METRICS,
     TRPC_METRICS,
+    EvalsetMetric,
     EvalsetRubric,
-    Metric,
     normalised,
     read_metrics,
     turn_checks,
@@ -150,7 +150,7 @@ def evalset_cases(
         note(f"{display_path(path)}: {problem} Check it with a `python` check.")
 
 
-def _metrics(path: Path, source: CasesFile, default: Mapping[str, Any]) -> list[Metric]:
+def _metrics(path: Path, source: CasesFile, default: Mapping[str, Any]) -> list[EvalsetMetric]:
     if isinstance(source.metrics, dict):
         return read_metrics(source.metrics, display_path(path))
     config = path.parent / (source.metrics or CONFIG_FILE)
@@ -179,7 +179,7 @@ def _stray_contents(turns: Iterable[Mapping[str, Any]]) -> Iterator[str]:
             yield key
 
 
-def _fields(case: _EvalCase, metrics: list[Metric]) -> dict[str, Any]:
+def _fields(case: _EvalCase, metrics: list[EvalsetMetric]) -> dict[str, Any]:
     turns = []
     for index, turn in enumerate(case.conversation or case.actual_conversation):
         answer = turn.final_response.text if case.conversation and turn.final_response else None
