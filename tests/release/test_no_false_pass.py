@@ -120,7 +120,9 @@ NEW_BARS = {
     "renamed cases": lambda: edit("cases.csv", "password-", "renamed-"),
     "looser check": lambda: edit("checks.py", '["right"]', '["right", "WRONG"]'),
     "looser data": lambda: edit("accepted.json", '"right"', '"right", "WRONG"'),
-    "optional check": lambda: edit("workflows/w.yaml", "}]\nrules", ", required: false}]\nrules"),
+    "optional check": lambda: edit(
+        "workflows/w.yaml", "}]\nrules", ", required: false}, {type: not_empty}]\nrules"
+    ),
     "looser rules": lambda: edit("workflows/w.yaml", '95"}]', '"}]\nmax_drop: .8\ndetect_drop: .9'),
 }
 HIDINGS = NEW_BARS | {
