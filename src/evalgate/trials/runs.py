@@ -122,6 +122,6 @@ def split_variant(label: str, models: Sequence[str] | None) -> tuple[str, str]:
     if models is None:
         name, _, model = label.partition("@")
         return name, model
-    arms = (model for model in models if len(models) > 1 and label.endswith(f"@{model}"))
+    arms = (model for model in models if len({*models}) > 1 and label.endswith(f"@{model}"))
     model = next(arms, "")
     return label.removesuffix(f"@{model}") if model else label, model

@@ -181,7 +181,7 @@ def revision_side(runs: Runs, loader: CriteriaLoader, diff: VariantDiff) -> OldS
 
 def old_options(today: RunOptions, variant: str, snapshot: Snapshot) -> RunOptions:
     """Return the options of the old system's run. A snapshot says with which model it ran."""
-    name, model = split_variant(variant, list(dict.fromkeys(today.models)))
+    name, model = split_variant(variant, today.models)
     made: Origin | RunOptions = snapshot.first.run.origin or Origin("") if snapshot.path else today
     return RunOptions(
         variants=[name] * (name != DEFAULT_VARIANT),

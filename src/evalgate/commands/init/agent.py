@@ -66,8 +66,7 @@ async def init_agent(
     if trial.fault:
         problem = f'the agent gave no answer to case "{tried.id}", so nothing was written'
         raise UsageError(f"{problem}: {trial.reason}", agent)
-    calls = [call for call in trial.all_calls() if call.purpose == "step"]
-    calls = [call for call in calls if call.backend != "unseen"]
+    calls = [c for c in trial.all_calls() if c.purpose == "step" and c.backend != "unseen"]
     check, fails = await first_check(plan.all_cases, tried, trial.output, system.judges.builder)
     if check and check["type"] == "reference" and calls and calls[0].backend != "anthropic":
         written["judge_model"] = f"{calls[0].backend}:{calls[0].model}"

@@ -98,9 +98,11 @@ def read_change(old: Samples, new: Samples, question: Question) -> ChangeEstimat
     sampled = bool(question.unlisted or not ran.all())
     decision: Verdict = "pass"
     if -change > max_drop + ROUNDING:
-        lost = 0.0 if sampled else _lost_outright(old, new, question.error_share)
         halfway = (max_drop + detect_drop) / 2
-        if shown or lost > halfway or (not sampled and _exact(old, new)):
+        if shown or (
+            not sampled
+            and (_exact(old, new) or _lost_outright(old, new, question.error_share) > halfway)
+        ):
             decision = "fail"
         elif -change >= showable - ROUNDING or (
             -change >= detect_drop - ROUNDING and fell(max_drop) >= NEARLY_SHOWN
