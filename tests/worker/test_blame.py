@@ -1,6 +1,8 @@
 """Whatever users' code does to its process, only the guilty trial fails."""
 
+from contextlib import ExitStack
 from pathlib import Path
+from resource import RLIMIT_NOFILE, getrlimit
 
 import pytest
 
@@ -49,6 +51,28 @@ def test_only_the_guilty_trial_fails(cli, project, failures, deed, reason):
     assert cli("run", "w").code == 1
     assert list(failures()) == ["bad"]
     assert reason in failures()["bad"]
+
+
+def test_a_call_that_arrives_as_a_task_exits_is_answered(cli, project, failures):
+    source = """
+        import asyncio, sys, time
+        started, answered = asyncio.Event(), asyncio.Event()
+        async def leave():
+            sys.exit(0)
+        async def answer(text):
+            if text == "before":
+                await started.wait()
+                answered.set()
+            if text == "bad":
+                started.set()
+                await answered.wait()
+                time.sleep(0.3)  # the next call arrives meanwhile
+                await asyncio.gather(leave())
+            return text
+        """
+    project(source, "before", "bad", "after", step={"timeout": 5})
+    assert cli("run", "w", "-j", "2").code == 1
+    assert list(failures()) == ["bad"]
 
 
 def test_a_death_that_does_not_happen_again_still_fails_one_trial(cli, project, failures):
@@ -116,6 +140,15 @@ def test_a_class_is_set_up_again_in_the_worker_that_takes_over(cli, project, fai
 def test_an_import_that_exits_is_refused(cli, project, deed):
     project(f"import os, sys\n{deed}", "a")
     assert cli("run", "w").code == 2
+
+
+@pytest.mark.skipif(0 <= getrlimit(RLIMIT_NOFILE)[0] < 1200, reason="too few files may be open")
+def test_a_worker_starts_beside_a_thousand_open_files(cli, project):
+    project("def answer(text): return text", "a")
+    with ExitStack() as files:
+        for _ in range(1024):
+            files.enter_context(Path("agent.py").open("rb", buffering=0))
+        assert cli("run", "w").code == 0
 
 
 def test_the_agent_cannot_move_the_report(cli, project):

@@ -59,6 +59,7 @@ class Server:
         serve_children(self._link)
         loop = self._loop
         loop.set_task_factory(self._new_task)
+        # Neither may wait for bytes: after an exit cuts a turn short, both can be called twice.
         loop.add_reader(self._calls, self._read_calls)
         loop.add_reader(self._loads, self._pause)
         self._catch_hard_exits()
@@ -79,8 +80,9 @@ class Server:
                 self._loads.sendall(encode(self._load(*json.loads(line))))
 
     def _pause(self) -> None:
-        self._load_waits = True
-        self._loop.stop()
+        if _waiting(self._loads, socket.MSG_PEEK) is not None:
+            self._load_waits = True
+            self._loop.stop()
 
     def _load(self, role: str, reference: str) -> dict[str, Any]:
         try:
@@ -94,9 +96,8 @@ class Server:
         return reply | {"variables": self._variables.take()}
 
     def _read_calls(self) -> None:
-        chunk = b""
-        with contextlib.suppress(ConnectionError):  # evalgate left with messages of ours unread
-            chunk = self._calls.recv(CHUNK_BYTES)
+        if (chunk := _waiting(self._calls)) is None:
+            return
         if not chunk:
             self._loop.remove_reader(self._calls)
         for message in self._decoder.feed(chunk):
@@ -246,6 +247,16 @@ def main() -> None:
     capture.install()
     importer.install()
     Server(Host(importer), *channels).serve()
+
+
+def _waiting(channel: socket.socket, flags: int = 0) -> bytes | None:
+    """Return the bytes that have arrived: empty once evalgate has left, and None if none have."""
+    try:
+        return channel.recv(CHUNK_BYTES, flags | socket.MSG_DONTWAIT)
+    except BlockingIOError:
+        return None
+    except ConnectionError:  # evalgate left with messages of ours unread
+        return b""
 
 
 def _blank(descriptor: int) -> None:
