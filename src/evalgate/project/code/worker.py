@@ -129,12 +129,13 @@ class Worker:
         return reply["value"]
 
     def _read_load(self, deadline: float) -> Any:
-        decoder = Decoder()
+        decoder, arrivals = Decoder(), select.poll()  # select() takes no descriptor past 1023
+        arrivals.register(self._loads, select.POLLIN)
         while time.monotonic() < deadline:
             with suppress(RuntimeError):  # Ctrl-C cancels the task, which cannot wake from here
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise asyncio.CancelledError
-            if select.select([self._loads], [], [], 0.1)[0]:
+            if arrivals.poll(100):
                 if not (chunk := self._loads.recv(CHUNK_BYTES)):
                     raise ConnectionResetError
                 for reply in decoder.feed(chunk):
