@@ -116,3 +116,9 @@ def test_growth_shows_though_a_few_cases_hold_most_tokens(factor, least, most):
             new += run(factor * sizes, batch)
         exceeded += growth(old, new).exceeded
     assert least <= exceeded <= most
+
+
+def test_a_case_whose_confirming_run_passed_did_not_break():
+    old = Samples.of([[1] * 16] * 20)
+    new = Samples.of([[0] * 3, [0, 1], *[[1]] * 18])
+    assert label_cases(old, new)[:2] == ["broke", "flaky"]

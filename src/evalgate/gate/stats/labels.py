@@ -34,8 +34,9 @@ def label_cases(old: Samples, new: Samples) -> list[Label]:
     both = (old.count > 0) & (new.count > 0)
     fell, rose = old.means - new.means > LARGE_CHANGE, new.means - old.means > LARGE_CHANGE
     flaky = ((old + new).variances >= NOTABLE_SPREAD**2) & (old.mixed | new.mixed)
+    slipped = (new.count == 2) & (new.total == 1) & new.binary  # its confirming run passed
     kinds = [
-        _broken(old, new),
+        _broken(old, new) & ~slipped,
         _broken(_failures(old), _failures(new)),
         both & fell & ((old.means >= RELIABLE) | ~old.mixed),
         both & rose & ((old.means <= 1 - RELIABLE) | ~old.mixed),
