@@ -131,6 +131,8 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
     systems = build_systems(loaded, options)
     notes = [*loaded.notes, *generated.notes, *kept_models(loaded.workflow, options)]
     notes += header_doubts(all_cases, systems[0])
+    if not loaded.workflow.steps:
+        notes.append("The workflow has no steps, so nothing ran: only recorded outputs are scored.")
     cases = narrowed(all_cases, options)
     plan = Plan(
         project, loaded, options, systems, cases, all_cases, notes, generated.calls_per_minute
