@@ -66,6 +66,7 @@ class CoverageResults(TypedDict, total=False):
     uncovered: list[CoveredInstruction]
     names_all_cases: bool  # whether the search looked beyond each instruction's first case
     fit_cases: int
+    reasons: list[str]  # why the search could not finish
     draft: str
     proposed: int
     drafted: list[DraftedCase]

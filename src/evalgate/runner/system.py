@@ -23,6 +23,14 @@ _OPTIONS = ("model", "effort", "thinking")  # the settings that the command line
 _SETTINGS = sorted(ModelSettings.model_fields.keys() - {"place"})
 
 
+@dataclass(frozen=True)
+class LeftOut:
+    """Passages to take out of the system prompts of a step's seen calls."""
+
+    texts: Collection[str]
+    taken: set[str] = field(default_factory=set)  # those that some request has held so far
+
+
 @dataclass(frozen=True, eq=False)
 class System:
     """One variant of a workflow, ready to run and to be checked."""
@@ -40,8 +48,7 @@ class System:
     # Settings that a variant or an option gave, and that only users' own code could apply
     unproven: frozenset[str] = frozenset()
     swapped: frozenset[str] = frozenset()  # the steps whose seen calls get the step's model
-    # By step: passages to take out of the system prompts of its seen calls
-    left_out: Mapping[str, Collection[str]] = field(default_factory=dict)
+    left_out: Mapping[str, LeftOut] = field(default_factory=dict)  # by step
 
     @property
     def root(self) -> Path:

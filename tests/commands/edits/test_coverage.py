@@ -37,7 +37,7 @@ def ask(text):
     request = urllib.request.Request(url, body, {{"content-type": "application/json"}})
     return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
 
-def answer(text):
+def answer(text, *, PROMPT=PROMPT):
     import httpx2
     block = {{"type": "text", "text": PROMPT + f"\\nThe ticket is {{text}}."}}
     body = {{"model": "claude-haiku-4-5", "max_tokens": 9, "system": [block]}}
@@ -139,6 +139,50 @@ def test_a_prompt_that_unseen_code_reads_by_itself_is_not_called_unguarded(cli, 
     write("agent.py", f"def answer(text):\n    return {reply}")
     result = cover(cli, "--json")
     assert {each["status"] for each in result.json["instructions"]} == {"undecided"}
+
+
+@pytest.mark.parametrize(
+    ("step", "answer"),
+    [
+        ("", "answer = cache(ask)"),
+        (", role: router", "answer = cache(ask)"),
+        (
+            "",
+            "kept = cache(ask)\ndef answer(text): return ask(text, PROMPT='Hi.') and kept(text)",
+        ),
+    ],
+)
+def test_an_answer_from_the_agents_cache_clears_no_instruction(cli, suite, write, step, answer):
+    suite(f'python: "agent:answer"{step}', ["refund-1", "outage-1"])
+    source = AGENT.format(prompt=PROMPT) + "ask = answer\n"
+    write("agent.py", f"{source}from functools import cache\n{answer}")
+    result = cover(cli, "--json")
+    assert result.code == 3
+    assert {each["text"] for each in result.json["uncovered"]} <= {"Hi."}
+    assert "Switch off any cache" in result.json["reasons"][0]
+
+
+def test_a_prompt_that_only_some_cases_are_sent_is_covered(cli, suite, write):
+    suite('python: "agent:answer"', ["refund-1", "refund-2", "hello-1", "hello-2"])
+    source = AGENT.format(prompt=PROMPT) + "ask = answer\n"
+    prompt = "PROMPT if 'refund' in text else 'Be brief.'"
+    write("agent.py", f"{source}def answer(text): return ask(text, PROMPT={prompt})")
+    assert marks(cover(cli, "--json")) == MARKS | {"- Outages go to ops.": [], "Be brief.": []}
+
+
+def test_cases_that_do_not_pass_are_named(cli, suite, write):
+    write("prompts/router.md", PROMPT.replace("Outages", "Faults"))
+    assert "too seldom to guard anything: outage-1." in " ".join(cover(cli).text.split())
+
+
+def test_a_diff_does_not_call_untested_what_it_sees_break(cli, suite, write):
+    write("prompts/router.md", PROMPT + "Refunds, again.")
+    assert "Refunds go to billing." in [e["text"] for e in cover(cli, "--json").json["uncovered"]]
+    write("prompts/router.md", PROMPT)
+    cli("test", "snapshot", "demo")
+    write("prompts/router.md", PROMPT.replace("Refunds", "Returns"))
+    result = cli("test", "diff", "demo")
+    assert (result.code, "unguarded" in result.text) == (1, False)
 
 
 def test_noise_marks_nothing_as_guarded(cli, suite, provider):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 from evalgate.base.files.text import display_path
@@ -11,7 +12,7 @@ from evalgate.base.passages import Passage, passages, without_spans
 from evalgate.base.template import Template
 from evalgate.runner.plan import Plan
 from evalgate.runner.prepared_step import PreparedStep
-from evalgate.runner.system import System
+from evalgate.runner.system import LeftOut, System
 from evalgate.trials import Trial
 
 # `seen` is the system prompt of a call that users' own code made.
@@ -113,9 +114,9 @@ def without(system: System, instructions: Sequence[Instruction]) -> System:
 
     # An agent may read its role's file by itself, so its requests lose those passages too.
     left_out = {
-        step.id: {
-            p.text for key in (("seen", step.id), ("role", step.role)) for p in parts.get(key, ())
-        }
+        step.id: LeftOut(
+            {p.text for key in (("seen", step.id), ("role", step.role)) for p in parts.get(key, ())}
+        )
         for step in (prepared.step for prepared in system.prepared_steps if not prepared.model)
     }
     return replace(
@@ -132,6 +133,25 @@ def was_left_out(trial: Trial, instructions: Iterable[Instruction]) -> bool:
         return True
     sent = ((step, p.text) for step, text, _ in set(seen_prompts(trial)) for p in passages(text))
     return gone.isdisjoint(sent)
+
+
+def sent_by_agents(trials: Iterable[Trial], every: Sequence[Instruction]) -> list[set[int]]:
+    """Return for each trial the numbers of the instructions that users' own code sent."""
+
+    @cache
+    def held(step: str, prompt: str) -> list[int]:
+        texts = {passage.text for passage in passages(prompt)}
+        own = (e.source == "role" or (e.source, e.owner) == ("seen", step) for e in every)
+        return [n for n, is_own in enumerate(own) if is_own and every[n].text in texts]
+
+    return [{n for step, text, _ in seen_prompts(t) for n in held(step, text)} for t in trials]
+
+
+def was_reached(instruction: Instruction, system: System, trial: Trial) -> bool:
+    """Tell whether users' own code made the call that would have held a left-out instruction."""
+    if instruction.source == "seen":
+        return instruction.text in system.left_out[instruction.owner].taken
+    return any(call.wire for call in trial.all_calls())  # a role is cut before the code gets it
 
 
 def _split(source: Source, owner: str, text: str, name: str) -> Iterator[Instruction]:

@@ -27,7 +27,8 @@ def coverage_report(plan: Plan, coverage: Coverage) -> Report:
     said = f"{counts['guarded']:,} of {pluralize(len(marked), 'instruction')} guarded"
     said += "".join(f", {n:,} {s}" for s, n in sorted(counts.items())[::-1] if s != "guarded")
     report = Report("coverage", f"{plan.workflow.name}: {said}", workflow=plan.workflow.name)
-    if problem := _problem(coverage):
+    fit = len(plan.cases) - len(unfit := coverage.unfit_cases)
+    if problem := _problem(coverage, fit):
         report.verdict = "inconclusive"
         report.sections.append(Section(text=problem))
     for prompt, some in groupby(marked, key=lambda each: each.prompt):
@@ -35,14 +36,16 @@ def coverage_report(plan: Plan, coverage: Coverage) -> Report:
         report.sections.append(Section(prompt, rows=rows))
     if uncovered:
         report.sections.append(Section(text=_meaning(uncovered)))
-    if not problem and (unfit := len(plan.cases) - coverage.fit_cases):
-        report.notes.append(f"{pluralize(unfit, 'case')} passed too seldom to guard anything.")
+    if unfit and not problem:
+        seldom = f"{pluralize(len(unfit), 'case')} passed too seldom to guard anything"
+        doubt = "An instruction that only those test is called unguarded."
+        report.notes.append(f"{seldom}: {join_names(unfit)}. {doubt}")
     if counts["guarded"] and not coverage.names_all:
         report.notes.append("One case is enough to guard an instruction. Others may guard it too.")
     if steps := ", ".join(coverage.unseen_steps):
         report.notes.append(f"These steps were not seen to send a system prompt: {steps}.")
-    report.data = {"instructions": marked, "uncovered": uncovered, "fit_cases": coverage.fit_cases}
-    report.data["names_all_cases"] = coverage.names_all
+    report.data = {"instructions": marked, "uncovered": uncovered, "fit_cases": fit}
+    report.data |= {"names_all_cases": coverage.names_all, "reasons": [problem] * bool(problem)}
     return report
 
 
@@ -86,7 +89,7 @@ def _marked(plan: Plan, coverage: Coverage) -> Iterator[CoveredInstruction]:
         )
 
 
-def _problem(coverage: Coverage) -> str:
+def _problem(coverage: Coverage, fit_cases: int) -> str:
     if coverage.stopped:
         return f"The search stopped, as {coverage.stopped}"
     if coverage.errors and any(guard.status == "undecided" for guard in coverage.guards):
@@ -94,7 +97,7 @@ def _problem(coverage: Coverage) -> str:
         return f"These cases gave no result: {join_names(sorted(coverage.errors))}. Why: {why}"
     if coverage.stopped_passing:
         return "Cases that passed at first now fail with the whole prompt. See why, and run again."
-    if not coverage.fit_cases:
+    if not fit_cases:
         return "No case passes reliably with the whole prompt, so none could notice a missing part."
     return ""
 

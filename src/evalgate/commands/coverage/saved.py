@@ -54,7 +54,10 @@ def add_unguarded_edits(
         for text in saved.unguarded
         if _bare(text) in before ^ after and any(_bare(part) in lines for part in text.splitlines())
     ]
-    if touched:
+    # A failure with nothing else edited shows that the finding no longer holds.
+    bare = set(map(_bare, touched))
+    is_all = any(side and side <= bare for side in (before - after, after - before))
+    if touched and not (is_all and report.verdict == "fail"):
         report.data["unguarded_edits"] = touched
         quoted = ", ".join(f'"{shorten(text, 80)}"' for text in touched[:_MOST_SHOWN])
         more = f" and {len(touched) - _MOST_SHOWN:,} more" * (len(touched) > _MOST_SHOWN)

@@ -1,6 +1,6 @@
 """Runs the suite with the whole prompts, and then without the groups that the search asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from evalgate.base.errors import UsageError
@@ -8,18 +8,22 @@ from evalgate.commands.coverage.instructions import (
     Instruction,
     seen_instructions,
     seen_prompts,
+    sent_by_agents,
     was_left_out,
+    was_reached,
     without,
 )
 from evalgate.commands.search_trials import SearchStoppedError, SearchTrials
 from evalgate.gate.stats.guards import Guard, GuardSearch, Omission
 from evalgate.models import Model, resolve_model
 from evalgate.runner.active import ActiveRun
+from evalgate.runner.system import System
 from evalgate.trials import Trial
 from evalgate.trials.record import OWN_CODE_KINDS
 
 MOST_INSTRUCTIONS = 300
 _NOT_LEFT_OUT = "an instruction could not be taken out of the agent's request."
+_NOT_REACHED = "the agent skipped a model call that it made before. Switch off any cache in it."
 _NO_PROMPT = "Give a model step a `role` or a `system`, or have your agent send a system prompt."
 
 
@@ -35,6 +39,7 @@ class Coverage:
         self._system, self._cases = run.plan.systems[0], run.plan.cases
         self._search: GuardSearch | None = None
         self._seen_models: dict[str, str] = {}  # by step
+        self._sent: list[set[int]] = []  # by case: the instructions that its agent first sent
 
     @property
     def guards(self) -> list[Guard]:
@@ -49,9 +54,10 @@ class Coverage:
         return [undecided if e.source == "role" and e.owner in unproven else g for e, g in marks]
 
     @property
-    def fit_cases(self) -> int:
-        """How many cases pass often enough to guard anything."""
-        return int(self._search.fit_cases.sum()) if self._search else 0
+    def unfit_cases(self) -> list[str]:
+        """The ids of the cases that are not known to pass often enough to guard anything."""
+        fit = self._search.fit_cases if self._search else [False] * len(self._cases)
+        return [case.id for case, is_fit in zip(self._cases, fit, strict=True) if not is_fit]
 
     @property
     def names_all(self) -> bool:
@@ -78,14 +84,13 @@ class Coverage:
         try:
             search = self._search = await self._start()
             while omissions := search.next_round():
-                groups = [[self.instructions[n] for n in sorted(o.left_out)] for o in omissions]
                 wanted = [
-                    (without(self._system, group), self._cases[omission.case])
-                    for omission, group in zip(omissions, groups, strict=True)
+                    (without(self._system, self._group(o.left_out)), self._cases[o.case])
+                    for o in omissions
                 ]
                 trials = await self._trials.run(self._run, wanted)
-                for omission, group, trial in zip(omissions, groups, trials, strict=False):
-                    search.record(omission, self._result(trial, group))
+                for omission, (system, _), trial in zip(omissions, wanted, trials, strict=False):
+                    self._record(search, omission, system, trial)
         except SearchStoppedError as stop:
             is_decided = self._search and all(g.status != "undecided" for g in self.guards)
             self.stopped = "" if is_decided else str(stop)  # it was only naming more cases
@@ -100,17 +105,28 @@ class Coverage:
         own = (step.id for step in self._system.workflow.steps if step.kind in OWN_CODE_KINDS)
         self.unseen_steps = [step for step in own if step not in self._seen_models]
         require_instructions(self.instructions, self._system.workflow.place)
+        self._sent = sent_by_agents(trials, self.instructions)
         search = GuardSearch(len(self.instructions), len(self._cases))
         for row, trial in enumerate(trials):
-            search.record(Omission(row, frozenset()), self._result(trial, ()))
+            self._record(search, Omission(row, frozenset()), self._system, trial)
         return search
 
-    def _result(self, trial: Trial, left_out: Sequence[Instruction]) -> bool | None:
+    def _group(self, numbers: Iterable[int]) -> list[Instruction]:
+        return [self.instructions[number] for number in sorted(numbers)]
+
+    def _record(
+        self, search: GuardSearch, omission: Omission, system: System, trial: Trial
+    ) -> None:
+        """An answer from the agent's cache says nothing of the prompt that it did not send."""
+        case, asked = omission
+        usual = asked & self._sent[case]
+        tried = asked - {n for n in usual if not was_reached(self.instructions[n], system, trial)}
         self.errors.pop(trial.case.id, None)
-        if (result := result_of(trial, left_out)) is None:
-            erred = trial.status == "error"
-            self.errors[trial.case.id] = trial.reason if erred else _NOT_LEFT_OUT
-        return result
+        if (result := result_of(trial, self._group(asked))) is None:
+            self.errors[trial.case.id] = trial.reason if trial.status == "error" else _NOT_LEFT_OUT
+        elif asked and not tried:
+            result, self.errors[trial.case.id] = None, _NOT_REACHED
+        search.record(Omission(case, tried), result)
 
 
 def result_of(trial: Trial, left_out: Sequence[Instruction]) -> bool | None:

@@ -17,7 +17,7 @@ _SUSPECT = 0.7  # the probability of a need from which the instruction is left o
 _WORTH = 0.1  # the instructions that a case must be expected to guard, to be run again
 _UNFIT, _FIT = 0.2, 0.55  # probabilities that a case passes often enough to guard anything
 _LEAST_ROUND = 16  # trials, while so many cases have something to show
-_MOST_ERRORS = 4  # of one case
+_MOST_ERRORS = 4  # of one case, in a row
 _MOST_CHECKS = 5  # failures in a row, after which the system may have broken
 _REFRESH = 5  # rounds, in which each idle case's posterior is brought up to date once
 
@@ -68,6 +68,7 @@ class GuardSearch:
         if passed is None:
             self._errors[case] += 1
             return
+        self._errors[case] = 0
         self._results[case].append((left_out, passed))
         self._changed.add(case)
         self._tries[case] += 1

@@ -1,7 +1,6 @@
 """Changes a seen call: its model for `-m` or a variant, its system prompt for coverage."""
 
 import json
-from collections.abc import Collection
 from typing import Any
 
 from evalgate.base.errors import UsageError
@@ -11,6 +10,7 @@ from evalgate.base.values import to_json
 from evalgate.models import RunStopped, resolve_model
 from evalgate.models.protocols import OPENAI_CHAT
 from evalgate.runner.capture.request import SeenRequest, read_request
+from evalgate.runner.system import LeftOut
 from evalgate.spec import Config
 from evalgate.trials import Fault
 
@@ -65,16 +65,16 @@ def cannot_swap(name: str, why: str) -> RunStopped:
     )
 
 
-def without_passages(request: SeenRequest, texts: Collection[str], config: Config) -> SeenRequest:
+def without_passages(request: SeenRequest, left_out: LeftOut, config: Config) -> SeenRequest:
     """Return the request with only its system prompt changed. Raises `RunStopped`."""
     body = json.loads(request.body)
     before = to_json(body)
     for key in body.keys() & _SYSTEM_KEYS:
-        body[key] = _shortened(body[key], texts)
+        body[key] = _shortened(body[key], left_out)
     for turns in (body.get("messages"), body.get("input")):
         for turn in turns if isinstance(turns, list) else ():
             if isinstance(turn, dict) and turn.get("role") in _SYSTEM_ROLES:
-                turn.update(_shortened(turn, texts))
+                turn.update(_shortened(turn, left_out))
     if (after := to_json(body)) == before:
         return request
     if request.is_signed:
@@ -84,14 +84,15 @@ def without_passages(request: SeenRequest, texts: Collection[str], config: Confi
     return read_request(request.url, request.headers, after, config) or request
 
 
-def _shortened(content: Any, texts: Collection[str]) -> Any:
+def _shortened(content: Any, left_out: LeftOut) -> Any:
     if isinstance(content, list):
-        return [_shortened(part, texts) for part in content]
+        return [_shortened(part, left_out) for part in content]
     if isinstance(content, dict):
         held = content.keys() & {"text", "content", "parts"}
-        return content | {key: _shortened(content[key], texts) for key in held}
+        return content | {key: _shortened(content[key], left_out) for key in held}
     if not isinstance(content, str) or not content:
         return content
-    spans = [(each.start, each.end) for each in passages(content) if each.text in texts]
-    rest = without_spans(content, spans)
-    return rest if rest.strip() or not spans else _EMPTY
+    found = [each for each in passages(content) if each.text in left_out.texts]
+    left_out.taken.update(each.text for each in found)
+    rest = without_spans(content, [(each.start, each.end) for each in found])
+    return rest if rest.strip() or not found else _EMPTY
