@@ -13,6 +13,7 @@ from evalgate.project.folder import Project
 from evalgate.report import figures, wording
 from evalgate.report.figures import moment, percent_of, sparkline, table
 from evalgate.report.model import Report, Section
+from evalgate.report.wording import first_rows
 from evalgate.trials import Trial
 
 _ROWS = 20
@@ -156,9 +157,8 @@ def monitor_quality(project: Project, scope: Scope) -> Report:
     report.data |= {"trials": reading.count, "unscored": unscored, "checks": []}
     for (workflow, variant), system in sorted(systems.items()):
         rows = [_quality_row(name, quality) for name, quality in system.items()]
-        if len(rows) > 2 * _ROWS:
-            rows[2 * _ROWS :] = [[f"{len(rows) - 2 * _ROWS:,} more", *[""] * 6]]
-        report.sections.append(table(_system(workflow, variant), columns, rows))
+        shown = first_rows(rows, 2 * _ROWS)
+        report.sections.append(table(_system(workflow, variant), columns, shown))
         report.data["checks"] += [
             {"workflow": workflow, "variant": variant, "check": name, **_quality_data(quality)}
             for name, quality in system.items()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from evalgate.report.model import Report, Section
+from evalgate.report.wording import first_rows
 
 MAX_SLICES = 12  # for people; JUnit and JSON have more
 MAX_PROPERTIES = 1000
@@ -31,8 +32,6 @@ def add_slices(
         said = (f"{head}: {cell}" for head, cell in zip(columns[1:], cells, strict=True) if cell)
         report.properties.append((group, f"{kind}.{name}", "; ".join(said)))
     if rows and shown:
-        rest = len(rows) - MAX_SLICES
-        more = [[f"{rest:,} more", *[""] * (len(columns) - 1)]] * (rest > 0)
         title = f"By {kind} for {heading}" if heading else f"By {kind}"
-        section = Section(title, columns, [*rows[:MAX_SLICES], *more], rest=rows[MAX_SLICES:])
+        section = Section(title, columns, first_rows(rows, MAX_SLICES), rest=rows[MAX_SLICES:])
         report.sections.append(section)

@@ -35,6 +35,14 @@ def _signed(points: float) -> str:
     return f"{'down' if points < 0 else 'up'} {abs(points)}" if points else "0.0"
 
 
+def first_rows(rows: Sequence[list[str]], most: int, column: int = 0) -> list[list[str]]:
+    """Return `most` rows, then one that counts the rest in `column` and repeats their labels."""
+    if not (rest := rows[most:]):
+        return list(rows)
+    labels, blanks = rest[0][:column], [""] * (len(rest[0]) - column - 1)
+    return [*rows[:most], [*labels, f"{len(rest):,} more", *blanks]]
+
+
 def distinct_names(names: Sequence[str], width: int) -> list[str]:
     """Shorten names to `width` by cutting what they share. Those that differ stay different."""
     long = sorted({name for name in names if len(name) > width})

@@ -20,6 +20,7 @@ from evalgate.commands.diff.sections import MAX_ROWS, title_of
 from evalgate.project.folder import Project
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.report.model import Report, Section
+from evalgate.report.wording import first_rows
 from evalgate.runner.observer import Observer
 from evalgate.runner.options import RunOptions
 from evalgate.runner.system_choice import system_names
@@ -90,10 +91,8 @@ def _failures(found: Iterable[Findings | None]) -> Iterator[Section]:
     """Show what is being accepted, since an accident can break cases beside the intended ones."""
     pairs = (pair for each in found if each for pair in each.failures.items())
     if rows := [[name, shorten(why, 100)] for name, why in pairs if why]:
-        rest = rows[MAX_ROWS:]
-        shown = rows[:MAX_ROWS] + [[f"{len(rest):,} more", ""]] * bool(rest)
         title = "If you did not mean one of these, fix it, delete the file and accept again"
-        yield Section(title, rows=shown, rest=rest)
+        yield Section(title, rows=first_rows(rows, MAX_ROWS), rest=rows[MAX_ROWS:])
 
 
 def _lines(contents: dict[str, object]) -> Iterator[str]:

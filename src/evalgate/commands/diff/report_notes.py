@@ -12,7 +12,7 @@ from evalgate.gate.pairing import PASS_RATE
 from evalgate.gate.stats.pattern import Pattern
 from evalgate.gate.tally import Tally
 from evalgate.report.model import Report, Section
-from evalgate.report.wording import percent
+from evalgate.report.wording import first_rows, percent
 
 if TYPE_CHECKING:  # they load the runner, which a diff of saved traces does not need
     from evalgate.commands.diff.criteria import GateCriteria
@@ -88,12 +88,12 @@ def add_left_out(
         return
     ran.sort(key=lambda case: not case.failed)
     rows = []
-    for case in ran[:MAX_ROWS]:
+    for case in ran:
         sides = filter(None, (before.get(case.id), (case.passed, case.trials)))
         results = " -> ".join(f"{passed}/{trials}" for passed, trials in sides)
         rows.append(["accepted", case.id, results, shorten(case.reason, 100), case.input])
-    rows += [["accepted", f"{len(ran) - MAX_ROWS:,} more", "", "", ""]] * (len(ran) > MAX_ROWS)
-    report.sections.insert(0 if report.verdict == "pass" else 1, case_table(rows, new))
+    table = case_table(first_rows(rows, MAX_ROWS, column=1), new)
+    report.sections.insert(0 if report.verdict == "pass" else 1, table)
     cases, failing = pluralize(len(ran), "accepted case"), sum(bool(c.failed) for c in ran)
     if report.verdict == "pass" and not report.data["cases"]:
         title = title_of(new.workflow, new.variant)
