@@ -15,6 +15,7 @@ from evalgate.base.values import digest
 from evalgate.commands.snapshot.files import snapshot_path
 from evalgate.gate.tally import CheckInfo
 from evalgate.project.folder import Project
+from evalgate.project.revision import Revision
 from evalgate.spec import Rule, parse
 from evalgate.spec.base import Spec
 from evalgate.trials import Score, Trial
@@ -76,14 +77,25 @@ class Accepted:
         each = (item for one in self.files.values() for item in one.ceilings.items())
         return dict(sorted(each, key=lambda item: item[1]))
 
-    def without(self, ids: Collection[str], names: Iterable[str] = ()) -> "Accepted":
-        """Leave out those with one of these `ids`, or one of these file names."""
-        taken = {Path(name).name for name in names}
+    def without(self, ids: Collection[str]) -> "Accepted":
+        """Leave out those with one of these `ids`."""
+        files = self.files.items()
+        return Accepted({path: each for path, each in files if digest(each.id)[:8] not in ids})
+
+    def new_to(self, revision: Revision) -> "Accepted":
+        """Leave out those that a revision holds, under any name or workflow, even damaged."""
+        if not self:
+            return self
+        held = [path for path in revision.copy.rglob("snapshots/accepted/**/*") if path.is_file()]
+        sound = read_acceptances(held, skip_damaged=True)
+        damaged = (path for path in held if display_path(path) not in sound.files)
+        remains = "\n".join(f"{p.name}\n{p.read_text('utf-8', 'replace')}" for p in damaged)
         return Accepted(
             {
                 path: each
-                for path, each in self.files.items()
-                if digest(each.id)[:8] not in ids and Path(path).name not in taken
+                for path, each in self.without(sound.ids).files.items()
+                if not revision.path(Path(path)).exists()
+                and not re.search(rf"\b{re.escape(each.id)}\b", remains)
             }
         )
 

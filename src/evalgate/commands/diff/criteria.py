@@ -223,8 +223,7 @@ class CriteriaLoader:
         """Return today's acceptances that count: those that the snapshot and any revision lack."""
         names, today = (snapshot.first.workflow, snapshot.first.variant), self.project.today
         own = read_accepted(today or self.project, *names).without(snapshot.record.accepted)
-        theirs = read_accepted(self.project, *names) if own and today else Accepted()
-        return own.without(theirs.ids, theirs.files)
+        return own.new_to(self.revision) if self.revision else own
 
     def merged(self, snapshot: Snapshot) -> Accepted:
         """Return the revision's acceptances that its snapshot has yet to take in."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from evalgate.base.errors import EvalgateError, UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.files.yaml import read_yaml
-from evalgate.commands.accept.acceptance import Accepted, read_acceptances
+from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import CriteriaLoader, GateCriteria, NoWorkflowError
 from evalgate.commands.diff.runs import old_options
 from evalgate.commands.diff.sections import rule_reasons, rule_sections, title_of, verdict_outcome
@@ -100,9 +100,7 @@ def own_criteria(
         elif not snapshot_files(loader.project.snapshots_dir, name):
             criteria.notes.append(f"{why} Changes are compared with it from the merge on.")
             return criteria
-    # An earlier change's acceptance may have moved along with its workflow.
-    used = read_acceptances(revision.copy.rglob("accepted/*/*.y*ml"), skip_damaged=True).ids
-    if all(each.without(used).says("own_criteria") for each in accepted):
+    if all(each.says("own_criteria") for each in accepted):
         criteria.notes.append(f"{why} So the change's own checks and rules were used.")
     else:
         fix = "To have it judged by its own checks and rules, accept that."
