@@ -11,6 +11,7 @@ ReasonKind = Literal[
     "below_best",
     "tokens",
     "cost",
+    "other_failure",  # of an accepted case
     "rule",
     # What could not be compared.
     "changed_checks",

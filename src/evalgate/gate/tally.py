@@ -54,6 +54,7 @@ class FailedChecks(NamedTuple):
     crashed: bool
     failed: frozenset[str]
     skipped: frozenset[str]
+    fault: str = ""  # its kind, such as crash or timeout
 
 
 class CaseTally(Struct, gc=False):
@@ -252,6 +253,7 @@ class Tally:
             crashed=trial.fault is not None or not unmet,
             failed=frozenset(score.name for score in unmet if not score.skipped),
             skipped=frozenset(score.name for score in unmet if score.skipped),
+            fault=trial.fault.kind if trial.fault else "",
         )
         self.failures.append((row, self._share(failure)))
 

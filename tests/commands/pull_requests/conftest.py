@@ -85,7 +85,7 @@ class Team:
     def paste(self, report, verb, code=0):
         """Run the report's next step that has this verb."""
         (line,) = [s["command"] for s in report["next_steps"] if f" {verb} " in s["command"]]
-        return self.run(line, code)
+        return self.run(line.replace("--reason ...", "--reason Meant"), code)
 
     def lose_cache(self):
         shutil.rmtree(".evalgate")

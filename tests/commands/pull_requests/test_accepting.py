@@ -70,7 +70,7 @@ def test_a_change_that_breaks_more_than_it_accepted_fails(team):
     team.update(code=1)
 
 
-def test_an_accepted_case_that_breaks_in_another_way_is_shown_and_not_judged(team):
+def test_an_accepted_case_that_fails_the_same_check_is_shown_and_not_judged(team):
     team.start()
     team.cases(c0={"expected": "wrong"}, c2={"expected": "wrong"})
     assert accept(team, a="break c0 c2")["headline"].endswith("0 of them failing")

@@ -313,7 +313,7 @@ def test_accepting_mains_fall_does_not_accept_the_changes_own(team):
     team.start().workflow(a="other", b="break c1 c3")
     team.drifted = {"c0", "c2", "c4", "c6"}
     report = team.gate(code=3)
-    assert report["to_accept"] == {"cases": sorted(team.drifted)}
+    assert report["to_accept"]["cases"] == sorted(team.drifted)
     team.paste(report, "accept")
     assert team.broken(team.gate(code=1)) == {"c1", "c3"}
 

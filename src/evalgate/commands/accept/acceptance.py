@@ -29,6 +29,8 @@ class Bound(Spec):
     """What an acceptance binds."""
 
     cases: tuple[str, ...] = ()  # broken, edited or removed: not compared
+    # How each of them may fail. One that is not listed here may fail in any way.
+    failures: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     checks: tuple[str, ...] = ()  # edited or removed: not compared
     rules: tuple[str, ...] = ()  # not applied
     ceilings: dict[Usage, float] = Field(default_factory=dict)  # the mean for a trial
@@ -76,6 +78,31 @@ class Accepted:
         """The highest ceiling on tokens and on cost."""
         each = (item for one in self.files.values() for item in one.ceilings.items())
         return dict(sorted(each, key=lambda item: item[1]))
+
+    @property
+    def failures(self) -> dict[str, set[str]]:
+        """The ways in which each case may fail, less the cases that may fail in any."""
+        ways: dict[str, set[str]] = {name: set() for name in self.names("cases")}
+        unlimited = set[str]()
+        for each in self.files.values():
+            unlimited |= {*each.cases} - each.failures.keys()
+            for name in each.cases:
+                ways[name].update(each.failures.get(name, ()))
+        return {name: ways[name] for name in sorted(ways.keys() - unlimited)}
+
+    @property
+    def whole(self) -> Bound:
+        """All that they bind, as one."""
+        return Bound(
+            cases=tuple(sorted(self.names("cases"))),
+            failures={name: tuple(sorted(ways)) for name, ways in self.failures.items()},
+            checks=tuple(sorted(self.names("checks"))),
+            rules=tuple(sorted(self.names("rules"))),
+            ceilings=self.ceilings,
+            reset_best=self.says("reset_best"),
+            trust_snapshot=self.says("trust_snapshot"),
+            own_criteria=self.says("own_criteria"),
+        )
 
     def without(self, ids: Collection[str]) -> "Accepted":
         """Leave out those with one of these `ids`."""

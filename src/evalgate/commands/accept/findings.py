@@ -11,7 +11,8 @@ from msgspec import Struct
 from evalgate.base.files.text import ignored_folder, write_text
 from evalgate.base.redaction import redact
 from evalgate.base.values import digest, to_json
-from evalgate.commands.accept.acceptance import Bound, Usage, plain_name
+from evalgate.commands.accept.acceptance import Accepted, Bound, Usage, plain_name
+from evalgate.commands.accept.failures import uncovered, ways_to_accept
 from evalgate.commands.snapshot.files import snapshot_path
 from evalgate.gate.comparison import CaseChange, Comparison
 from evalgate.project.fingerprint import fingerprint
@@ -45,10 +46,16 @@ def asked_for(options: RunOptions, against: str | None) -> Asked:
     return Asked(digest([list(options.models), options.effort, options.thinking]), against)
 
 
-def to_accept(comparison: Comparison, report: Report, edited: Collection[str] = ()) -> Bound:
-    """Return the least that would have to be left out for a pass.
+def to_accept(
+    comparison: Comparison,
+    report: Report,
+    accepted: Accepted,
+    edited: Collection[str] = (),
+    spared: Collection[str] = (),
+) -> Bound:
+    """Return the least that would have to be left out for a pass, beside what is `accepted`.
 
-    `edited` names the checks that the change has edited or removed.
+    `edited` names the checks that the change has edited or removed. No case in `spared` is bound.
     """
     kinds, pairing = set(report.data.get("reason_kinds", ())), comparison.pairing
     if "stale_snapshot" in kinds:  # the edits that it lacks are not the change's to accept
@@ -63,11 +70,13 @@ def to_accept(comparison: Comparison, report: Report, edited: Collection[str] = 
         checks |= {plain_name(name) for names in changed for name in names}
     if "changed_cases" in kinds:
         cases |= {*pairing.removed, *pairing.edited}
+    cases = (cases | uncovered(accepted, pairing.new).keys()) - {*spared}
     # A rule can read a value that the change has done away with.
     unmet = ("fail", "inconclusive") if "missing_value" in kinds else ("fail",)
     growth = comparison.growth
     return Bound(
         cases=tuple(sorted(cases)),
+        failures=ways_to_accept(comparison, cases),
         checks=tuple(sorted(checks)),
         rules=tuple(r.rule for r in report.data.get("rules", ()) if r.verdict in unmet),
         ceilings={n: float(f"{growth[n].new * HEADROOM:.3g}") for n in _USAGE if n in kinds},

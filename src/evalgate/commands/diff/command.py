@@ -225,11 +225,9 @@ def _report(
     add_behind(report, diff.criteria)
     add_left_out(report, diff.accepted, diff.replaced, diff.tally)
     is_open = report.verdict != "pass" and not gaps
-    bound = to_accept(comparison, report, edited) if is_open else Bound()
-    if old and "shared_fall" in report.data["reason_kinds"]:  # the change's own are not shared
-        own = old.still_passes(diff.tally)
-        bound = bound.model_copy(update={"cases": tuple(c for c in bound.cases if c not in own)})
-    return report, bound
+    is_shared = "shared_fall" in report.data["reason_kinds"]
+    own = old.still_passes(diff.tally) if old and is_shared else ()  # the change's own breaks
+    return report, to_accept(comparison, report, diff.accepted, edited, own) if is_open else Bound()
 
 
 def _dry_run(plan: Plan, asked: DiffOptions) -> Report:

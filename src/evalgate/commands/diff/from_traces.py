@@ -175,7 +175,8 @@ async def _report(
     add_accepted(report, accepted)
     add_behind(report, criteria)
     report.notes += criteria.notes
-    bound = to_accept(comparison, report) if report.verdict != "pass" and not gaps else Bound()
+    is_open = report.verdict != "pass" and not gaps
+    bound = to_accept(comparison, report, accepted) if is_open else Bound()
     report.data["to_accept"] = bound.contents
     how = asked_for(RunOptions(), criteria.revision)
     project = loader.project.today or loader.project

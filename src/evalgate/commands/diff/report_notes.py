@@ -105,13 +105,15 @@ def add_left_out(
 def accepted_section(accepted: Accepted) -> Section:
     """Give each acceptance's reason, with what it binds."""
     lines = (f'"{each.reason}": {"; ".join(_bound(each))}.' for each in accepted.files.values())
-    return Section("Accepted, and not judged", text="\n".join(lines))
+    return Section("Accepted", text="\n".join(lines))
 
 
 def _bound(acceptance: Acceptance) -> Iterator[str]:
     for noun in ("case", "check", "rule"):
         if names := getattr(acceptance, f"{noun}s"):
             yield f"{pluralize(len(names), noun)} ({join_names(names, MOST_NAMES)})"
+    if ways := sorted({way for each in acceptance.failures.values() for way in each}):
+        yield f"failing {join_names(ways, MOST_NAMES)}"
     for name, ceiling in acceptance.ceilings.items():
         yield f"up to {f'${ceiling:g}' if name == 'cost' else f'{ceiling:,.0f} tokens'} a trial"
     if acceptance.reset_best:

@@ -8,6 +8,7 @@ import msgspec
 
 from evalgate.base.values import digest, pluralize
 from evalgate.commands.accept.acceptance import Accepted
+from evalgate.commands.accept.failures import CONFIRMING_RUNS, uncovered
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.old_side import OldSide, outage_doubt
 from evalgate.commands.diff.rejudging import rejudge
@@ -162,6 +163,9 @@ class VariantDiff:
             self.baseline.history.add(trial)
 
         await side.run_batch(((case, self.plan.options.trials or 1) for case in cases), take)
+        doubted = [self.tally.rows[name] for name in uncovered(self.accepted, self.tally)]
+        more = ((self.cases[r], CONFIRMING_RUNS - self.tally.cases[r].trials) for r in doubted)
+        await side.run_batch(more, take)
         self.untouched |= {case.id for case in cases if case.id in self.baseline.history}
         self.baseline.recount()
 

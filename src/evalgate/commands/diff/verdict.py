@@ -7,6 +7,7 @@ from dataclasses import replace
 from evalgate.base.errors import UsageError
 from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import Accepted
+from evalgate.commands.accept.failures import check_failures
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.sections import title_of
 from evalgate.commands.snapshot.baseline import Baseline
@@ -38,6 +39,7 @@ def judge(
     """
     comparison = compare(baseline.tally, new, settings)
     check_ceilings(comparison, accepted)
+    check_failures(comparison, accepted, settings.rescored)
     if needs_suite:
         comparison.blind_spots += _unmeasured(criteria, baseline, new, settings)
     comparison.blind_spots += [*criteria.lost_cases(baseline.tally, new), *criteria.doubts]

@@ -2,7 +2,7 @@
 
 from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
-from evalgate.commands.accept.acceptance import Bound, read_accepted
+from evalgate.commands.accept.acceptance import Accepted, Bound, read_accepted
 from evalgate.commands.accept.findings import save_findings, to_accept
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.report import diff_report, headline
@@ -68,7 +68,7 @@ async def save_snapshot(
             if stats.fell_from_best(best, passes(tally), comparison.max_drop):
                 comparison.failures.append(below_best(best))
         if comparison.verdict != "pass":
-            return refusal(project, previous, comparison)
+            return refusal(project, previous, comparison, accepted)
         notes.append(f"Against the snapshot that it replaces: {headline(comparison)}.")
     report = saved(project, builder, stats.best_score(best, passes(tally)), criteria)
     report.notes[:0] = notes
@@ -94,14 +94,16 @@ def not_written(workflow: str, variant: str, reason: str, tally: Tally | None = 
     return report
 
 
-def refusal(project: Project, previous: Baseline, comparison: Comparison) -> Report:
+def refusal(
+    project: Project, previous: Baseline, comparison: Comparison, accepted: Accepted
+) -> Report:
     """Report that the old snapshot stays, as the new one would be worse."""
     first = previous.snapshot.first
     report = diff_report(previous, comparison, ())
     report.kind = "snapshot"
     title = title_of(first.workflow, first.variant)
     report.headline = f"{title}: the old snapshot was kept; {headline(comparison)}"
-    bound = to_accept(comparison, report)
+    bound = to_accept(comparison, report, accepted)
     report.data |= {"written": False, "needs_accept": True, "to_accept": bound.contents}
     save_findings(project, first.workflow, first.variant, bound, None, comparison.cases)
     return report

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import read_accepted
+from evalgate.commands.accept.failures import check_failures, uncovered
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.recheck import prompts_of
 from evalgate.commands.diff.report_notes import add_accepted, add_replay
@@ -13,6 +14,7 @@ from evalgate.commands.snapshot.baseline import passes
 from evalgate.commands.snapshot.refresh import refresh
 from evalgate.commands.snapshot.replacement import not_written, refusal, saved, unfit
 from evalgate.gate import stats
+from evalgate.gate.comparison import compare
 from evalgate.report.model import Report
 from evalgate.trials.runs import Part
 
@@ -39,7 +41,14 @@ async def update_snapshot(side: Side, criteria: GateCriteria, *, fresh: bool) ->
     if side.run.stopped:
         return not_written(first.workflow, first.variant, "The run is incomplete.")
     if found.comparison and found.has_fallen:
-        return refusal(plan.project, baseline, found.comparison)
+        return refusal(plan.project, baseline, found.comparison, accepted)
+    # Other checks than the gate's may fail an accepted case in ways that it could not show.
+    if system.record.checks == first.system.checks and uncovered(accepted, builder.tally):
+        comparison = compare(baseline.tally, builder.tally)
+        comparison.failures, comparison.blind_spots, comparison.open_questions = [], [], []
+        check_failures(comparison, accepted)
+        if comparison.failures:
+            return refusal(plan.project, baseline, comparison, accepted)
     history, today = baseline.history, {case.id: case for case in plan.cases}
     removed = [name for name in history.ids if name not in today]
     for name in {*history.ids, *found.changed.ids}:
