@@ -23,6 +23,7 @@ ReasonKind = Literal[
     "stale_snapshot",  # nor can its snapshot stand for it
     "shared_server",  # it ran, but may have asked the change's server
     "no_criteria",  # it lacks the workflow, or cannot read it
+    "broken_check",  # the change's own checks would stop it once merged
     "behind",  # the change lacks commits of it, so a gain may not be the change's
     "shared_fall",  # it has fallen too
     # What is unsettled, by what it lacks.

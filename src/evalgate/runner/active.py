@@ -42,6 +42,7 @@ from evalgate.runner.trace_file import (
     new_run_id,
 )
 from evalgate.runner.trace_recorder import Recorder
+from evalgate.runner.trial import run_trial
 from evalgate.spec import Case
 from evalgate.trials import Call, Reply, Request, Run, RunKind, Trial
 from evalgate.trials.record import Origin
@@ -184,12 +185,23 @@ class ActiveRun:
         if self._services.stopped and self._services.stopped.exit_code == UsageError.exit_code:
             raise UsageError(self._services.stopped.fault.message)
 
-    async def rescore(self, trial: Trial, system: System, case: Case) -> Trial:
+    async def try_out(self, job: Job) -> Trial:
+        """Run a job that stays out of the trace. Its calls count in the totals."""
+        await self._services.prepare([job.system])
+        trial = await run_trial(job, self._services, self._record)
+        self._count([*trial.all_calls()])
+        self._refuse_if_misconfigured()
+        return trial
+
+    async def rescore(
+        self, trial: Trial, system: System, case: Case, *, judges: bool = True
+    ) -> Trial:
         """Return a saved trial scored by this system's checks.
 
-        Judges' calls count in the totals.
+        Judges' calls count in the totals. Without `judges`, they are skipped.
         """
-        rescored = await rescore_trial(trial, Job(system, case, trial.repeat), self._services)
+        job = Job(system, case, trial.repeat)
+        rescored = await rescore_trial(trial, job, self._services, judges=judges)
         self._count([call for call in rescored.all_calls() if call.purpose == "judge"])
         self._refuse_if_misconfigured()
         return rescored

@@ -11,7 +11,9 @@ from evalgate.commands.diff.fit_to_merge import (
     edited_checks,
     erring_new_cases,
     require_fit_to_merge,
+    under_own_checks,
 )
+from evalgate.commands.diff.new_checks import NewChecks
 from evalgate.commands.diff.next_steps import Invocation, add_next_steps
 from evalgate.commands.diff.prompt_changes import add_prompt_changes
 from evalgate.commands.diff.recheck import prompts_of, recheck
@@ -135,8 +137,9 @@ async def _diff(
         for system, snapshot, own in zip(plan.systems, snapshots, accepted, strict=True)
     ]
     edited = edited_checks(plan.systems[0], loaded) if criteria.revision else set()
-    if asked.against:
-        await require_fit_to_merge(plan, loaded, loader.project, criteria)
+    own = (
+        await require_fit_to_merge(plan, loaded, loader.project, criteria) if asked.against else []
+    )
     if options.dry_run:
         return _dry_run(plan, asked)
     runs = Runs(observer, options.max_budget_usd, criteria)
@@ -150,12 +153,18 @@ async def _diff(
             side = runs.side(run, diff.system, diff.baseline)
             if criteria.revision or diff.baseline.snapshot.path:
                 diff.old = revision_side(runs, loader, diff)
+                new_checks = None
+                if criteria.revision:
+                    new_checks = NewChecks(side, under_own_checks(diff.system, loaded), own)
+                    side.watch = new_checks.keep
                 comparison = await diff.run(side)
                 if diff.old and diff.old.broken_check and comparison.verdict != "fail":
                     raise BrokenChecksError(diff.old.broken_check, runs.totals)
                 # The revision's version of an edited check may not know a new case's label.
                 excused = side.unscored if edited else ()
                 comparison.blind_spots += erring_new_cases(comparison, criteria, excused)
+                if new_checks and comparison.verdict == "pass":
+                    comparison.blind_spots += await new_checks.doubts()
                 report, bound = _report(runs, diff, comparison, edited)
                 if asked.recheck:
                     await recheck(runs, diff, report)

@@ -27,18 +27,18 @@ from evalgate.spec import Case
 
 def edited_checks(system: System, today: LoadedWorkflow) -> set[str]:
     """Name the system's checks that today's workflow has otherwise, or not at all."""
-    now = {(check.name, check.digest) for check in _under_own(system, today).checklist.shared}
+    now = {(check.name, check.digest) for check in under_own_checks(system, today).checklist.shared}
     return {c.name for c in system.checklist.shared if (c.name, c.digest) not in now}
 
 
 async def require_fit_to_merge(
     plan: Plan, today: LoadedWorkflow, then: Project, criteria: GateCriteria
-) -> None:
-    """Refuse what every gate would refuse after the merge, even that of the change's repair."""
+) -> list[Case]:
+    """Refuse what every gate would refuse after the merge. Return the change's own cases."""
     options, name = plan.options, today.workflow.name
     has_suite = options.input is None and not options.cases and not options.columns
     cases = list(today.load_cases()) if has_suite else plan.all_cases
-    systems = [_under_own(plan.systems[0], today)]
+    systems = [under_own_checks(plan.systems[0], today)]
     replace(plan, loaded=today, systems=systems, cases=cases if has_suite else []).require_checks()
     if has_suite and criteria.revision:
         await _require_scorable(systems[0], cases, plan.systems[0], criteria.former_cases)
@@ -47,6 +47,7 @@ async def require_fit_to_merge(
         check_rules(rules, today.workflow, cases)
     for system in plan.systems:
         _read_if_edited(snapshot_path(today.project.snapshots_dir, name, system.variant), then)
+    return cases
 
 
 async def _require_scorable(
@@ -92,6 +93,7 @@ def _read_if_edited(snapshot: Path, then: Project) -> None:
         deque(Snapshot.open(snapshot).trials(), maxlen=0)
 
 
-def _under_own(system: System, today: LoadedWorkflow) -> System:
-    steps = [prepared.step for prepared in system.prepared_steps]
-    return replace(system, checklist=checks_of(today, steps)[2])
+def under_own_checks(system: System, today: LoadedWorkflow) -> System:
+    """Return the system with today's checks and judges in place of the revision's."""
+    judges, _, checklist = checks_of(today, [prepared.step for prepared in system.prepared_steps])
+    return replace(system, checklist=checklist, judges=judges)

@@ -108,7 +108,7 @@ def _steps_in_a_pull_request(
     elif kind in ("stale_snapshot", "shared_server"):
         when = f"on {asked.diff.against}; then diff again"
         yield NextStep(asked.line("test snapshot", "--update"), when)
-    elif kind in ("shared_fall", "old_side"):
+    elif kind in ("shared_fall", "old_side", "broken_check"):
         yield NextStep(asked.again(options), "once the cause is fixed")
     elif kind not in ("no_criteria", "behind"):
         unfit = [asked.line("test snapshot", "--accept")]

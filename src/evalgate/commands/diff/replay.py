@@ -142,7 +142,7 @@ class Replayer:
 
         def on_trial(trial: Trial) -> None:
             original, job = jobs[trial.case.id, trial.repeat]
-            side.note_unscored(trial)
+            side.note(trial)
             take(original, trial, job, counts)
             if trial.status == "error" and may_retry(trial) and not side.lacks:
                 stuck.append(job._replace(replay=None))

@@ -38,6 +38,7 @@ class Side:
     lacks: str = ""  # what is missing for any live call, such as a key
     answered: bool = False  # some trial did not end in an error
     unscored: set[str] = field(default_factory=set)  # cases on which a check ended in an error
+    watch: Callable[[Trial], None] = lambda trial: None  # sees every trial, replays included
     _used: dict[str, int] = field(default_factory=dict)
 
     @cached_property
@@ -68,7 +69,7 @@ class Side:
         errors: set[tuple[str, int]] = set()
 
         def take(trial: Trial) -> None:
-            self.note_unscored(trial)
+            self.note(trial)
             if trial.status == "error":
                 if may_retry(trial):
                     errors.add((trial.case.id, trial.repeat))
@@ -84,8 +85,9 @@ class Side:
                 await self.run.execute(jobs, take)
                 jobs = [job for job in jobs if (job.case.id, job.repeat) in errors]
 
-    def note_unscored(self, trial: Trial) -> None:
-        """Remember a trial's case if a check ended it in an error."""
+    def note(self, trial: Trial) -> None:
+        """Show a trial to `watch`, and remember its case if a check ended it in an error."""
+        self.watch(trial)
         if trial.status == "error" and trial.fault and trial.fault.kind == "check":
             self.unscored.add(trial.case.id)
 
