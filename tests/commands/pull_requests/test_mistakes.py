@@ -7,8 +7,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from fake_provider import Answer
 
-from evalgate.commands.diff.shared_server import shared_server
+from evalgate.commands.diff.shared_server import possible_server, shared_server
 from evalgate.trials import Attempt, StepRecord
 
 
@@ -115,6 +116,44 @@ def test_own_code_that_asks_the_changes_server_is_not_excused_by_main(team, serv
     report = team.gate(code=3)
     assert report["reason_kinds"] == ["shared_server"]
     team.paste(team.paste(report, "accept"), "diff")
+
+
+def test_a_server_behind_a_tool_does_not_excuse_its_change(team, served):
+    def reply(request):
+        asking = Answer(tool_calls=[("answer", {"case": request.prompt})])
+        return asking if request.prompt.startswith("c") else request.prompt
+
+    code = CLIENT.format(url=served["steps"][0]["http"]["url"]).replace("case)", "case: str)")
+    team.provider.reply = reply
+    team.write("client.py", code)
+    team.cases(range(2))
+    team.workflow(steps=[{"id": "app", "tools": ["python:client:answer"]}])
+    team.snapshot.unlink()
+    team.merge()
+    team.branch()
+    team.drifted = {"c1"}
+    team.write("client.py", f"{code}# Each side runs its own copy, so this alters no server.")
+    team.write("README.md", "Nor does this.")
+    team.gate()
+    team.write("server.txt", "c1 is broken")
+    assert team.gate(code=3)["reason_kinds"] == ["shared_server"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "tools", "attempt", "may_be"),
+    [
+        ("command", [], Attempt(capture="seen"), True),
+        ("python", [], Attempt(capture="partly_seen", unseen=["preview.example.com"]), True),
+        ("python", [], Attempt(capture="seen", tool_calls=["any"]), False),
+        ("model", ["mcp:orders"], Attempt(tool_calls=["any"]), True),
+        ("model", ["mcp:orders"], Attempt(), False),
+        ("model", ["read_file"], Attempt(tool_calls=["any"]), False),
+    ],
+)
+def test_which_steps_that_ask_a_model_may_also_ask_a_server(kind, tools, attempt, may_be):
+    prepared = SimpleNamespace(step=SimpleNamespace(id="app", tools=tools))
+    trial = SimpleNamespace(steps=[StepRecord("app", "passed", [attempt], kind)])
+    assert bool(possible_server(SimpleNamespace(prepared_steps=[prepared]), [trial])) == may_be
 
 
 def test_a_fix_to_a_server_is_not_undone_behind_a_snapshot_that_lags(team, served):

@@ -10,7 +10,7 @@ from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.rescoring import rescore_in_run
-from evalgate.commands.diff.shared_server import shared_server
+from evalgate.commands.diff.shared_server import possible_server, shared_server
 from evalgate.commands.diff.side import Side, declared
 from evalgate.commands.snapshot.baseline import Baseline, passes, required_metrics
 from evalgate.commands.snapshot.refresh import refresh
@@ -53,6 +53,7 @@ class OldSide:
     server: str = ""  # how its run may have reached a server that the change alters, as a clause
     unknown: set[str] = field(default_factory=set)  # then, cases that only the snapshot could tell
     may_undo: Callable[[], bool] = lambda: False  # the change takes back an edit since the snapshot
+    may_alter: Callable[[], bool] = lambda: True  # the change edits what a server could run
 
     async def _opened(self) -> Side | None:
         if not (self.side or self.problem):
@@ -113,7 +114,11 @@ class OldSide:
         fallen = _fallen(baseline.tally, found.fresh.tally) if found.has_fallen else set()
         replaced = {*found.changed.ids} - (fallen - found.anew)
         unwatched = {each.step.id for each in side.system.prepared_steps if not each.step.capture}
-        if server := self.gates and shared_server(unwatched, found.fresh.trials):
+        server = self.gates and shared_server(unwatched, found.fresh.trials)
+        if self.gates and not server:
+            possible = possible_server(side.system, found.fresh.trials)
+            server = possible if possible and self.may_alter() else ""
+        if server:
             # Its runs may show the change's harm, so they can only raise the snapshot's bar.
             self.server, known_cases = server, replaced - found.anew
             self.unknown |= found.anew - self.merged.names("cases")

@@ -9,6 +9,7 @@ from functools import cache, partial
 from evalgate.base.errors import UsageError
 from evalgate.commands.diff.criteria import CriteriaLoader, GateCriteria
 from evalgate.commands.diff.old_side import OldSide
+from evalgate.commands.diff.shared_server import may_alter_server
 from evalgate.commands.diff.side import Side
 from evalgate.commands.diff.staleness import mismatches
 from evalgate.commands.diff.variant_diff import VariantDiff
@@ -175,6 +176,7 @@ def revision_side(runs: Runs, loader: CriteriaLoader, diff: VariantDiff) -> OldS
     old.merged = loader.merged(snapshot)
     file = snapshot_path(today.project.snapshots_dir, snapshot.first.workflow, diff.system.variant)
     old.may_undo = partial(revision.undoes_edit_since, file)
+    old.may_alter = partial(may_alter_server, today, diff.system, revision.commit)
     old.gone = set(diff.baseline.tally.rows) - old.cases if former else set()
     return old
 
