@@ -108,10 +108,9 @@ def test_an_accepted_check_counts_as_met_and_hides_no_other_failure():
     assert accepted.view(error) == error
 
 
-def test_an_acceptance_is_spent_by_its_id_or_its_file_name():
+def test_an_acceptance_is_spent_by_its_id():
     accepted = accepting({"cases": ["x"]}, {"cases": ["y"]})
     assert accepted.without(accepting({}).ids).names("cases") == {"y"}
-    assert accepted.without([], ["elsewhere/1.yaml"]).names("cases") == {"x"}
     assert not accepted.without(accepted.ids)
     assert accepting({}).ids == ["21bff688"]  # as snapshots have stored it
 
