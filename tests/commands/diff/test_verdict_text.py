@@ -13,7 +13,7 @@ from trial_factory import make_trial
 from evalgate.commands.diff.report import headline
 from evalgate.gate.comparison import compare
 from evalgate.gate.tally import Tally
-from evalgate.report.wording import distinct_names, movement
+from evalgate.report.wording import distinct_names, first_rows, movement
 
 EQUALS = {"type": "equals"}
 
@@ -261,3 +261,10 @@ def test_shortened_names_stay_distinct():
     names = [f"{'x' * 40}{middle}{'y' * 40}{end}" for middle in "ab" for end in "cd"] + ["short"]
     assert len(set(distinct_names(names, 20))) == 5
     assert max(map(len, distinct_names(names[::2], 20))) == 20
+
+
+def test_rows_past_a_limit_are_counted_in_one_row():
+    rows = [["accepted", f"c{n}", "0/1"] for n in range(4)]
+    assert first_rows(rows, 4, column=1) == rows
+    assert first_rows(rows, 2, column=1) == [*rows[:2], ["accepted", "2 more", ""]]
+    assert first_rows(rows, 3)[3:] == [["1 more", "", ""]]
