@@ -193,6 +193,7 @@ def test_a_workflow_without_steps_scores_outputs_made_elsewhere(cli, write):
     write("workflows/w.yaml", "cases: {path: ../c.csv, output: reply}\nchecks: [{type: equals}]")
     result = cli("run", "w", "--json")
     assert (result.code, result.json["passed"], result.json["failed"]) == (1, 1, 1)
+    assert "nothing ran" in result.json["notes"][0]
 
 
 def test_memory_joins_single_runs_only(cli, write, provider):

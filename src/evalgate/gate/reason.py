@@ -19,6 +19,7 @@ ReasonKind = Literal[
     "nothing_passes",
     "incomplete",
     "no_key",
+    "no_calls",  # users' own code answered without the model that it used to ask
     "old_side",  # the revision's own system could not be run
     "stale_snapshot",  # nor can its snapshot stand for it
     "shared_server",  # it ran, but may have asked the change's server

@@ -73,6 +73,7 @@ class CaseTally(Struct, gc=False):
     seconds: float = 0.0
     reason: str = ""  # of a failure
     input: str = ""  # its start, kept only once the case has failed
+    reached_out: bool = False  # a trial asked a model, a host or a program, or may have
 
     @property
     def trials(self) -> int:
@@ -171,6 +172,7 @@ class Tally:
         if trial.earlier:
             return
         own = [call for call in trial.all_calls() if call.purpose == "step"]
+        case.reached_out = case.reached_out or bool(own) or not _is_offline(trial)
         if own:
             self.columns["own_tokens", ""].add(row, _total([call.usage.tokens for call in own]))
             costs = [call.list_cost_usd or call.usage.cost_usd for call in own]
@@ -201,6 +203,11 @@ class Tally:
     def pass_rates(self) -> dict[str, float]:
         """Return each case's share of passes. Errors stay in the denominator."""
         return {case.id: case.passed / trials for case in self.cases if (trials := case.trials)}
+
+    def cases_with_calls(self) -> set[str]:
+        """Return the ids of the cases whose steps are known to have asked a model."""
+        rows = self.columns.get(("own_tokens", ""), Column()).rows
+        return {self.cases[row].id for row in set(rows)}
 
     def error_reasons(self) -> dict[str, str]:
         """Return one reason for each case that has an error."""
@@ -286,6 +293,12 @@ class Tally:
         if calls := [call for call in calls if call.purpose != "discarded"]:
             self.columns[tokens].add(row, _total([call.usage.tokens for call in calls]))
             self.columns[cost].add(row, _total([call.usage.cost_usd for call in calls]))
+
+
+def _is_offline(trial: Trial) -> bool:
+    attempts = [attempt for step in trial.steps for attempt in step.attempts]
+    watched = any(attempt.capture for attempt in attempts)
+    return watched and not any(attempt.unseen for attempt in attempts)
 
 
 def _total(values: Sequence[float | None]) -> float:

@@ -82,6 +82,13 @@ def test_a_server_cannot_fill_in_for_a_case_that_the_snapshot_lacks(team, served
         assert team.gate(code=3)["reason_kinds"] == ["shared_server"]
 
 
+AGENT_COMMAND = """
+import json, os, urllib.request
+body = json.dumps({"model": "gpt-4o-mini", "messages": [{"role": "user", "content": input()}]})
+url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+request = urllib.request.Request(url, body.encode(), {"content-type": "application/json"})
+print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])
+"""
 CLIENT = """
 import json, sys, urllib.request
 
@@ -126,9 +133,10 @@ def test_a_server_behind_a_tool_does_not_excuse_its_change(team, served):
     code = CLIENT.format(url=served["steps"][0]["http"]["url"]).replace("case)", "case: str)")
     team.provider.reply = reply
     team.write("client.py", code)
-    team.cases(range(2))
+    team.cases([0])
     team.workflow(steps=[{"id": "app", "tools": ["python:client:answer"]}])
-    team.snapshot.unlink()
+    team.run("test snapshot w --accept")
+    team.cases(range(2))
     team.merge()
     team.branch()
     team.drifted = {"c1"}
@@ -137,6 +145,19 @@ def test_a_server_behind_a_tool_does_not_excuse_its_change(team, served):
     team.gate()
     team.write("server.txt", "c1 is broken")
     assert team.gate(code=3)["reason_kinds"] == ["shared_server"]
+
+
+def test_a_command_with_a_failing_case_is_gated_with_no_snapshot(team):
+    team.write("agent.py", AGENT_COMMAND)
+    team.cases(range(2))
+    team.workflow(
+        steps=[{"id": "app", "command": "python -S agent.py", "env": ["OPENAI_BASE_URL"]}]
+    )
+    team.commit()
+    team.branch()
+    team.drifted = {"c1"}
+    team.write("helpers.py", "")
+    assert team.gate()["calls"]
 
 
 @pytest.mark.parametrize(
@@ -381,3 +402,46 @@ def test_a_new_case_that_ends_in_an_error_is_no_pass(team):
     team.workflow(checks=[{"type": "python", "function": "own:check"}])
     team.start().cases(range(13))
     assert team.gate(code=3)["reason_kinds"] == ["errors"]
+
+
+CACHING_AGENT = """
+import os, pathlib, httpx2
+GUIDE = "plain"
+
+def answer(case):
+    if not (kept := pathlib.Path(os.environ["HOME"], case)).exists():
+        turn = {"role": "user", "content": f"{GUIDE} | {case}"}
+        body = {"model": "claude-haiku-4-5", "max_tokens": 9, "messages": [turn]}
+        with httpx2.Client(verify=False) as client:
+            reply = client.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json=body)
+        kept.with_suffix(f".{id(body)}").write_text(text := reply.json()["content"][0]["text"])
+        kept.with_suffix(f".{id(body)}").replace(kept)
+    return kept.read_text()
+"""
+
+
+@pytest.fixture
+def caching(team):
+    team.write("agent.py", CACHING_AGENT)
+    team.cases(range(3))
+    team.workflow(steps=[{"id": "app", "python": "agent:answer"}])
+    return team.start()
+
+
+def test_answers_from_the_agents_own_cache_do_not_pass_a_change(caching):
+    caching.write("agent.py", CACHING_AGENT.replace("plain", "break c0 c1 c2"))
+    caching.cases(range(4))  # the cache lacks the new one
+    caching.run("run w")
+    for options in ("w", "w --against main", "-d traces"):
+        assert caching.run(f"test diff {options}", 3)["reason_kinds"] == ["no_calls"]
+    assert not caching.run("test snapshot w", 3)["written"]
+
+
+def test_an_agent_that_needs_no_model_any_more_can_be_accepted(caching):
+    caching.write("agent.py", "def answer(case): return 'right'")
+    caching.paste(caching.gate(code=3), "accept")
+    caching.gate()
+    caching.merge()
+    caching.branch("before-the-update")
+    caching.gate()
+    assert caching.is_green()

@@ -80,6 +80,11 @@ class Accepted:
         return dict(sorted(each, key=lambda item: item[1]))
 
     @property
+    def needs_no_model(self) -> bool:
+        """Whether one says that the system has stopped calling a model."""
+        return any(each.ceilings.get("tokens") == 0 for each in self.files.values())
+
+    @property
     def failures(self) -> dict[str, set[str]]:
         """The ways in which each case may fail, less the cases that may fail in any."""
         ways: dict[str, set[str]] = {name: set() for name in self.names("cases")}

@@ -26,6 +26,7 @@ SNAPSHOT_TRIALS = 16
 _ONCE_MERGED = "once merged, to keep it up to date"
 _ACCEPT_WHEN: dict[ReasonKind | None, str] = {
     "shared_fall": "if it is here to stay",
+    "no_calls": "if it needs no model any more",
     "shared_server": "if the change leaves that server alone",
 }
 
@@ -173,6 +174,9 @@ def _steps(
             yield NextStep(asked.again(options), "to keep a trace to analyze")
     elif kind in ("changed_checks", "changed_cases"):
         yield accept
+    elif kind == "no_calls":
+        yield NextStep(asked.again(options), "with the cache off")
+        yield NextStep(accept.command, _ACCEPT_WHEN[kind])
     elif kind in ("nothing_passes", "missing_value") and traces:
         yield NextStep(command(asked.project, "advanced", "trace", *traces))
     elif kind == "needs_repeats" and trials:

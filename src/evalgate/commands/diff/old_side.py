@@ -115,7 +115,8 @@ class OldSide:
         replaced = {*found.changed.ids} - (fallen - found.anew)
         unwatched = {each.step.id for each in side.system.prepared_steps if not each.step.capture}
         server = self.gates and shared_server(unwatched, found.fresh.trials)
-        if self.gates and not server:
+        # With no snapshot to go by, a mere possibility would stop every suite that has a failure.
+        if self.gates and not server and baseline.snapshot.path:
             possible = possible_server(side.system, found.fresh.trials)
             server = possible if possible and self.may_alter() else ""
         if server:

@@ -42,6 +42,8 @@ def judge(
     check_failures(comparison, accepted, settings.rescored)
     if needs_suite:
         comparison.blind_spots += _unmeasured(criteria, baseline, new, settings)
+    if not accepted.needs_no_model:
+        comparison.blind_spots += _unasked(baseline, new)
     comparison.blind_spots += [*criteria.lost_cases(baseline.tally, new), *criteria.doubts]
     if not baseline.snapshot.path and not any(case.passed for case in baseline.tally.cases):
         text = f"No trial of {baseline.snapshot.name} passed, so a drop could not show."
@@ -129,6 +131,18 @@ def _unmeasured(
             f"them cannot show: {join_names(lacking)}. Take one of all the cases, before the "
             "change.",
         )
+
+
+def _unasked(baseline: Baseline, new: Tally) -> Iterator[Reason]:
+    """Yield a doubt if the model has dropped out: a cache's answers say nothing of the change."""
+    asked = baseline.had_calls or baseline.tally.cases_with_calls()
+    ran = [c for c in new.cases if c.id in asked and (c.passed or c.failed)]
+    if ran and not any(case.reached_out for case in ran):
+        text = (
+            "Your code asked a model before the change, and now asks none. If it answers from a "
+            "cache or a mock, the change was not tested: switch that off."
+        )
+        yield Reason("no_calls", "the model was not called", text)
 
 
 def require_checked(tally: Tally) -> None:

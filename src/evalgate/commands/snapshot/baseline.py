@@ -36,6 +36,7 @@ class Baseline:
             if mark := mark_of(trial):
                 samples.append(hash((trial.case.id, mark)))
         self._samples = np.sort(samples)
+        self.had_calls = self.tally.cases_with_calls()  # in the file, whatever is run later
         # Whether the workflow had more cases when the snapshot was taken.
         self.is_partial = len(self.tally.cases) < snapshot.first.run.cases and not self.tally.ad_hoc
         # As a distance, the best score stays meaningful when cases or checks change.
