@@ -42,24 +42,36 @@ def to_cases(
         list[str] | None, Option("--add-tag", metavar="TAG", help="Tag the new cases; repeatable.")
     ] = None,
     expect_output: Annotated[
-        bool, Option("--expect-output", help="Expect each output, and tag the case unverified.")
+        bool, Option("--expect-output", help="Expect each answer, and tag the case unverified.")
     ] = False,
     sample: Annotated[
         int | None, Option(min=1, metavar="N", help="Take only N, on topics as varied as can be.")
     ] = None,
     columns: Annotated[
         list[str] | None,
-        Option("--column", metavar="FIELD=KEY", help="Where a log has its input or output."),
+        Option(
+            "--column",
+            metavar="FIELD=KEY",
+            help="A log's key for input, output, expected, history or session; or its role for "
+            "user, assistant or system.",
+        ),
     ] = None,
     *,
     where: ProjectOptions,
 ) -> None:
     """Turn logs or failed trials into new cases, as JSON Lines on stdout or in a file."""
-    from evalgate.base.errors import UsageError
+    from evalgate.base.files.text import display_path
     from evalgate.base.values import pluralize
     from evalgate.project.cases.appending import append_cases, as_json_lines, cases_in
-    from evalgate.project.cases.from_trials import UNVERIFIED, TrialChoice, new_cases, sampled
+    from evalgate.project.cases.from_trials import (
+        UNVERIFIED,
+        TrialChoice,
+        new_cases,
+        sampled,
+        turns_of,
+    )
     from evalgate.report.safe_text import for_terminal
+    from evalgate.trials.importers.log_fields import parse_columns
     from evalgate.trials.reader import read_logs
     from evalgate.trials.writer import masked_trial
 
@@ -70,11 +82,9 @@ def to_cases(
     project = open_project(where)
     existing = cases_in(file, project.root) if file else []
     choice = TrialChoice(status, case_ids or (), workflow)
-    keys = dict(column.partition("=")[::2] for column in columns or ())
-    if not all(keys.values()) or keys.keys() - {"input", "output"}:
-        raise UsageError("--column should read input=KEY or output=KEY.")
-    logged = read_logs(traces or [project.traces_dir], note, keys)
-    trials = map(masked_trial, choice.among(logged, note))
+    sources = traces or [display_path(project.traces_dir)]
+    logged = read_logs(traces or [project.traces_dir], note, parse_columns(columns or ()))
+    trials = map(masked_trial, choice.among(logged, ", ".join(sources), note))
     found = new_cases(trials, existing, project.root, tags=tags or (), expect_output=expect_output)
     rows = sampled(found.rows, sample) if sample else found.rows
     if rows and file:
@@ -88,9 +98,18 @@ def to_cases(
         found.already_there and f"{found.already_there:,} already there",
     ]
     note("; ".join(part for part in summary if part) + ".")
-    turns = (row.get("turns", [row]) for row in rows)
-    if unanswered := sum(all(one.get("expected") is None for one in each) for each in turns):
+    if found.left_unexpected:
+        note(
+            f"{found.left_unexpected:,} already there would now expect more, but a case is never "
+            f"edited: delete them from {file} and run this again, or name a new file."
+        )
+    if found.not_passed:
+        note(f"{found.not_passed:,} did not pass, so --expect-output left them as they were.")
+    known = [[turn.get("expected") is not None for turn in turns_of(row)] for row in rows]
+    if unanswered := sum(not any(turns) for turns in known):
         note(f"{unanswered:,} with no expected answer: add one, or a check that needs none.")
+    if partly := sum(any(turns) and not all(turns) for turns in known):
+        note(f"{partly:,} with a turn that expects nothing: it is asked, but not compared.")
     if unread := sum(UNVERIFIED in row.get("tags", ()) for row in rows):
         note(f'{unread:,} tagged "{UNVERIFIED}": read what each expects, then remove the tag.')
     if found.without_input:

@@ -1,6 +1,8 @@
 """Chats as people keep them in case files and logs, read as messages."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 from evalgate.base.values import as_text, as_value, shorten
@@ -23,6 +25,8 @@ _ITEMS: tuple[str, ...] = ("function_call", "custom_tool_call", "reasoning")
 _ITEMS += ("function_call_output", "custom_tool_call_output")
 _CALLS = ("tool_use", "tool_call", "tool-call", "toolUse", "functionCall", *_ITEMS[:2])
 _NOT_SAID = ("reasoning", "thought", "_tool_use", "compaction")
+_SPEAKER = re.compile(r"(?:\A|[|\n])[ \t]*(user|human|assistant|ai|system): ", re.IGNORECASE)
+_SOURCES = re.compile(r"\[retrieval_context: [^][]*\]\s*$")
 
 
 class Exchange(NamedTuple):
@@ -33,9 +37,12 @@ class Exchange(NamedTuple):
 
     @property
     def answer(self) -> str | None:
-        """The assistant's last words, unless it was still waiting for a tool."""
-        last = self.replies[-1] if self.replies else None
-        return last.content if last and last.role == "assistant" and not last.tool_calls else None
+        """The assistant's words after its last tool, as one text; None if it had not answered."""
+        closing = takewhile(
+            lambda m: m.role == "assistant" and not m.tool_calls, self.replies[::-1]
+        )
+        texts = dict.fromkeys(message.content for message in reversed([*closing]))
+        return "\n\n".join(filter(None, texts)) if texts else None
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -59,6 +66,16 @@ def is_message(item: Any) -> bool:
     if fields.get("type") in _ITEMS:
         return True
     return _role(fields) is not None and any(key in fields for key in (*_CONTENT, "tool_calls"))
+
+
+def transcript(text: str) -> list[dict[str, str]]:
+    """Return the messages of a text that starts with a speaker, such as `user: `; else none.
+
+    Each later speaker follows a line break or, as in DeepEval, a bar.
+    """
+    start, *pieces = _SPEAKER.split(text)
+    said = () if start.strip() else zip(pieces[::2], pieces[1::2], strict=True)
+    return [{"role": role, "content": _SOURCES.sub("", words).strip()} for role, words in said]
 
 
 def stray_message(value: Any) -> str | None:

@@ -148,7 +148,7 @@ def _read_trace(
             from evalgate.trials.importers.otlp import span_trials
             from evalgate.trials.importers.otlp_spans import traces_of
 
-            yield from ((0, trial) for trial in span_trials(traces_of(lines), lines))
+            yield from ((0, trial) for trial in span_trials(traces_of(lines), lines, log_columns))
         elif marks.format or (exported := _exported(lines, log_columns)) is None:
             yield from lines.values(_decode_known_format, "a trial")
         else:

@@ -1,6 +1,5 @@
 """A logged chat as a case's history and turns. Its answers never become part of what is asked."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
@@ -16,24 +15,16 @@ from evalgate.trials.chats import (
     is_chat,
     parts_of,
     read_chat,
+    transcript,
 )
 from evalgate.trials.content_parts import is_other_media
 
 Answers = Literal["recorded", "expected"]
-_SPEAKER = re.compile(r"(?:\A|[|\n])[ \t]*(user|human|assistant|ai|system): ", re.IGNORECASE)
-_SOURCES = re.compile(r"\[retrieval_context: [^][]*\]\s*$")
 
 
 def as_chat(value: Any) -> Any:
-    """Return the messages of a chat that is written as one text, or else the value itself.
-
-    The text is JSON, or has `user:` and `assistant:` after a line break or, as in DeepEval, a bar.
-    """
-    if not isinstance(value, str) or not _SPEAKER.match(value):
-        return structured(value)
-    _, *pieces = _SPEAKER.split(value)
-    said = zip(pieces[::2], pieces[1::2], strict=True)
-    return [{"role": role, "content": _SOURCES.sub("", text).strip()} for role, text in said]
+    """Return the messages of a chat that is written as JSON or a transcript, or else the value."""
+    return (isinstance(value, str) and transcript(value)) or structured(value)
 
 
 def read_turns(turns: Any, fields: dict[str, Any], place: str) -> dict[str, Any]:

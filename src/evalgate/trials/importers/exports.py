@@ -1,19 +1,20 @@
 """Tells which tool exported a file, and reads it or says that it cannot."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
 from evalgate.base.errors import UsageError
-from evalgate.trials.chats import is_chat
-from evalgate.trials.importers.chat_logs import logged_trials, session_of
+from evalgate.trials.importers.chat_logs import is_one_chat, logged_chats
 from evalgate.trials.importers.jaeger import jaeger_spans
 from evalgate.trials.importers.langfuse import is_langfuse, langfuse_spans
+from evalgate.trials.importers.log_fields import Columns
 from evalgate.trials.importers.otlp import span_trials
 from evalgate.trials.importers.otlp_spans import Span, by_trace
 from evalgate.trials.importers.payloads import asked_in
+from evalgate.trials.importers.sessions import joined_sessions
 from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED, Lines, readable, unreadable
 from evalgate.trials.record import Trial
 
@@ -40,7 +41,7 @@ _OVER_LINES = re.compile(rb"\s*[\[{]([^\n]*[\[{,])?\s*\n(\s|(?<=[\[,]\n)|(?<=[\[
 _decoder = msgspec.json.Decoder()
 
 
-def exported_trials(lines: Lines, log_columns: Mapping[str, str] | None) -> Iterator[Trial] | None:
+def exported_trials(lines: Lines, log_columns: Columns | None) -> Iterator[Trial] | None:
     """Read Jaeger's or Langfuse's export, or a chat log; refuse by name a form that is not read.
 
     Chat logs are read only with `log_columns`, which may be empty.
@@ -62,11 +63,11 @@ def exported_trials(lines: Lines, log_columns: Mapping[str, str] | None) -> Iter
     if not is_document:
         values = (value for _, value in lines.values(_decoder.decode, "a record"))
     if {"traceID", "spans"} <= keys:
-        return _trials(jaeger_spans(_records(values)), "Jaeger's JSON", lines)
+        return _trials(jaeger_spans(_records(values)), "Jaeger's JSON", lines, log_columns)
     if keys and is_langfuse(first or {}):
-        return _trials(langfuse_spans(_records(values)), "Langfuse's export", lines)
+        return _trials(langfuse_spans(_records(values)), "Langfuse's export", lines, log_columns)
     if log_columns is not None:
-        return logged_trials(_records(values), lines, log_columns)
+        return joined_sessions(logged_chats(_records(values, log_columns), lines, log_columns))
     if asked_in(first):
         problem = "this is a log of chats, not a trace."
         raise UsageError(f"{problem} Make cases of it: evalgate advanced to-cases.", lines.name)
@@ -82,19 +83,21 @@ def _refuse_by_keys(keys: set[str], lines: Lines) -> None:
             raise UsageError(problem, lines.name)
 
 
-def _records(values: Iterable[Any]) -> Iterator[Any]:
-    """Open lists, and the pages in which APIs return them. A list of messages is one record."""
+def _records(values: Iterable[Any], columns: Columns | None = None) -> Iterator[Any]:
+    """Open lists, and the pages in which APIs return them. A chat's messages are one record."""
     for value in values:
         if isinstance(value, dict) and len(value) < 8:
             pages = (value.get(key) for key in ("data", "traces", "post"))
             value = next((page for page in pages if isinstance(page, list)), value)
-        is_one = not isinstance(value, list) or (is_chat(value) and session_of(value[0]) is None)
+        is_one = not isinstance(value, list) or is_one_chat(value, columns or {})
         yield from [value] if is_one else value
 
 
-def _trials(spans: Iterable[Span], noun: str, lines: Lines) -> Iterator[Trial]:
+def _trials(
+    spans: Iterable[Span], noun: str, lines: Lines, columns: Columns | None
+) -> Iterator[Trial]:
     try:
         traces = by_trace(spans)
     except msgspec.ValidationError as error:
         raise unreadable(error, noun, lines.name) from None
-    return span_trials(traces, lines)
+    return span_trials(traces, lines, columns)

@@ -21,6 +21,7 @@ class _Row(msgspec.Struct):
     parent_observation_id: str = ""
     type: str = "TRACE"
     name: str = ""
+    session_id: Any = None
     timestamp: datetime | None = None
     start_time: datetime | None = None
     end_time: datetime | None = None
@@ -98,6 +99,7 @@ def _span(row: _Row, trace: str, start: datetime | None) -> Span:
     kind = _KINDS.get(row.type.upper(), row.type)
     attributes = {
         "openinference.span.kind": kind,
+        "session.id": row.session_id,
         "input.value": _argument(row.input),
         "output.value": row.output,
         "llm.model_name": row.model or row.provided_model_name or None,

@@ -13,6 +13,7 @@ from evalgate.base.values import as_text, as_value, digest, pluralize
 from evalgate.trials.calls import Call, Message, ToolCall
 from evalgate.trials.importers import imported_run
 from evalgate.trials.importers.doubled_calls import agree, joined_traces, nest_doubled_calls
+from evalgate.trials.importers.log_fields import Columns
 from evalgate.trials.importers.otlp_attributes import (
     OLDER_NAMES,
     Kind,
@@ -24,6 +25,8 @@ from evalgate.trials.importers.otlp_attributes import (
 )
 from evalgate.trials.importers.otlp_spans import Span
 from evalgate.trials.importers.payloads import asked_in, question_in, replied_in
+from evalgate.trials.importers.sessions import joined_sessions
+from evalgate.trials.importers.traced_chats import Traced, traced_chats
 from evalgate.trials.lines import Lines
 from evalgate.trials.record import (
     FORMAT,
@@ -39,8 +42,20 @@ from evalgate.trials.record import (
 _SYSTEM = SystemRecord("otlp", opaque=True)
 
 
-def span_trials(traces: Iterable[list[Span]], lines: Lines) -> Iterator[Trial]:
-    """Yield a trial for each trace with LLM spans, and note what was left out or lacks text."""
+def span_trials(
+    traces: Iterable[list[Span]], lines: Lines, log_columns: Columns | None
+) -> Iterator[Trial]:
+    """Yield a trial for each trace with LLM spans, and note what was left out or lacks text.
+
+    With `log_columns`, which may be empty, they are read as a log: a trial for each chat.
+    """
+    traced = _traced(traces, lines)
+    if log_columns is None:
+        return (one.trial for one in traced)
+    return joined_sessions(traced_chats(traced, lines, log_columns))
+
+
+def _traced(traces: Iterable[list[Span]], lines: Lines) -> Iterator[Traced]:
     found = others = silent = 0
     for spans in joined_traces(traces):
         tree = _Tree(spans)
@@ -48,7 +63,8 @@ def span_trials(traces: Iterable[list[Span]], lines: Lines) -> Iterator[Trial]:
             found += 1
             trial = _trial(tree)
             silent += trial.case.input is None and trial.output is None
-            yield trial
+            agents = [span for span in tree.tops if tree.kinds[span.id] == "agent"]
+            yield Traced(trial, spans, tree.calls, agents)
         else:
             others += 1
     if others and not found:
