@@ -197,6 +197,21 @@ def test_what_is_unclear_in_part_of_a_log_is_noted():
     assert "--column session=ticket_id" in made(asked)[1]
 
 
+@pytest.mark.parametrize(
+    ("records", "cause"),
+    [
+        ([langfuse(1, HANDED_OVER[:-1], "B")], '"operator"'),
+        ([langfuse(1, "R", "B", HANDED_OVER[:-1])], '"operator"'),
+        ([{"messages": [{"content": "Q"}, reply("A"), *chat("R")]}], "has no role"),
+        ([{"content": "Q", "chat_id": 1}, reply("A") | {"chat_id": 1}], "has no role"),
+    ],
+)
+def test_a_chat_is_never_read_without_a_speakers_words(records, cause):
+    reviews = [{"author": "u7", "text": "Fine"}]
+    cases, notes = made([*records, langfuse(2, reviews, "C")])
+    assert (len(cases), cause in notes) == (1, True)
+
+
 def test_a_guardrails_reply_is_not_taken_for_the_answer():
     guarded = [otlp(1, (SHOP, reply("A")), (GUARD, reply("SAFE")))]
     cases, notes = made(guarded)

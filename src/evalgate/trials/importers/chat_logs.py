@@ -13,6 +13,7 @@ from evalgate.trials.calls import Message
 from evalgate.trials.chats import exchanges, is_chat, is_message
 from evalgate.trials.importers.log_fields import (
     FIELDS,
+    NO_ROLE,
     NONE,
     Columns,
     UnclearError,
@@ -22,6 +23,7 @@ from evalgate.trials.importers.log_fields import (
     chat_in_prompt,
     field_of,
     history_in,
+    lacks_role,
     lone_text,
     session_of,
     split_history,
@@ -181,6 +183,8 @@ def _said(fields: Mapping[str, Any], columns: Columns) -> list[Message] | str:
         said = chat_in(message, columns) if (message := as_message(fields, columns)) else []
     except UnclearError as error:
         return str(error)
+    if not message and lacks_role(fields) and session_of(fields, columns):
+        return NO_ROLE
     return [] if has_answer and said and said[0].role == "user" else said
 
 

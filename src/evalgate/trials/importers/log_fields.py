@@ -22,6 +22,7 @@ from evalgate.trials.importers.payloads import asked_in
 
 Columns = Mapping[str, str]  # the values of --column
 NONE = "none"  # in place of a key: the log has no such field
+NO_ROLE = "a message has no role. Add it."
 SPEAKERS = ("user", "assistant", "system")
 _SAID = "text|message|msg|content|input|query|question|prompt|response|reply|answer|output"
 # The keys that may hold each field, the likeliest first.
@@ -131,18 +132,36 @@ def as_message(fields: Mapping[str, Any], columns: Columns) -> Any:
 
 
 def messages_among(items: list[Any], columns: Columns) -> list[Any]:
-    """Return the messages in a list. An item may also be a question with its answer."""
-    found = []
+    """Return the messages in a list. An item may also be a question with its answer.
+
+    Raises `UnclearError` where someone's words would be lost.
+    """
+    found, causes = [], []
     for item in items:
         if is_message(item):
             found.append(item)
         elif isinstance(item, dict):
             asked, answer = (lone_text(field_of(item, side, {}), side) for side in FIELDS[:2])
-            if asked is not None and answer is not None:
-                found += [("user", as_text(asked)), ("assistant", as_text(answer))]
-            elif message := as_message(item, columns):
-                found.append(message)
+            try:
+                if asked is not None and answer is not None:
+                    found += [("user", as_text(asked)), ("assistant", as_text(answer))]
+                elif message := as_message(item, columns):
+                    found.append(message)
+                elif lacks_role(item):
+                    causes.append(NO_ROLE)
+            except UnclearError as error:
+                if item.keys() & {"role", "sender", "speaker"}:
+                    raise
+                causes.append(str(error))
+    if found and causes:  # with no message among them, they are data, such as reviews
+        raise UnclearError(causes[0])
     return found
+
+
+def lacks_role(fields: Mapping[str, Any]) -> bool:
+    """Tell whether a record that is no message has a message's content, and nothing else said."""
+    others = (fields.get("type"), field_of(fields, "input", {}))
+    return bool(fields.get("content")) and not any(others)
 
 
 def chat_in(value: Any, columns: Columns) -> list[Message]:

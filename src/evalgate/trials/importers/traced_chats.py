@@ -1,11 +1,11 @@
 """What a user asked and was answered in a trace, for a case to be made of it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from evalgate.base.errors import UsageError
 from evalgate.base.values import as_text, as_value, pluralize, shorten
 from evalgate.trials.calls import Call, Message
 from evalgate.trials.chats import read_chat
@@ -13,6 +13,7 @@ from evalgate.trials.importers.log_fields import (
     Columns,
     UnclearError,
     before,
+    chat_in,
     chat_in_prompt,
     field_of,
     listed_turns,
@@ -22,12 +23,13 @@ from evalgate.trials.importers.log_fields import (
 )
 from evalgate.trials.importers.otlp_attributes import messages_of
 from evalgate.trials.importers.otlp_spans import Span
-from evalgate.trials.importers.payloads import question_in
+from evalgate.trials.importers.payloads import asked_in, question_in
 from evalgate.trials.importers.sessions import Logged
 from evalgate.trials.lines import Lines
 from evalgate.trials.record import Trial
 
 _SESSIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
+_Calls = list[tuple[Span, Call]]
 
 
 class Traced(NamedTuple):
@@ -45,18 +47,20 @@ def traced_chats(traces: Iterable[Traced], lines: Lines, columns: Columns) -> It
     `columns` may name the "session" attribute, and the call that has the "input" or "output".
     """
     unclear, choices = 0, ""
+    left_out: Counter[str] = Counter()  # by cause
     for traced in traces:
         trial, step = traced.trial, traced.trial.steps[0]
         calls = list(zip(traced.calls, step.attempts[0].calls, strict=True))
         try:
             asked, history = _question(traced, calls, columns)
         except UnclearError as error:
-            raise UsageError(str(error), lines.name) from None
+            left_out[str(error)] += 1
+            continue
         output = trial.output if trial.status == "passed" else None
         if calls and output and ("output" in columns or not _is_stated(output, traced.agents)):
             answers = _answers(_named(calls, columns.get("output", "")))
             output = next(iter(answers.values())) if len({*answers.values()}) == 1 else None
-            if output is None and _answers(call for _, call in calls):
+            if output is None and _answers(calls):
                 unclear += 1
                 labels = (f'"{shorten(_label(span, call))}"' for span, call in calls)
                 choices = choices or ", ".join(list(dict.fromkeys(labels))[:5])
@@ -64,6 +68,8 @@ def traced_chats(traces: Iterable[Traced], lines: Lines, columns: Columns) -> It
         step = replace(step, attempts=[replace(step.attempts[0], output=output, calls=[])])
         trial = replace(trial, case=case, output=output, steps=[step])
         yield Logged(trial, _session(traced.spans, columns), trial.started)
+    for cause, count in left_out.items():
+        lines.note(f"{lines.name}: left out {pluralize(count, 'trace')}: {cause}")
     if unclear:
         lines.note(
             f"{lines.name}: took no answer from {pluralize(unclear, 'trace')}: it is not known "
@@ -78,17 +84,18 @@ def _session(spans: list[Span], columns: Columns) -> str | None:
     return next(filter(None, ids), None)
 
 
-def _question(
-    traced: Traced, calls: list[tuple[Span, Call]], columns: Columns
-) -> tuple[Any, list[Message]]:
+def _question(traced: Traced, calls: _Calls, columns: Columns) -> tuple[Any, list[Message]]:
     """An agent may be given the earlier turns beside the question, or send them unasked."""
     sent = [
-        question_in(call.request.messages)
-        for call in _named(calls, columns.get("input", ""))
+        question_in(_own_roles(span, columns) or call.request.messages)
+        for span, call in _named(calls, columns.get("input", ""))
         if call.request
     ]
     if "input" in columns and sent:
         return sent[0]
+    first = next(iter(traced.agents or traced.calls), None)
+    if first and (chat := _own_roles(first, columns)):
+        return question_in(chat)
     trial = traced.trial
     asked, history = trial.case.input, trial.case.history
     given = as_value(traced.agents[0].get("input.value")) if traced.agents else None
@@ -108,6 +115,13 @@ def _question(
         if text == words or (len(sent) == 1 and words in as_text(text))
     ]
     return asked, history or next(filter(None, seen), [])
+
+
+def _own_roles(span: Span, columns: Columns) -> list[Message]:
+    """Return the chat that a span was given, if it takes a log's own roles to read all of it."""
+    given = as_value(span.get("input.value"))
+    chat = chat_in(given, columns)
+    return chat if len(chat) > len(asked_in(given)) and chat[-1].role != "assistant" else []
 
 
 def _arguments(given: dict[str, Any], columns: Columns) -> tuple[Any, list[Message]]:
@@ -134,18 +148,18 @@ def _is_stated(output: Any, agents: list[Span]) -> bool:
     )
 
 
-def _named(calls: list[tuple[Span, Call]], words: str) -> list[Call]:
-    return [call for span, call in calls if words in _label(span, call)]
+def _named(calls: _Calls, words: str) -> _Calls:
+    return [(span, call) for span, call in calls if words in _label(span, call)]
 
 
 def _label(span: Span, call: Call) -> str:
     return f"{span.name}: {_system(call)}"
 
 
-def _answers(calls: Iterable[Call]) -> dict[tuple[str, str], str]:
+def _answers(calls: _Calls) -> dict[tuple[str, str], str]:
     """Return the last reply to each prompt. Words beside a tool call are no answer."""
     answers = {}
-    for call in calls:
+    for _, call in calls:
         if call.reply and call.reply.text and not call.reply.tool_calls:
             asked = question_in(call.request.messages)[0] if call.request else None
             answers[_system(call), as_text(asked)] = call.reply.text
