@@ -104,7 +104,7 @@ def to_cases(
             f"edited: delete them from {file} and run this again, or name a new file."
         )
     if found.not_passed:
-        note(f"{found.not_passed:,} did not pass, so --expect-output left them as they were.")
+        note(f"{found.not_passed:,} now expect an output that did not pass: is it right?")
     known = [[turn.get("expected") is not None for turn in turns_of(row)] for row in rows]
     if unanswered := sum(not any(turns) for turns in known):
         note(f"{unanswered:,} with no expected answer: add one, or a check that needs none.")

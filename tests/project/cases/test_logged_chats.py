@@ -243,15 +243,15 @@ def test_a_second_run_counts_the_files_cases_and_says_why_none_changed(cli):
     assert "delete them from cases.jsonl" in said
 
 
-def test_only_a_trial_that_passed_gives_its_outputs(cli):
+def test_a_trial_gives_each_turns_output_and_a_failed_one_is_pointed_out(cli):
     steps = [StepRecord("s", "passed", [Attempt(text)], turn=n) for n, text in enumerate("AB")]
     talk = make_trial(CaseRecord("talk", "d", ["Q", "R"], [None, None]), output="B", steps=steps)
     stdin = b"\n".join(map(to_json, [talk, make_trial("b", "failed", output="wrong")])).decode()
     result = cli("advanced", "to-cases", "-", "--status", "all", "--expect-output", stdin=stdin)
     passed, failed = map(json.loads, result.stdout.splitlines())
     assert [turn["expected"] for turn in passed["turns"]] == ["A", "B"]
-    assert failed == {"id": "b", "input": "input b", "expected": "right"}
-    assert "1 did not pass" in result.stderr
+    assert (failed["expected"], failed["tags"]) == ("wrong", ["unverified"])
+    assert "1 now expect an output that did not pass" in result.stderr
 
 
 def test_an_empty_log_is_named(cli):

@@ -74,7 +74,7 @@ class NewCases:
     rows: list[Row] = field(default_factory=list)
     already_there: int = 0
     left_unexpected: int = 0  # of those, the ones that expect less than they now would
-    not_passed: int = 0  # new ones whose output was not made the expected answer
+    not_passed: int = 0  # new ones that expect the output of a trial that did not pass
     duplicates: int = 0
     without_input: int = 0  # trials, as in snapshots and eddgate's events
 
@@ -83,7 +83,7 @@ class _Draft(NamedTuple):
     row: Row
     own_id: str
     content_id: str
-    rank: tuple[Answered, bool]  # with whether its outputs are expected
+    rank: tuple[Answered, bool]  # with whether the outputs that it expects had passed
 
 
 def new_cases(
@@ -127,10 +127,10 @@ def new_cases(
             found.duplicates += 1
             if rank <= drafts[key].rank:
                 continue
-        row = _row(trial, fields, root, [*trial.case.tags, *tags], expect_output and passed)
+        row = _row(trial, fields, root, [*trial.case.tags, *tags], expect_output)
         own_id = "" if trial.case.ad_hoc else trial.case.id
         drafts[key] = _Draft(row, own_id, content_id(case), rank)
-    for key, (row, own_id, content, (answered, is_expected)) in drafts.items():
+    for key, (row, own_id, content, (answered, passed)) in drafts.items():
         if key in known:
             found.already_there += 1
             expected = sum(turn.get("expected") is not None for turn in turns_of(row))
@@ -140,7 +140,7 @@ def new_cases(
         else:
             ids.add(new_id := own_id if own_id and own_id not in ids else content)
             found.rows.append({"id": new_id, **row})
-            found.not_passed += expect_output and not is_expected
+            found.not_passed += expect_output and not passed and UNVERIFIED in row.get("tags", ())
     return found
 
 
