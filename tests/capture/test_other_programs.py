@@ -98,6 +98,7 @@ def test_any_other_that_an_import_starts_must_be_trusted(agent, run):
     ran = run()
     assert (ran.statuses, ran.trials[0].usage.cost_usd) == (["error"], None)
     assert (ran.attempt.capture, "trusted_programs" in ran.result.text) == ("partly_seen", True)
+    assert "--resume" not in ran.result.text and "a new run" in " ".join(ran.result.text.split())
     assert " 1 call, cost unknown" in ran.result.text
     agent(code, step={"trusted_programs": ["compiled"]}, checks=NO_RM)
     ran = run()

@@ -107,7 +107,7 @@ def gate_report(tally: Tally, found: RuleSet, comparison: Comparison | None = No
     doubts = [reason.text for reason in comparison.blind_spots] if comparison else []
     if any(result.verdict == "inconclusive" for result in results):
         doubts.append(
-            f"Run the trials that ended in an error again, with --resume: {tally.commonest_error()}"
+            f"Fix the cause of the errors, and run those trials again: {tally.commonest_error()}"
             if tally.errors
             else "Supply the missing values, or narrow the rule to the cases that have them."
         )

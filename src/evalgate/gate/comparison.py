@@ -30,7 +30,7 @@ __all__ = ["CaseChange", "Comparison", "Reason", "Settings", "compare", "join_na
 CaseLabel = Literal[
     "broke", "worse", "error", "fixed", "better", "flaky", "edited", "removed", "added", "unchanged"
 ]
-_USAGE: dict[ReasonKind, Key] = {"tokens": ("own_tokens", ""), "cost": ("own_cost", "")}
+_USAGE: dict[ReasonKind, Key] = {"tokens": ("seen_tokens", ""), "cost": ("own_cost", "")}
 NOTABLE_SECONDS = 0.03  # a snapshot keeps hundredths, and a busy machine adds about as much
 
 

@@ -20,6 +20,7 @@ REASON_WIDTH = 140
 INPUT_WIDTH = 80
 ERROR_WIDTH = 400  # an error's message ends with its fix
 # `own_tokens` and `own_cost` leave out judges and discounts; `own_seconds`, reused replies.
+# `seen_tokens` also leaves out calls that could not be counted, so it is a floor.
 # `skipped` holds a 0 for each check not reached.
 Kind = Literal[
     "pass",
@@ -30,6 +31,7 @@ Kind = Literal[
     "cost",
     "seconds",
     "own_tokens",
+    "seen_tokens",
     "own_cost",
     "own_seconds",
 ]
@@ -177,6 +179,8 @@ class Tally:
             self.columns["own_tokens", ""].add(row, _total([call.usage.tokens for call in own]))
             costs = [call.list_cost_usd or call.usage.cost_usd for call in own]
             self.columns["own_cost", ""].add(row, _total(costs))
+        if seen := [call.usage.tokens for call in own if call.backend != "unseen"]:
+            self.columns["seen_tokens", ""].add(row, _total(seen))
         if not any(call.reused for call in own):
             self.columns["own_seconds", ""].add(row, trial.seconds)
         if self._for_rules:

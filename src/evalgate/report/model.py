@@ -25,7 +25,7 @@ FORMAT = 1
 TrialSource = Callable[[], Iterable[Trial]]
 NOT_IN_JSON = (
     *("sections", "misconfigured", "read_trials", "read_snapshots"),
-    *("next_when", "alternatives", "properties"),
+    *("next_when", "alternatives", "properties", "can_resume"),
 )
 
 
@@ -95,6 +95,7 @@ class Report(Struct):
     read_snapshots: list[TrialSource] = []  # what those trials were compared with
     next_when: str = ""  # the condition on `next`; `suggest` sets this and `alternatives`
     alternatives: list[NextStep] = []
+    can_resume: bool = True  # false if its errors need an edit, after which it is another run
     properties: list[tuple[str, str, str]] = []  # for JUnit: an outcome group, a name and a value
 
     @property

@@ -43,6 +43,7 @@ from evalgate.runner.trace_file import (
 )
 from evalgate.runner.trace_recorder import Recorder
 from evalgate.runner.trial import run_trial
+from evalgate.runner.unmendable import lacks_unseen_calls
 from evalgate.spec import Case
 from evalgate.trials import Call, Reply, Request, Run, RunKind, Trial
 from evalgate.trials.record import Origin
@@ -52,6 +53,10 @@ if TYPE_CHECKING:
     from evalgate.runner.cluster import ClusterClient
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NOT_ALL_SEEN = (
+    "A check needs model calls that were not all seen. List the step's programs that call no "
+    "model in `trusted_programs`, or have it report its tool calls and usage. Then start a new run."
+)
 
 
 class ActiveRun:
@@ -73,6 +78,7 @@ class ActiveRun:
         self._totals = Totals()
         self._cases: set[str] = set()
         self._errors = set(map(key_of, resumed.errors if resumed else ()))
+        self.lacks_unseen_calls = False  # some errors would only come again
         self._began = perf_counter()
         self._planned = len(resumed.offsets) + len(self._errors) if resumed else 0
         self._taken_up = 0
@@ -116,7 +122,9 @@ class ActiveRun:
         replayed = self.plan.uses_recording or self.plan.options.replay
         stop = self._services.stopped
         needs_an_edit = stop and stop.fault.kind == "check"  # after which it cannot be resumed
-        if (stop or self._errors) and self.trace != "-" and not (replayed or needs_an_edit):
+        if self.lacks_unseen_calls:
+            notes.append(_NOT_ALL_SEEN)
+        elif (stop or self._errors) and self.trace != "-" and not (replayed or needs_an_edit):
             notes.append(self.resume_advice)
         return notes
 
@@ -148,6 +156,7 @@ class ActiveRun:
             self._totals.add(trial)
             if trial.status == "error":
                 self._errors.add(key_of(trial))
+                self.lacks_unseen_calls |= lacks_unseen_calls(trial)
             elif self._errors:
                 self._errors.discard(key_of(trial))
             hand_on(trial)

@@ -100,7 +100,7 @@ def explain(miss: Miss | None) -> str:
 
 def _answered(trial: Trial) -> list[Call]:
     """A 429 and then a success replays as the success alone."""
-    calls = (call for call in trial.all_calls() if call.purpose == "step")
+    calls = (c for c in trial.all_calls() if c.purpose == "step" and c.backend != "unseen")
     return [call for call in calls if not (call.wire and call.wire.status == "error")]
 
 
@@ -129,6 +129,7 @@ def _results(trial: Trial) -> object:
     return (
         trial.status,
         sum(filter(None, tokens)),
+        any(call.backend == "unseen" for call in trial.all_calls()),  # a call after its answer
         {
             score.name: (score.passed, score.score and round(score.score, 9), score.required)
             for score in trial.scores

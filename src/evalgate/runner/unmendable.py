@@ -8,6 +8,19 @@ from evalgate.trials import Fault, Trial
 _CASES_TO_GIVE_UP = 5
 _TRIALS_LOST_IN_A_ROW = 20
 _PROVIDERS_FAULTS = ("rate_limit", "provider", "timeout")
+_NEED_EVERY_CALL = ("tool_calls", "forbidden_tools", "max_turns", "cost")  # types of check
+
+
+def lacks_unseen_calls(trial: Trial) -> bool:
+    """Whether a trial is an error as a check needs calls that no other try would show either."""
+    if not (trial.fault and trial.fault.kind == "check"):
+        return False
+    attempts = (attempt for step in trial.steps for attempt in step.attempts)
+    erred = {s.type for s in trial.scores if s.score is None and not (s.passed or s.skipped)}
+    return not erred.isdisjoint(_NEED_EVERY_CALL) and any(
+        attempt.capture == "not_seen" or any(call.backend == "unseen" for call in attempt.calls)
+        for attempt in attempts
+    )
 
 
 class Unmendable:

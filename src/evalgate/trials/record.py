@@ -254,7 +254,7 @@ class Trial(Record):
     @property
     def sample(self) -> str | None:
         """Name the replies behind this trial. Trials that share a name are one sample."""
-        replies = [call.id for call in self.all_calls() if call.purpose == "step"]
+        replies = [c.id for c in self.all_calls() if c.purpose == "step" and c.backend != "unseen"]
         return digest(replies) if replies else None
 
     @property

@@ -57,6 +57,7 @@ class Spent(Record, kw_only=True):  # so that a line starts with its id
     paid_micro_usd: Column = None  # where caching or a batch made it another sum
     judge_tokens: Column = None
     judge_micro_usd: Column = None
+    seen_tokens: Column = None  # where `tokens` is unknown, those of the calls that were recorded
 
 
 class StepLine(Spent):
@@ -115,7 +116,7 @@ class Header(Record):
 
 def mark_of(trial: Trial) -> str:
     """Name a trial's replies briefly. A replay has the mark of its original; no replies, none."""
-    ids = [call.id for call in trial.all_calls() if call.purpose == "step"]
+    ids = [c.id for c in trial.all_calls() if c.purpose == "step" and c.backend != "unseen"]
     if ids and all(name.startswith(_KEPT) for name in ids):
         return ids[0][len(_KEPT) :][:_MARK]
     return digest(ids)[:_MARK] if ids else ""
@@ -213,7 +214,9 @@ def _spent(trials: list[list[Call]]) -> dict[str, Any]:
         paid = total([c.usage.cost_usd for c in own], 1e6)
         tokens, judged = (total([c.usage.tokens for c in group], 1) for group in (own, judges))
         judge_cost = total([c.usage.cost_usd for c in judges], 1e6)
-        rows.append((tokens, listed, None if paid == listed else paid, judged, judge_cost))
+        seen = total([c.usage.tokens for c in own if c.backend != "unseen"], 1)
+        paid, seen = None if paid == listed else paid, None if seen == tokens else seen
+        rows.append((tokens, listed, paid, judged, judge_cost, seen))
     return {
         name: _column([row[i] for row in rows]) for i, name in enumerate(Spent.__struct_fields__)
     }
@@ -326,6 +329,9 @@ def _calls(spent: Spent, at: int, call_id: str) -> list[Call]:
         listed, paid = _cell(spent.micro_usd, at), _cell(spent.paid_micro_usd, at)
         calls.append(Call(call_id, "", "", usage(tokens, listed if paid is None else paid)))
         calls[0].list_cost_usd = None if paid is None else dollars(listed)
+        if (seen := _cell(spent.seen_tokens, at)) is not None:
+            calls[0].backend = "unseen"
+            calls.insert(0, Call(call_id, "", "", usage(seen, _UNKNOWN)))
     if (tokens := _cell(spent.judge_tokens, at)) is not None:
         calls.append(
             Call(call_id, "", "", usage(tokens, _cell(spent.judge_micro_usd, at)), "judge")

@@ -140,6 +140,7 @@ class Server:
         except UsageError as error:
             reply = {"failure": "refused", "message": str(error)}
         reply["seconds"] = time.perf_counter() - began
+        await self._link.await_background(watch)
         self._reply(number, reply)
 
     def _crash(self, error: BaseException) -> dict[str, Any]:

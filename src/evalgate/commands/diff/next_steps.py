@@ -158,7 +158,7 @@ def _steps(
     report: Report, kind: ReasonKind | None, asked: Invocation, traces: list[str], trials: int
 ) -> Iterator[NextStep]:
     options = replace(asked.options, resume=None)
-    resumed = replace(options, resume=Path(traces[0])) if traces else options
+    resumed = replace(options, resume=Path(traces[0])) if traces and report.can_resume else options
     accept = NextStep(asked.line("test snapshot", "--accept"), "if this is intended")
     if report.verdict == "pass":
         yield NextStep(asked.line("test snapshot"), _ONCE_MERGED)

@@ -144,4 +144,5 @@ def with_run(report: Report, run: ActiveRun) -> Report:
     """Add what a run took, and where its trials are."""
     report.totals, report.traces = run.totals, [run.trace]
     report.notes += run.notes
+    report.can_resume = not run.lacks_unseen_calls
     return report

@@ -141,6 +141,7 @@ class Function:
         with link.watching(call.watcher) as watch:
             reply = await self._here(work, watch, call.watcher)
             await link.link.verify(watch)
+            await link.link.await_background(watch)
         return reply
 
     async def check(self, subject: Subject) -> Reply:

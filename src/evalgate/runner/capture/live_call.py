@@ -16,16 +16,18 @@ from evalgate.models.faults import RetryableError, provider_error, quoted
 from evalgate.models.prices import cost_of, estimate_cost, worst_cost
 from evalgate.models.protocols import ParsedReply
 from evalgate.runner.capture.embeddings import EMBEDDINGS
-from evalgate.runner.capture.request import SeenRequest, asks_a_model
+from evalgate.runner.capture.request import SeenRequest
 from evalgate.trials import Call, Fault, Usage, no_usage
 from evalgate.trials.calls import Wire
+from evalgate.worker.capture.paid import host_of
 from evalgate.worker.capture.watch import Message
-from evalgate.worker.capture.watched_call import host_of
 
 if TYPE_CHECKING:
     from evalgate.runner.capture.watcher import StepWatcher
 
 BINARY_FRAMES = "application/vnd.amazon.eventstream"
+# A provider's own tools whose charges are in no token count
+_CHARGED_APART = ("image_generation", "code_interpreter", "file_search")
 _START_WINDOW = 16  # as many as the agent's trials would have sent without us
 _NOTICEABLE_SECONDS = 0.1
 _SENDING_SECONDS = 0.01  # in which the agent has the processor to itself
@@ -195,6 +197,8 @@ class LiveCall:
         usage, result = parsed.usage, None
         if usage.cost_usd is None or self._model.price:
             usage.cost_usd = cost_of(self._model, usage, searches=parsed.searches)
+        if any(tool.name in _CHARGED_APART for tool in parsed.reply.provider_calls):
+            self._watcher.note_unwatched(host_of(request.url), gap="paid")
         if parsed.whole:
             call = self._record(parsed, "whole", body)
             faults.note_success(call)
@@ -253,6 +257,5 @@ class LiveCall:
         elif request.is_readable:
             self._watcher.recorded[self.number] = call
         else:
-            is_model = asks_a_model(request.url, request.body)
-            self._watcher.note_unseen(host_of(request.url), is_model=is_model)
+            self._watcher.note_unread(request.url, request.headers, request.body)
         return call

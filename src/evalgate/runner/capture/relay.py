@@ -15,8 +15,9 @@ from evalgate.project.code.watcher import LocalLink, Watcher
 from evalgate.worker.capture import Watch
 from evalgate.worker.capture.aiohttp_client import send_watched
 from evalgate.worker.capture.children import Listener
+from evalgate.worker.capture.paid import host_of, is_paid
 from evalgate.worker.capture.programs import watching_variables
-from evalgate.worker.capture.watched_call import MODEL_PATH, host_of
+from evalgate.worker.capture.watched_call import MODEL_PATH
 
 if TYPE_CHECKING:
     import aiohttp
@@ -149,6 +150,8 @@ class Relay:
         if request.method == "POST" and MODEL_PATH.search(address):
             return await send_watched(route.watch, self._session, send, url, body, options)
         route.watch.note_unseen(host_of(address))
+        if request.method == "POST" and is_paid(address, request.headers.get("user-agent", "")):
+            route.watch.note_unwatched(host_of(address), "paid")
         return await send(url, **options)
 
 

@@ -37,6 +37,7 @@ class Capture:
         self._given_back: dict[tuple[str, int], list[Call]] = defaultdict(list)
         self._mentioned: dict[PreparedStep, set[str]] = {}
         self.costs: dict[PreparedStep, ReportedCost] = defaultdict(ReportedCost)
+        self.calls_late: set[PreparedStep] = set()  # steps seen to call after a trial was over
         self.takes_model: set[PreparedStep] = set()  # commands seen to use EVALGATE_MODEL
 
     @cached_property

@@ -8,15 +8,30 @@ from typing import Any
 
 from evalgate.models import CallError
 from evalgate.runner.capture.reported_cost import StepReservation
-from evalgate.runner.capture.transcript import Reported, add_seen_calls, mark_incomplete
+from evalgate.runner.capture.transcript import (
+    Reported,
+    add_seen_calls,
+    add_unseen,
+    mark_cost_unknown,
+    mark_incomplete,
+)
 from evalgate.runner.capture.watcher import StepWatcher
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps.result import record_result
-from evalgate.trials import Attempt
+from evalgate.trials import Attempt, Call
 from evalgate.worker.types import StepResult
 
 Work = Callable[[StepWatcher], Awaitable[Any]]
+_ANY_STEP = ""  # among the keys of `TrialState.once_seen`
+_COST_GAPS = {
+    "paid": ("made calls to {} that evalgate cannot price", "Have it report its `usage`."),
+    "late": ("called a model after it had answered", "Have it wait for that call."),
+    "running": (
+        "left {} running after it had answered",
+        'If that calls no model, give the step `trusted_programs: ["{}"]`.',
+    ),
+}
 
 
 async def run_watched(
@@ -84,7 +99,7 @@ def _record_calls(
 ) -> float:
     """Return the dollars that the step reported beyond its seen calls."""
     step, capture, caller = prepared.step, state.services.capture, state.caller
-    attempt.seconds = round(max(0.0, attempt.seconds - watcher.held()), 4)
+    attempt.seconds = round(max(0.0, attempt.seconds - watcher.clock.held()), 4)
     had_messages = bool(attempt.messages)
     reported_usd = add_seen_calls(attempt, watcher.calls, watcher.embeddings, watcher.unseen)
     if attempt.messages and not had_messages:
@@ -109,20 +124,66 @@ def _mark_if_incomplete(
 ) -> None:
     """A program that cannot be watched counts once the step has shown that it calls models.
 
-    That may be in a later turn. Until then the step is not seen, and nothing rests on it.
+    That may be in a later turn. Until then the step is not seen, and nothing rests on it. But
+    once any step gives the trial a cost, this one's programs and embeddings are part of that.
     """
     step, note = prepared.step.id, state.services.capture.note
     missed = [place for place, is_model in watcher.unseen.items() if is_model]
+    programs = sorted(name for gap, name in watcher.unwatched if gap == "program")
+    _mark_hidden_costs(watcher, state, prepared, attempt, reported)
     if missed:
         note(f'Step "{step}" made model calls that cannot be read: {missed[0]}.')
         mark_incomplete(attempt, reported, missed)
-    elif watcher.unwatched:
-        mark = partial(_mark_unwatched, note, step, attempt, reported, sorted(watcher.unwatched))
+    elif programs:
+        mark = partial(_mark_unwatched, note, step, attempt, reported, programs)
         state.once_seen.setdefault(step, []).append(mark)
     if watcher.recorded:
         state.seen_steps.add(step)
+    elif not reported.usage and (programs or watcher.embeddings):
+        count = partial(_count_unseen_step, note, step, attempt, watcher.embeddings, programs)
+        state.once_seen.setdefault(_ANY_STEP, []).append(count)
     for waiting in state.once_seen.pop(step, ()) if step in state.seen_steps else ():
         waiting()
+    steps = state.job.system.workflow.steps
+    if state.seen_steps or reported.usage or any(each.kind == "model" for each in steps):
+        for waiting in state.once_seen.pop(_ANY_STEP, ()):
+            waiting()
+
+
+def _count_unseen_step(
+    note: Callable[[str], None],
+    step: str,
+    attempt: Attempt,
+    embeddings: list[Call],
+    programs: list[str],
+) -> None:
+    for call in embeddings:
+        call.purpose = "step"
+    for name in () if any(call.backend == "unseen" for call in attempt.calls) else programs:
+        mark_cost_unknown(attempt, f"the program {name}")
+        note(_unwatched_note(step, name, "cost is"))
+
+
+def _mark_hidden_costs(
+    watcher: StepWatcher,
+    state: TrialState,
+    prepared: PreparedStep,
+    attempt: Attempt,
+    reported: Reported,
+) -> None:
+    """These leave the step's tool calls known. Its own report cannot cover what came after it."""
+    capture = state.services.capture
+    if prepared in capture.calls_late:
+        watcher.note_unwatched("", gap="late")
+    for gap, name in sorted(watcher.unwatched):
+        if gap in ("paid", "late") and name:  # a host, to which a replay would send the same
+            add_unseen(attempt, [name])
+        if gap == "program" or (gap == "paid" and reported.usage):
+            continue
+        problem, fix = (text.format(name) for text in _COST_GAPS[gap])
+        mark_cost_unknown(attempt, name or "a late call")
+        budget = ", and --max-budget-usd may not cover it" * bool(state.caller.budget)
+        capture.note(f'Step "{prepared.step.id}" {problem}, so its cost is unknown{budget}. {fix}')
 
 
 def _mark_unwatched(
@@ -130,6 +191,10 @@ def _mark_unwatched(
 ) -> None:
     mark_incomplete(attempt, reported, [f"the program {name}" for name in names])
     for name in () if reported.tool_calls and reported.usage else names:
-        problem = f'Step "{step}" ran {name}, which could call a model unseen'
-        fix = f"If it does not, give the step `trusted_programs: [{name}]`."
-        note(f"{problem}, so its cost and tool calls are unknown. {fix}")
+        note(_unwatched_note(step, name, "cost and tool calls are"))
+
+
+def _unwatched_note(step: str, name: str, unknown: str) -> str:
+    problem = f'Step "{step}" ran {name}, which could call a model unseen'
+    fix = f"If it does not, give the step `trusted_programs: [{name}]`."
+    return f"{problem}, so its {unknown} unknown. {fix}"

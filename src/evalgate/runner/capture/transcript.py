@@ -27,8 +27,8 @@ def add_seen_calls(
     for number, call in enumerate(embeddings):
         if own:  # a trial whose replies are reused must stay the same sample
             call.id = digest([own[0].id, number])
-        else:  # they do not show that the step's other calls would be seen
-            call.purpose = "discarded"
+        else:  # they do not show that the trial's other calls would be seen
+            call.id, call.purpose = digest([call.key, number]), "discarded"
     if not own:
         attempt.calls += filter(None, [reported])
         return (reported.usage.cost_usd or 0.0) if reported else 0.0
@@ -58,11 +58,22 @@ class Reported(NamedTuple):
 
 def mark_incomplete(attempt: Attempt, reported: Reported, places: Sequence[str]) -> None:
     """Make unknown what calls to these places would have changed, rather than leave it too low."""
-    attempt.unseen = sorted({*attempt.unseen, *places})
-    attempt.capture = "partly_seen" if attempt.capture == "seen" else attempt.capture
+    add_unseen(attempt, places)
     attempt.bare, attempt.turns = not reported.tool_calls, reported.turns
     if not reported.usage:
-        attempt.calls.append(Call(os.urandom(8).hex(), "unseen", places[0], Usage()))
+        mark_cost_unknown(attempt, places[0])
+
+
+def add_unseen(attempt: Attempt, places: Sequence[str]) -> None:
+    """Name more places that the step used unread. They keep it from being replayed."""
+    attempt.unseen = sorted({*attempt.unseen, *places})
+    attempt.capture = "partly_seen" if attempt.capture == "seen" else attempt.capture
+
+
+def mark_cost_unknown(attempt: Attempt, cause: str) -> None:
+    """Add a call of unknown usage, once. It stands for any number that were not counted."""
+    if not any(call.backend == "unseen" for call in attempt.calls):
+        attempt.calls.append(Call(os.urandom(8).hex(), "unseen", cause, Usage()))
 
 
 def _with_reported(

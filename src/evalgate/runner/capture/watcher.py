@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 from time import monotonic
@@ -16,8 +16,10 @@ from evalgate.runner.capture.rewrite import cannot_swap, with_model, without_pas
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import TrialState
 from evalgate.trials import Call, Fault
-from evalgate.worker.capture.watch import Message
-from evalgate.worker.capture.watched_call import OVER, host_of, refusal
+from evalgate.worker.capture.paid import host_of, is_paid
+from evalgate.worker.capture.programs import PAYING_CURL
+from evalgate.worker.capture.watch import Gap, Message
+from evalgate.worker.capture.watched_call import OVER, refusal
 
 _GRACE_SECONDS = 2.0  # for a step to end by itself once its calls are refused
 
@@ -32,11 +34,13 @@ class StepWatcher:
         self._live: dict[int, LiveCall] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._is_over = self.blocked_its_loop = False
+        self._answered_at: float | None = None  # if its background work is then waited for
+        self._late: StepWatcher | None = None  # has the calls that come after the step's end
         self.clock, self.faults = StepClock(), ExternalFaults()
         self.recorded: dict[int, Call] = {}  # numbered as they were asked for
         self.embeddings: list[Call] = []  # counted, and never replayed or changed
         self.unseen: dict[str, bool] = {}  # whether each place is known to be a model's
-        self.unwatched: set[str] = set()  # programs that could have called a model unseen
+        self.unwatched: set[tuple[Gap, str]] = set()  # what could have called a model unseen
         self.discarded: list[Call] = []  # paid for in a worker that was lost
         self.limit: asyncio.Timeout | None = None  # ends a step that can no longer count
         self.on_call: Callable[[], None] | None = None
@@ -54,6 +58,7 @@ class StepWatcher:
             self.discarded += self._capture.discard(self._state.job, self.calls + self.embeddings)
             self.recorded, self.embeddings, self.unseen, self.unwatched = {}, [], {}, set()
             self.clock, self.faults = StepClock(), ExternalFaults()
+            self._answered_at = self._late = None
         self._answer = answer
 
     def receive(self, message: Message) -> None:
@@ -61,7 +66,11 @@ class StepWatcher:
         if message["event"] == "unseen":
             self.note_unseen(message["place"], is_model=message["is_model"])
         elif message["event"] == "unwatched":
-            self.note_unwatched(message["program"])
+            self.note_unwatched(message["name"], gap=message["gap"])
+        elif message["event"] == "answered":
+            self._answered_at = monotonic()
+        elif message.get("is_late"):
+            self._pass_on_late(message)
         elif message["event"] == "request":
             try:
                 self._request(message)
@@ -71,10 +80,29 @@ class StepWatcher:
             call.receive(message)
             if self.clock.waiting:
                 call.give_up_place()
+        elif self._late:
+            self._late.receive(message)
+
+    def _pass_on_late(self, request: Message) -> None:
+        """Nothing that becomes of such a call may touch the trial, so it has a watcher of its own.
+
+        It is sent at once, like a blocking call: its process may end before it gives back a place.
+        """
+        if self._is_over and not any(gap in ("late", "running") for gap, _ in self.unwatched):
+            self._capture.note("A model call came after its trial had ended. It is in no trial.")
+            self._capture.calls_late.add(self._prepared)
+        replay = self._state.job.replay
+        if self._must_replay() or (replay and not replay.miss):  # the trial has not gone live
+            self.answer(request["call"], OVER)
+            return
+        if not self._late:
+            self._late = StepWatcher(self._state, self._prepared)
+            self._late._answer, self._late._is_over = self._answer, True
+        self._late.receive(request | {"is_late": False, "blocking": True})
 
     def held(self) -> float:
-        """Return the seconds for which calls waited for us, or for a provider that refused them."""
-        return self.clock.held()
+        """Return the seconds for which `StepClock` stood still, and those since it answered."""
+        return self.clock.held() + (monotonic() - self._answered_at if self._answered_at else 0.0)
 
     def note_timeout(self) -> None:
         """The step ran out of time: note the replies that it was still waiting for."""
@@ -101,8 +129,7 @@ class StepWatcher:
         state = self._state
         asked = read_request(url, message["headers"], body, state.job.system.config)
         if not asked or (self._reads_before_sending() and not asked.is_readable):
-            self.note_unseen(host_of(url), is_model=(is_model := asks_a_model(url, body)))
-            if is_model:
+            if self.note_unread(url, message["headers"], body):
                 self._allow_unread(host_of(url), message["reads_model"])
             self.answer(number, {"do": "pass"})
             return
@@ -118,12 +145,10 @@ class StepWatcher:
         request = asked if message["reads_model"] else self._with_asked_model(asked)
         if left_out := state.job.system.left_out.get(self._prepared.step.id):
             request = without_passages(request, left_out, state.job.system.config)
-        if self._is_over:
-            self._capture.note("A model call came after its trial had ended. It is in no trial.")
-        if recorded := self._capture.recorded_reply(state, request):
+        if not self._is_over and (recorded := self._capture.recorded_reply(state, request)):
             self._replay(number, request, recorded)
             return
-        if state.has_replayed and request.parsed.continues:
+        if state.has_replayed and request.parsed.continues and not self._is_over:
             state.run_again = "live"  # the provider may have forgotten a replayed turn
             raise CallError(Fault("replay_miss", "a replayed conversation cannot go on live."))
         self._send(message, request, swapped=request is not asked)
@@ -140,11 +165,15 @@ class StepWatcher:
         is_changed = step in job.system.swapped or step in job.system.left_out
         return bool(self.caller.budget or self.caller.replies or job.replay or is_changed)
 
+    def _must_replay(self) -> bool:
+        replay, replies = self._state.job.replay, self.caller.replies
+        return bool((replies and replies.replay) or (replay and not replay.live))
+
     def _allow_unread(self, host: str, reads_model: bool) -> None:
         """Refuse a call in a protocol that we cannot read, if it must be replayed or changed."""
-        job, replies, step = self._state.job, self.caller.replies, self._prepared.step
+        job, step = self._state.job, self._prepared.step
         problem = f"it calls {host} through an API that evalgate does not read"
-        if (replies and replies.replay) or (job.replay and not job.replay.live):
+        if self._must_replay():
             raise CallError(Fault("replay_miss", f"the agent cannot be replayed: {problem}."))
         if step.id in job.system.swapped and not (reads_model or self._may_read_model()):
             raise cannot_swap(step.model or "", problem)
@@ -209,10 +238,20 @@ class StepWatcher:
         """Note a host or program that the step used, and that was not read."""
         self.unseen[place] = is_model or self.unseen.get(place, False)
 
-    def note_unwatched(self, *programs: str) -> None:
-        """Note programs whose model calls would not be seen, unless the step trusts them."""
+    def note_unread(self, url: str, headers: Mapping[str, str], body: bytes) -> bool:
+        """Note a request that no parser reads. Return whether it asks a model for a reply."""
+        self.note_unseen(host_of(url), is_model=(is_model := asks_a_model(url, body)))
+        if is_paid(url, headers.get("user-agent", "")):
+            self.note_unwatched(host_of(url), gap="paid")
+        return is_model
+
+    def note_unwatched(self, *names: str, gap: Gap = "program") -> None:
+        """Note what could hide model calls. The step may trust a program or a function."""
         trusted = [PurePath(name).name for name in self._prepared.step.trusted_programs]
-        self.unwatched.update(p for p in programs if not any(fnmatchcase(p, t) for t in trusted))
+        for name in names:
+            found = "paid" if name == PAYING_CURL else gap
+            if found in ("paid", "late") or not any(fnmatchcase(name, t) for t in trusted):
+                self.unwatched.add((found, name))
 
 
 class StepClock:

@@ -9,8 +9,10 @@ from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
+from evalgate.worker.capture.paid import host_of
+from evalgate.worker.capture.socket_clients import note_socket
 from evalgate.worker.capture.watch import Watch, busy_links, current_watch
-from evalgate.worker.capture.watched_call import WatchedCall, host_of, inside, watch_for
+from evalgate.worker.capture.watched_call import WatchedCall, inside, watch_for
 
 
 def patch(aiohttp: ModuleType) -> None:
@@ -23,14 +25,21 @@ def patch(aiohttp: ModuleType) -> None:
         if not (busy_links or current_watch.get()):
             return await send(str_or_url, **options)
         url = session._build_url(str_or_url)
-        if watch := watch_for(method, str(url)):
+        if watch := watch_for(method, str(url), _headers(session, options)):
             if (body := _body(session, options)) is not None:
                 return await send_watched(watch, session, send, url, body, options)
             watch.note_unseen(host_of(str(url)), is_model=options.get("data") is not None)
         with inside("other"):
             return await send(str_or_url, **options)
 
-    aiohttp.ClientSession._request = request
+    @wraps(connect := aiohttp.ClientSession._ws_connect)
+    async def open_socket(session: Any, url: Any, **options: Any) -> Any:
+        socket = await connect(session, url, **options)
+        address = session._build_url(url).update_query(options.get("params") or {})
+        note_socket(str(address), socket, lambda found: not found.closed)
+        return socket
+
+    aiohttp.ClientSession._request, aiohttp.ClientSession._ws_connect = request, open_socket
 
 
 async def send_watched(
@@ -45,7 +54,7 @@ async def send_watched(
     if params := options.get("params"):
         url = url.update_query(params)
     sender = _Sender(send, url, {**options, "params": None, "raise_for_status": False})
-    headers = {**session.headers, **dict(options.get("headers") or ())}
+    headers = _headers(session, options)
     response = await WatchedCall(watch, sender).run_async(str(url), headers, body)
     check = options.get("raise_for_status")
     check = session.raise_for_status if check is None else check
@@ -54,6 +63,10 @@ async def send_watched(
     elif check:
         response.raise_for_status()
     return response
+
+
+def _headers(session: Any, options: Mapping[str, Any]) -> dict[str, str]:
+    return {**session.headers, **dict(options.get("headers") or ())}
 
 
 def _body(session: Any, options: Mapping[str, Any]) -> bytes | None:

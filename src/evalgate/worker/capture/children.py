@@ -12,10 +12,12 @@ from contextlib import suppress
 from functools import partial
 
 from evalgate.worker.capture.hooks import install
+from evalgate.worker.capture.paid import host_of, is_paid
 from evalgate.worker.capture.programs import WATCHER, unwatched_programs, watching_variables
 from evalgate.worker.capture.starts import is_running
 from evalgate.worker.capture.watch import (
     NOT_A_STEP,
+    Gap,
     Link,
     Message,
     Watch,
@@ -28,7 +30,6 @@ from evalgate.worker.capture.watched_call import (
     OVER,
     Ending,
     WatchedCall,
-    host_of,
     inside,
     is_model_url,
 )
@@ -90,20 +91,24 @@ class Listener:
         match report:
             case {"event": "started", "argv": argv, "env": environment, "cwd": cwd}:
                 for program in unwatched_programs(argv, environment, cwd):
-                    self._take_report(report | {"event": "unwatched", "program": program}, given)
-            case {"event": "posted", "url": url} if is_model_url(url):
+                    self._take_report(report | {"event": "unwatched", "name": program}, given)
+            case {"event": "posted", "url": url} if is_model_url(url) and not report["pid"]:
                 self._take_report({"event": "unseen", "place": host_of(url)}, given)
-            case {"event": "unwatched", "program": program} if given:
-                given.note_unwatched(program)
-            case {"event": "unwatched", "program": program, "pid": pid}:
-                self._link.note_unwatched(program, None, partial(is_running, pid))
+            case {"event": "posted", "url": url, "agent": agent} if is_paid(url, agent):
+                paid = {"event": "unwatched", "name": host_of(url), "gap": "paid"}
+                self._take_report(report | paid, given)
+            case {"event": "unwatched", "name": name} if given:
+                given.note_unwatched(name, report.get("gap", "program"))
+            case {"event": "unwatched", "name": name, "pid": pid}:  # 0 for a single request
+                lasts = partial(is_running, pid) if pid else None
+                self._link.note_unwatched(name, None, lasts, report.get("gap", "program"))
             case {"event": "unseen", "place": place} if watch := self._link.owner(given):
                 watch.note_unseen(place, is_model=True)
 
 
 def serve_children(link: Link) -> None:
     """Have this worker's children report to it. Call it after `install`."""
-    link.address = Listener(link).admit()
+    link.address, link.residents = Listener(link).admit(), []
     process_links.append(link)
     os.environ.update(watching_variables(link.address, os.environ))
     os.register_at_fork(after_in_child=_join)
@@ -188,10 +193,14 @@ class _LinkToWatcher(Link):
         return self._watch
 
     def note_unwatched(
-        self, program: str, starter: Watch | None, is_running: Callable[[], bool]
+        self,
+        name: str,
+        starter: Watch | None,
+        is_running: Callable[[], bool] | None,
+        gap: Gap = "program",
     ) -> None:
-        """It counts for as long as this process runs."""
-        report = {"event": "unwatched", "program": program, "pid": os.getpid()}
+        """What lasts counts for as long as this process runs."""
+        report = {"event": "unwatched", "name": name, "gap": gap, "pid": is_running and os.getpid()}
         self._post({"call": next(ticks), "watch": 0, **report})
 
     def _post(self, message: Message) -> None:

@@ -38,14 +38,14 @@ class _Transport:
         return getattr(self._inner, name)
 
     def handle_request(self, request: Any) -> Any:
-        if not (watch := watch_for(request.method, url := str(request.url))):
+        if not (watch := watch_for(request.method, url := str(request.url), request.headers)):
             with inside("other"):
                 return self._inner.handle_request(request)
         sender = _Sender(self._httpx, self._inner.handle_request, request)
         return WatchedCall(watch, sender).run(url, request.headers, request.read())
 
     async def handle_async_request(self, request: Any) -> Any:
-        if not (watch := watch_for(request.method, url := str(request.url))):
+        if not (watch := watch_for(request.method, url := str(request.url), request.headers)):
             with inside("other"):
                 return await self._inner.handle_async_request(request)
         sender = _AsyncSender(self._httpx, self._inner.handle_async_request, request)

@@ -12,10 +12,12 @@ from itertools import dropwhile, takewhile
 from pathlib import Path, PurePath
 from string import Template
 
+from evalgate.worker.capture.paid import PAID, RELAYED, is_paid
 from evalgate.worker.capture.shell import KEYWORDS, Script
-from evalgate.worker.capture.watched_call import MODEL_PATH, RELAYED, is_model_url
+from evalgate.worker.capture.watched_call import MODEL_PATH, is_model_url
 
 WATCHER = "EVALGATE_WATCHER"  # its port on loopback, and the password that it asks for
+PAYING_CURL = "a model provider, with curl"  # in place of a name: it hides only a cost
 _PYTHON_START = str(Path(__file__).with_name("child_start"))
 _NODE_START = f'--require "{_PYTHON_START}/node.cjs"'
 # SDKs run these to describe the machine.
@@ -49,6 +51,7 @@ def watching_variables(address: str, environment: Mapping[str, str]) -> dict[str
         "PYTHONPATH": os.pathsep.join(dict.fromkeys(entries)),
         "NODE_OPTIONS": f"{_NODE_START} {options}".strip(),
         "EVALGATE_WATCHED_URLS": f"^(?!.*{RELAYED.pattern}).*{MODEL_PATH.pattern}",
+        "EVALGATE_PAID_URLS": PAID.pattern,
     }
 
 
@@ -101,7 +104,9 @@ class _Reader:
         elif name == "uv" and "run" in rest:
             yield from self._under_uv(rest[rest.index("run") + 1 :])
         elif name == "curl":
-            yield from [name] * _may_reach_a_model(rest)
+            yield from (
+                [name] if _may_reach_a_model(rest) else [PAYING_CURL] * any(map(is_paid, rest))
+            )
         elif name in _SHELLS:
             yield from self._shell(rest)
         elif not (_is_standard(words[0]) or self._is_watched(name, rest)):

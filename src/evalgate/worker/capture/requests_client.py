@@ -7,7 +7,8 @@ from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
-from evalgate.worker.capture.watched_call import WatchedCall, host_of, inside, watch_for
+from evalgate.worker.capture.paid import host_of
+from evalgate.worker.capture.watched_call import WatchedCall, inside, watch_for
 
 
 def patch(requests: ModuleType) -> None:
@@ -19,8 +20,8 @@ def patch(requests: ModuleType) -> None:
         def send_one(prepared: Any) -> Any:
             return original(adapter, prepared, *arguments, **options)
 
-        body = request.body
-        if (watch := watch_for(request.method, request.url)) and isinstance(body, str | bytes):
+        body, watch = request.body, watch_for(request.method, request.url, request.headers)
+        if watch and isinstance(body, str | bytes):
             sender = _Sender(requests, send_one, partial(adapter.build_response, request), request)
             data = body.encode() if isinstance(body, str) else body
             return WatchedCall(watch, sender).run(request.url, request.headers, data)

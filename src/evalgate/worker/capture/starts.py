@@ -1,6 +1,7 @@
 """Notes each program that users' code starts, and gives it the variables that have it watched."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -15,9 +16,16 @@ from evalgate.worker.capture.programs import (
     unwatched_programs,
     watching_variables,
 )
-from evalgate.worker.capture.watch import NOT_A_STEP, current_watch, link_here, process_links
+from evalgate.worker.capture.watch import (
+    NOT_A_STEP,
+    current_watch,
+    link_here,
+    note_started,
+    process_links,
+)
 
 _STARTS = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork"}
+_SCRIPT = re.compile(r"\b(python[\d.]*|node|uv)\b")
 _starting: ContextVar[Any] = ContextVar("starting", default=None)  # a `Popen` that is being made
 
 
@@ -37,6 +45,8 @@ def watch_starts() -> None:
             original(process, *arguments, **options)
         finally:
             _starting.reset(token)
+        if watch and _SCRIPT.search(str(process.args)):
+            note_started(process)
 
     subprocess.Popen.__init__ = start  # type: ignore[assignment,method-assign]
     sys.addaudithook(note_start)
@@ -67,7 +77,7 @@ def note_start(event: str, details: tuple[Any, ...]) -> None:
         if watch:
             watch.note_unseen("another process")
         if not process_links:
-            link.note_unwatched("python", watch, lambda: False)
+            link.note_unwatched("python", watch, None)
         return
     if process and event != "subprocess.Popen":  # one start can raise two events
         return

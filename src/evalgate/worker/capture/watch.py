@@ -2,10 +2,13 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from itertools import count
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from evalgate.worker.capture.background import Work, activity_of
 
 if TYPE_CHECKING:
     from evalgate.worker.capture.watched_call import WatchedCall
@@ -13,6 +16,11 @@ if TYPE_CHECKING:
 Message = dict[str, Any]
 _SETTLE_SECONDS, _SETTLE_STEPS = 0.01, 10  # for a step's tasks to end just after it
 _MOST_UNSEEN = 20
+# How long a step's background work is waited for: the project's own code, and a library's.
+BACKGROUND_SECONDS, _LIBRARY_SECONDS = 2.0, 0.2
+# What could not be watched. A `program` could hide tool calls too. These hide only costs: a `paid`
+# request that is not read, a `late` call after the step's end, and work that is still `running`.
+Gap = Literal["program", "paid", "late", "running"]
 ticks = count(1)  # numbers calls, and orders them against the starts of steps
 
 
@@ -31,7 +39,9 @@ class Watch:
         self.opened_at = next(ticks)
         self.task: object = None
         self.helpers: set[Helper] = set()
+        self.started: list[Work] | None = []  # None once it is no longer waited for
         self.is_open, self.has_called = True, False
+        self.is_late = False  # a model call has outlasted it
         self.overlapped = False  # another step ran beside it
         self.reads_model = False  # the step has looked at `context.model`
         self.abandoned = False  # it ran out of time, and what is left of it may call nothing
@@ -46,10 +56,15 @@ class Watch:
             message = {"event": "unseen", "place": place, "is_model": is_model}
             self.link.post({"watch": self.number, **message})
 
-    def note_unwatched(self, program: str) -> None:
-        """Report a program that the step may have used, and whose model calls would be missed."""
+    def note_unwatched(self, name: str, gap: Gap = "program") -> None:
+        """Report a program, host or function through which the step's model calls may be missed."""
         if self.link:
-            self.link.post({"watch": self.number, "event": "unwatched", "program": program})
+            self.link.post({"watch": self.number, "event": "unwatched", "name": name, "gap": gap})
+
+    def note_late(self) -> None:
+        """Report a model call that outlasts the step. Its other work then need not be awaited."""
+        self.note_unwatched("", "late")
+        self.is_late = True
 
 
 NOT_A_STEP = Watch(None, 0)  # checks, tools, imports, and steps with `capture: false`
@@ -77,8 +92,10 @@ class Link:
         self.last_helped: tuple[int, Helper] | None = None  # the newest whole call by a helper
         self.is_for_one_trial = False
         self.address = ""  # to which the steps' child processes report
-        self._unwatched: list[tuple[str, Callable[[], bool]]] = []  # and whether each still runs
+        self.residents: list[Work] | None = None  # in a worker: work that may serve any step
+        self._unwatched: list[tuple[str, Gap, Callable[[], bool]]] = []  # with whether each runs
         self._open: dict[int, Watch] = {}
+        self._answered: list[Watch] = []  # closed, while their background work is waited for
         self._last_closed: Watch | None = None
         self._thread = threading.current_thread()
 
@@ -105,13 +122,61 @@ class Link:
             await asyncio.sleep(_SETTLE_SECONDS)
         self._report_ambiguity()
 
+    async def await_background(self, watch: Watch) -> None:
+        """Close an ended step's watch, and see whether its work goes on to call a model.
+
+        That is reported, and so is the project's code if it is still busy when the time is up.
+        """
+        if not (watch.link and (watch.started or self.residents or self.calls)):
+            return
+        if any(call.watch is watch and call.is_awaited for call in list(self.calls.values())):
+            watch.note_late()
+        self._answered.append(watch)
+        try:
+            self.close(watch)
+            if self._busy_work(watch, with_libraries=True):
+                self.post({"watch": watch.number, "event": "answered"})
+                await self._wait_while_busy(watch)
+        finally:
+            self._answered.remove(watch)
+            self._let_go(watch)
+
+    async def _wait_while_busy(self, watch: Watch) -> None:
+        began, waited = time.monotonic(), 0.0
+        while busy := self._busy_work(watch, with_libraries=waited < _LIBRARY_SECONDS):
+            if waited >= BACKGROUND_SECONDS:
+                break
+            await asyncio.sleep(_SETTLE_SECONDS)
+            waited = time.monotonic() - began
+        for work, name in busy.items():
+            if work in (watch.started or ()):
+                watch.note_unwatched(name, "running")
+            elif self.residents and work in self.residents:  # no step's, and it never rests
+                self.residents.remove(work)
+
+    def _busy_work(self, watch: Watch, *, with_libraries: bool) -> dict[Work, str]:
+        if watch.is_late:
+            return {}
+        busy = {}
+        for work in watch.started or ():  # first, as it may hand something to a resident and end
+            if (now := activity_of(work)) and now.is_busy and (now.name or with_libraries):
+                busy[work] = now.name
+        for work in list(self.residents or ()):
+            if self.residents and not ((now := activity_of(work)) and now.name):
+                self.residents.remove(work)
+            elif now and now.is_busy:
+                busy[work] = now.name
+        return busy
+
     def close(self, watch: Watch) -> None:
         """End a step's watch, and hand in as much as has come of the replies that it left open."""
+        if not watch.is_open:
+            return
         watch.is_open = False
         for entry in list(self._unwatched):
-            program, is_running = entry
+            name, gap, is_running = entry
             if is_running():
-                watch.note_unwatched(program)
+                watch.note_unwatched(name, gap)
             else:
                 self._unwatched.remove(entry)
         for call in list(self.calls.values()):
@@ -119,19 +184,42 @@ class Link:
                 call.end("left")
         self._open.pop(watch.number, None)
         self._last_closed = watch
-        if not self._open:
+        if watch not in self._answered:
+            self._let_go(watch)
+
+    def _let_go(self, watch: Watch) -> None:
+        started, watch.started = watch.started, None
+        if started and self.residents is not None:  # a consumer serves later steps too
+            self.residents += [w for w in started if (now := activity_of(w)) and not now.is_busy]
+        if not (self._open or self._answered):
             busy_links.discard(self)
 
     def note_unwatched(
-        self, program: str, starter: Watch | None, is_running: Callable[[], bool]
+        self,
+        name: str,
+        starter: Watch | None,
+        is_running: Callable[[], bool] | None,
+        gap: Gap = "program",
     ) -> None:
-        """Count a program for the step that started it, or if that is unknown, for all that run.
+        """Count a program or request for the step that started it, or else for all that run.
 
-        It may be a server, so it also counts for each step that answers while it is running.
+        A server or a connection also counts for each step that answers while it `is_running`.
         """
-        for watch in [starter] if starter and starter.is_open else list(self._open.values()):
-            watch.note_unwatched(program)
-        self._unwatched.append((program, is_running))
+        if starter and starter.is_open:
+            starter.note_unwatched(name, gap)
+        else:
+            for watch in list(self._open.values()):
+                watch.note_unwatched(name, gap)
+            for watch in self._answered_for(starter or starter_of_thread()):
+                watch.note_unwatched(name, "running" if gap == "program" else "late")
+        if is_running:
+            self._unwatched.append((name, gap, is_running))
+
+    def _answered_for(self, starter: Watch | None) -> list[Watch]:
+        """If its starter has gone, or is unknown, work may be for any step that has answered."""
+        if starter and starter.is_open:
+            return []
+        return [starter] if starter and starter in self._answered else list(self._answered)
 
     def answer(self, message: Message) -> None:
         """Pass on what evalgate has decided about a call."""
@@ -149,11 +237,15 @@ class Link:
         if carried and (carried.abandoned or carried.is_open):
             return carried
         running = list(self._open.values())
-        if not carried and not self._is_worker:
-            if threading.current_thread() is not self._thread:  # where evalgate's own calls are
-                self._report_ambiguity()
-            return None
         starter = carried or starter_of_thread()
+        is_foreign = not carried and not self._is_worker
+        if is_foreign and threading.current_thread() is self._thread:  # evalgate's own call
+            return None
+        for watch in self._answered_for(starter):
+            watch.note_late()
+        if is_foreign:
+            self._report_ambiguity()
+            return None
         is_leftover = starter and starter.link is self and not starter.is_open
         if running and is_leftover and not self.is_for_one_trial:
             self._report_ambiguity(leftover=True)
@@ -167,6 +259,16 @@ class Link:
             return
         for watch in list(self._open.values()):
             watch.note_unseen("a thread or task that belongs to no trial", is_model=True)
+
+
+def note_started(work: Work) -> None:
+    """Keep a thread, task or the like that starts here, to look at when its step has answered."""
+    if (starter := current_watch.get() or starter_of_thread()) is NOT_A_STEP:
+        return
+    if starter and (started := starter.started) is not None:
+        started.append(work)
+    elif process_links and (residents := process_links[0].residents) is not None:
+        residents.append(work)
 
 
 def owner_of_call() -> Watch | None:

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import Any, Literal, Protocol
-from urllib.parse import urlsplit
 
 from evalgate.base.errors import describe_error
+from evalgate.worker.capture.paid import RELAYED, host_of, note_if_paid
 from evalgate.worker.capture.watch import (
     Message,
     Watch,
@@ -26,8 +26,6 @@ MODEL_PATH = re.compile(
     r"(/(messages|completions|responses|interactions|invoke[\w-]*|converse(-stream)?"
     r"|embeddings|api/(chat|generate)|v\d/chat)|Predict|enerateContent)/?(\?|$)"
 )
-# A command's call to one of the base URLs that it was given is watched where it arrives.
-RELAYED = re.compile(r"/[0-9a-f]{24}/[A-Z_]+_BASE_URL/")
 # `read`: to the end. `left`: the step closed it, or was cancelled. `broken`: the connection did.
 Ending = Literal["read", "left", "broken"]
 # Where one client is built on another, only the outer one watches.
@@ -76,12 +74,14 @@ def inside(kind: Literal["other", "model"]) -> Iterator[None]:
         in_client.reset(token)
 
 
-def watch_for(method: str, url: str) -> Watch | None:
+def watch_for(method: str, url: str, headers: Mapping[str, Any]) -> Watch | None:
     """Return the step to watch a request for. Any other request of a step is noted as unseen."""
     if in_client.get() == "model" or RELAYED.search(url):
         return None
-    if method.upper() == "POST" and MODEL_PATH.search(url):
-        return owner_of_call()
+    if method.upper() == "POST":
+        if MODEL_PATH.search(url):
+            return owner_of_call()
+        note_if_paid(url, _lowered(headers).get("user-agent", ""))
     if watch := current_watch.get():
         watch.note_unseen(host_of(url))
     return None
@@ -93,11 +93,6 @@ def is_model_url(url: str) -> bool:
     if not found or found[2] == "embeddings":
         return False
     return found[2] != "messages" or "/v1/messages" in url
-
-
-def host_of(url: str) -> str:
-    """Return a URL's host and port, without any password."""
-    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 class WatchedCall:
@@ -117,6 +112,11 @@ class WatchedCall:
             self._task = asyncio.current_task()
         own = self._task is watch.task and self._task is not None
         self._helper = None if own else current_work.get() or self._task
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether something is waiting for the reply, or for more of it."""
+        return self.is_reading or not self._is_open
 
     def run(self, url: str, headers: Mapping[str, str], body: bytes) -> Any:
         """Make the call in a client that blocks, and return its response."""
@@ -208,7 +208,7 @@ class WatchedCall:
             body=self.decode(b"".join(self._pieces)),
             was_sent=self._is_sent,
             was_cancelled=self.watch.is_open,
-            was_waiting=self.is_reading or not self._is_open,
+            was_waiting=self.is_awaited,
         )
         self.wake(OVER)
 
@@ -233,6 +233,7 @@ class WatchedCall:
             "headers": _lowered(headers),
             "body": body,
             "blocking": blocking,
+            "is_late": not watch.is_open,
             "at": time.monotonic(),  # a clock that all processes share
             "reads_model": watch.reads_model,
         }

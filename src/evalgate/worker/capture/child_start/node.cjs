@@ -4,10 +4,12 @@
 "use strict";
 const threads = require("worker_threads");
 
-const VARIABLES = ["EVALGATE_WATCHER", "EVALGATE_WATCHED_URLS", "PYTHONPATH", "NODE_OPTIONS"];
+const VARIABLES = ["EVALGATE_WATCHER", "PYTHONPATH", "NODE_OPTIONS"];
+VARIABLES.push("EVALGATE_WATCHED_URLS", "EVALGATE_PAID_URLS");
 const given = { ...process.env };
 const [port, password] = (given.EVALGATE_WATCHER || "").split(":");
 const modelUrl = new RegExp(given.EVALGATE_WATCHED_URLS);
+const paidUrl = new RegExp(given.EVALGATE_PAID_URLS);
 const connect = (to) => require("net").connect(Number(to), "127.0.0.1").setNoDelay();
 const OVER = { do: "pass" }; // this process has outlived its watcher
 
@@ -128,14 +130,20 @@ function watchRequests() {
   const channels = require("diagnostics_channel");
   const inFetch = new (require("async_hooks").AsyncLocalStorage)();
   const isModelCall = (method, url) => /^post$/i.test(method) && modelUrl.test(url);
-  const note = (method, url) => {
-    if (isModelCall(method, url) && !inFetch.getStore()) report({ event: "posted", url });
+  // A WebSocket counts for as long as this process runs.
+  const note = (method, url, agent = "", isSocket = false) => {
+    const isPaid = (isSocket || /^post$/i.test(method)) && paidUrl.test(`${url} ${agent}`);
+    if ((isPaid || isModelCall(method, url)) && !inFetch.getStore()) {
+      report({ event: "posted", url, agent, pid: isSocket ? process.pid : 0 });
+    }
   };
-  channels.subscribe("undici:request:create", ({ request }) =>
-    note(request.method, `${request.origin}${request.path}`),
-  );
+  channels.subscribe("undici:request:create", ({ request }) => {
+    const [, agent] = /user-agent(?:: |,)(.*)/i.exec(String(request.headers)) || [];
+    note(request.method, `${request.origin}${request.path}`, agent, Boolean(request.upgrade));
+  });
   wrap(require("http").ClientRequest.prototype, "end", function (end, ...rest) {
-    note(this.method, `${this.protocol}//${this.host}${this.path}`);
+    const [url, agent] = [`${this.protocol}//${this.host}${this.path}`, this.getHeader("user-agent")];
+    note(this.method, url, agent, this.hasHeader("upgrade"));
     return end(...rest);
   });
   wrap(require("http2"), "connect", (open, origin, ...rest) =>

@@ -8,7 +8,7 @@ import os
 import sys
 
 _FOLDER = __file__.rpartition("/")[0]
-_CLIENTS = ("httpx", "httpx2", "aiohttp", "requests", "http.client")
+_CLIENTS = ("httpx", "httpx2", "aiohttp", "requests", "http.client", "websockets", "grpc")
 _STARTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 
 
@@ -50,7 +50,7 @@ def _say_too_old(address: str) -> None:
     from contextlib import suppress
 
     port, _, password = address.partition(":")
-    report = {"event": "unwatched", "program": "python", "pid": os.getpid(), "password": password}
+    report = {"event": "unwatched", "name": "python", "pid": os.getpid(), "password": password}
     with suppress(OSError), socket.create_connection(("127.0.0.1", int(port))) as watcher:
         watcher.sendall(json.dumps(report).encode() + b"\n")
         watcher.recv(1)
