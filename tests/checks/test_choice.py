@@ -200,3 +200,20 @@ def test_the_questions_options_tell_an_initial_from_a_letter(verdict, check, cas
     assert verdict(check, "A. C. neoformans", "A", **case) == "pass"
     as_text = verdict(check, "C. neoformans", "A", **case)
     assert as_text == ("pass" if "choices" in check else "fail")
+
+
+@pytest.mark.parametrize(
+    "output",
+    ["C. neoformans", "_C. jejuni_", "Answer: C.\xa0glabrata", {"answer": "C. auris"}],
+)
+def test_with_no_options_what_may_be_a_species_is_never_the_letter(score, verdict, output):
+    assert verdict(OPEN, output, "C") == "error"
+    assert "shows no options" in score(OPEN, output, "C").reason
+    assert verdict(OPEN, output, "A") == verdict(OPEN | {"negate": True}, output, "A") == "fail"
+
+
+@pytest.mark.parametrize(
+    "output", ["C. water", "C. osmosis", "C. Canada", "C) neoformans", "C. auris\n\nAnswer: C"]
+)
+def test_with_no_options_a_letter_before_other_words_is_read(verdict, output):
+    assert verdict(OPEN, output, "C") == "pass"

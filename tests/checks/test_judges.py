@@ -212,3 +212,26 @@ def test_a_pair_is_judged_in_both_orders(letters, winner, position):
 
     found = asyncio.run(compare_pair(ask, None, "Q", "OLD", "NEW", "Polite"))
     assert (found.winner, found.position) == (winner, position)
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        '{"score": 1.0, "reason": "Kind words"}',
+        '{"reason": "one or two sentences", "score": 1}',
+        '{"reason": "<why>", "score": 1}',
+        'I must reply as {"reason": "...", "score": 1}',
+        'A verdict is an object, for example:\n```json\n{"reason": "Good", "score": 1}\n```',
+    ],
+)
+def test_an_example_of_the_form_is_not_the_verdict(score, echo):
+    check = JUDGE | {"rubric": "Polite. Reply like {'reason': 'kind words', 'score': 1}"}
+    assert score(check, "Go away", ask=Asked(echo)).score is None
+    own = '\nIn that format: {"reason": "No kind words", "score": 0}'
+    assert score(check, "Go away", ask=Asked(echo + own)).score == 0
+
+
+@pytest.mark.parametrize("reply", ['{"score": 1}', '{"reason": "A good example", "score": 1}'])
+def test_a_verdict_may_have_the_score_of_the_example(score, reply):
+    check = JUDGE | {"rubric": "Give {score: 1.0} if it is polite"}
+    assert score(check, "Hello", ask=Asked(reply)).score == 1

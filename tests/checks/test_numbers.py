@@ -213,3 +213,72 @@ def test_a_bound_or_a_part_of_an_amount_is_not_the_answer(verdict, output):
 )
 def test_a_refusal_or_the_questions_own_number_is_no_answer(verdict, output, right):
     assert verdict({"type": "number"}, output, 18) == right
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        *(
+            "at least 5",
+            "At most $5.",
+            "Answer: up to 5",
+            "It takes over 5 hours",
+            "No more than 5",
+        ),
+        *(
+            "less than or equal to 5",
+            "a minimum of 5",
+            "at least **5**",
+            "**5** at most",
+            "至少5个",
+        ),
+        *(
+            "5 or more",
+            "5 days or fewer",
+            "5+",
+            "Answer: 5 (or more)",
+            "5, at least.",
+            "ages 5 and up",
+        ),
+        *(
+            "Not 5",
+            "It isn’t exactly 5",
+            "anything but 5",
+            "neither 4 nor 5",
+            "5 is not the answer",
+        ),
+        *(
+            "I don't think it's 5",
+            "It ranges from $3 to $5",
+            "between 3 kg and 5 kg",
+            "3 through 5",
+        ),
+        *("4 days or 5 days", "4, or maybe 5", r"\boxed{5 \text{ at most}}", {"answer": "under 5"}),
+    ],
+)
+def test_a_bound_a_range_or_a_denial_is_not_the_number(verdict, output):
+    assert verdict({"type": "number"}, output, 5) == "fail"
+    assert verdict({"type": "number", "negate": True}, output, 7) == "fail"
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        *(
+            "It adds up to 5.",
+            "Round that up to 5",
+            "The maximum is 5",
+            "It reaches a maximum of 5",
+        ),
+        *("about 5", "She has 5 more than Tom", "5 min", "Left over: 5", "It fell from $8 to $5"),
+        *(
+            "She needs at least 4.2, so 5.",
+            "It is not 4 but 5",
+            "At least **4.2**, so 5",
+            "Moreover 5",
+        ),
+        *("300 seconds, or 5 minutes", "Why not? 5", "5 at most stores", r"at least \boxed{5}"),
+    ],
+)
+def test_a_number_near_the_words_of_a_bound_is_still_read(verdict, output):
+    assert verdict({"type": "number"}, output, 5) == "pass"

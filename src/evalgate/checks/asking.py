@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from evalgate.base.values import as_text, digest, shorten
 from evalgate.checks.finding import CheckError, quoted
 from evalgate.checks.subject import Ask
-from evalgate.checks.verdicts import Unreadable, verdict_in
+from evalgate.checks.verdicts import REASON_KEYS, Unreadable, verdict_in
 from evalgate.models import CallError
 from evalgate.trials import Message, Request
 
@@ -52,7 +52,7 @@ async def ask_for_verdict(
             raise CheckError(f"the judge could not answer: {error.fault.message}") from None
         try:
             verdict = verdict_in(reply, key, material)
-            reasons = (verdict.get(name) for name in ("reason", "explanation", "reasoning"))
+            reasons = (verdict.get(name) for name in REASON_KEYS)
             return read(verdict[key]), shorten(next(filter(None, reasons), ""), 500)
         except Unreadable as error:
             problem = str(error)

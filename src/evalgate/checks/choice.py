@@ -9,8 +9,8 @@ from typing import Any
 from evalgate.base.files.located import items_as_typed
 from evalgate.base.values import as_text, as_value
 from evalgate.checks.base import Comparing, SyncCheck, Values
-from evalgate.checks.finding import Finding, OutputMismatch, quoted, quoted_list
-from evalgate.checks.initials import LETTER_AND_WORD, options_in, settled
+from evalgate.checks.finding import CheckError, Finding, OutputMismatch, quoted, quoted_list
+from evalgate.checks.initials import LETTER_AND_WORD, as_species, options_in, settled
 from evalgate.checks.labels import LabelReader, bare_label
 from evalgate.checks.subject import Subject
 from evalgate.trials.confusion import label_key
@@ -65,7 +65,7 @@ class Choice(Comparing, SyncCheck):
     def examine(self, output: Any, subject: Subject) -> Finding:
         accepted, reader = self.wanted(subject)
         wanted = quoted(accepted[0]) if len(accepted) == 1 else f"one of {quoted_list(accepted)}"
-        chosen = reader.chosen(_without_initials(output, reader, subject))
+        chosen = _chosen(output, reader, subject, accepted)
         if len(chosen) != 1:
             got = f"several ({quoted_list(chosen)})" if chosen else "no choice"
             problem = f"expected {wanted}, got {got} in {quoted(output)}"
@@ -75,8 +75,16 @@ class Choice(Comparing, SyncCheck):
         return Finding(holds, wanted, quoted(chosen[0]), labels=labels)
 
 
-def _without_initials(output: Any, reader: LabelReader, subject: Subject) -> Any:
-    if not (reader.letters and isinstance(output, str) and LETTER_AND_WORD.search(output)):
-        return output
-    options = reader.texts or options_in(subject.input) or options_in(subject.variables)
-    return settled(output, options) if options else output
+def _chosen(output: Any, reader: LabelReader, subject: Subject, accepted: list[str]) -> list[str]:
+    """Read the choice, telling initials from letters. Raises CheckError if nothing can."""
+    if not (reader.letters and LETTER_AND_WORD.search(text := as_text(output))):
+        return reader.chosen(output)
+    if options := reader.texts or options_in(subject.input) or options_in(subject.variables):
+        return reader.chosen(settled(text, options))
+    as_letter, as_name = reader.chosen(text), reader.chosen(as_species(text))
+    if as_letter != as_name and any([label] in (as_letter, as_name) for label in accepted):
+        raise CheckError(
+            f"{quoted(output)} could give an option's letter or a name's initial, and the case "
+            "shows no options. List them in its input, or in the check's `choices`."
+        )
+    return as_name

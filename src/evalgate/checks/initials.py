@@ -8,7 +8,11 @@ from typing import Any
 from evalgate.base.values import as_text, as_value
 from evalgate.checks.equal_text import plain
 
-LETTER_AND_WORD = re.compile(r"(?<![\w.])([A-Z])\. ([^\W\d_]{4,})")
+LETTER_AND_WORD = re.compile(r"(?<![^\W_])(?<!\.)([A-Z])\.[^\S\n]([^\W\d_]{4,})")
+# A word that ends as the Latin names of species do, and English nouns seldom do.
+_LATIN = re.compile(
+    r"[a-z]+(?:[ae]ns|ae|i|(?<!o)us|um|(?<!s)is|ensis|(?<!ri)a|(?:oid|gen|cn)es|ex|iger|color)"
+)
 _EXPLAINS = ("because", "since", "which", "this", "that", "they")
 # The surest first: "C." inside a line may itself be an initial.
 _MARKS = [
@@ -58,3 +62,10 @@ def settled(output: str, options: Mapping[str, str]) -> str:
         return f"{letter}.{word}" if is_name else found[0]
 
     return LETTER_AND_WORD.sub(rewritten, output)
+
+
+def as_species(output: str) -> str:
+    """Rewrite "C. neoformans" as "C.neoformans", in which no letter is read."""
+    return LETTER_AND_WORD.sub(
+        lambda found: ".".join(found.groups()) if _LATIN.fullmatch(found[2]) else found[0], output
+    )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from evalgate.checks.answer_marks import RETRACTION, boxed
 from evalgate.checks.equal_text import plain
 from evalgate.checks.expressions import Token, evaluate, tokens_of
+from evalgate.checks.unsettled import is_unsettled
 
 _NUMERAL = re.compile(r"(?s).*(?:[0-9]|\\pi|π)")
 _ANSWER_LINE = re.compile(
@@ -28,7 +29,7 @@ _BOLD = re.compile(r"(?<![0-9*])\*\*(?=\S)([^*]*[0-9][^*]*)\*\*(?![0-9])")
 # What shows bold words to be a heading, a premise or a part of something longer.
 _BEFORE_NO_ANSWER = re.compile(r"(?i)(?:^\W*|\b(?:with|after|for|in|at|on|from|if|given) )\Z")
 _AFTER_NO_ANSWER = re.compile(r"\s*(?:[-+*/^×÷:0-9]|(?:or|to|and)\b)|.*(?:=|\b(?:so|but|total)\b)")
-_REMARK = re.compile(r"\s\([^()]*[^\W\d]{3}[^()]*\)")
+_REMARK = re.compile(r"\s\((?!or |at (?:least|most)\))[^()]*[^\W\d]{3}[^()]*\)")
 # What ends a text and only comments on an earlier number: how sure it is, or a remark in brackets.
 _ASIDE = re.compile(
     r"(?i)(?:(?:\n|[.,;] |\()[* ]*(?:confidence|certainty)\**:[* ]*[0-9./]+"
@@ -36,13 +37,6 @@ _ASIDE = re.compile(
     r"|(?<=\S) \((?!(?:or|maybe|possibly|that is)\b)[^\W\d]{2}[^()]*[0-9][^()]*\))\W*\Z"
 )
 _LONE_NUMBER = re.compile(r"\s*(?!1\.\s)[*$ ]*(-?[0-9][0-9,./]*)[*% ]*\n")
-# What comes before a number that is denied, ends a range, or is one of two solutions.
-_UNSETTLED = re.compile(
-    r"(?:(?:\b(?:can)?not|n't)(?: be| equal(?: to)?)?|\bbetween \S+ and"
-    r"|(?<!from )(?<![0-9.,])[0-9.,]+ to|[0-9] *,? or +\w *="
-    r"|\b(?:less|fewer|more|greater) than|[0-9] out of)"
-    r" *\Z"
-)
 # The 18 of "problem 18" names the question, and "Step 2:" a part of the working.
 _NAME = re.compile(
     r"(?i)\b(?=[epqst])(?:(?:problem|question|exercise|puzzle|task) "
@@ -166,7 +160,8 @@ def _marked_answers(text: str) -> Iterator[tuple[int, str]]:
         yield start + found.start(1), found[1]
     if len(bold := list(_BOLD.finditer(line))) == 1 and not bold[0][1].endswith(":"):
         before, after = line[: bold[0].start()], line[bold[0].end() :]
-        is_part = _UNSETTLED.search(before[-40:]) or re.search(r"[0-9]\W*(?:or\W*)?\Z", before[-9:])
+        follows_number = re.search(r"[0-9]\W*(?:or\W*)?\Z", before[-9:])
+        is_part = follows_number or is_unsettled(plain(before), plain(after))
         if not (is_part or _BEFORE_NO_ANSWER.search(before) or _AFTER_NO_ANSWER.match(after)):
             yield start + bold[0].start(), bold[0][1]
     opening = _ANSWER_SENTENCE.match(text.partition("\n")[0])
@@ -203,6 +198,8 @@ def _in_box(box: str) -> Answer:
         tokens = tokens[signs[-1] + 1 :]
     while tokens and (_is_unit(tokens[-1]) or tokens[-1].text in (".", "/")):
         tokens.pop()
+    if tokens and is_unsettled("", " ".join(["", *text[tokens[-1].end :].split()])):
+        return Answer(None, box.strip())
     return Answer(evaluate(tokens), box.strip())
 
 
@@ -227,7 +224,7 @@ def _from_the_end(text: str) -> Iterator[Answer]:
         first, stop = _trimmed(tokens, first, stop + 1)
         run = tokens[first:stop]
         whole = _stands_alone(tokens, first, stop) and not _is_range(run)
-        whole = whole and not _UNSETTLED.search(text[max(0, run[0].start - 40) : run[0].start])
+        whole = whole and not is_unsettled(text[: run[0].start], text[run[-1].end :])
         around = run if whole else tokens[max(0, first - 2) : stop + 2]
         yield Answer(evaluate(run) if whole else None, text[around[0].start : around[-1].end])
 

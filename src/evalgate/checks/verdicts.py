@@ -19,6 +19,18 @@ _ONE_OF_MORE = re.compile(
     r"(?i)\b(?:rat(?:e|ed|ing)|scor(?:e|es|ed)|grade|I(?:'d| would)? give)\b[^.\n]{0,30}?"
     r"(?<![0-9.])1(?:\.0)?\** ?(?:(?:/|out of) ?(?:[2-9]|10+)\b|\(?on a (?:scale of )?1 ?(?:to|-))"
 )
+_FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
+_WORD = re.compile(r"[0-9]*\.?[0-9]+|[^\W\d]+")
+_BEFORE_AN_EXAMPLE = re.compile(
+    r"(?i)\b(?:for (?:example|instance)|e\.g|such as|example(?: \w+)?(?=\W{0,2}:))\W*(?:json\W*)?\Z"
+)
+# What stands in for a reason where a reply only shows the form that was asked for.
+_PLACEHOLDER = re.compile(
+    r"(?i)\.{3}|…|<[\w ,'-]+>|\[[\w ,'-]+\]|str(?:ing)?"
+    r"|(?:(?:your|an?|the|brief|short) )*(?:reason(?:ing)?|explanation)(?: (?:goes )?here)?\.?"
+    r"|(?:\w+ in )?(?:one or two|1-2) sentences\b.{0,40}"
+)
+REASON_KEYS = ("reason", "explanation", "reasoning")
 _PASSES = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), True),
     **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), False),
@@ -43,7 +55,7 @@ _decode = json.JSONDecoder(strict=False, object_pairs_hook=_Object).raw_decode
 def verdict_in(reply: Reply, key: str, material: str) -> dict[str, Any]:
     """Return the judge's own object that has `key`. Raises Unreadable.
 
-    What the reply only quotes from the `material` is not the judge's word.
+    What the reply only quotes from the `material`, or shows as an example, is not the judge's word.
     """
     if reply.stop_reason == "refusal":
         raise Unreadable("was a refusal")
@@ -54,7 +66,8 @@ def verdict_in(reply: Reply, key: str, material: str) -> dict[str, Any]:
     prose, position = "", 0
     for found, start, end in _outermost(text, shown):
         prose, position = f"{prose}{text[position:start]}\n", end
-        if key in found and _LAYOUT.sub("", text[start:end]) not in shown:
+        is_quoted = _LAYOUT.sub("", text[start:end]) in shown
+        if key in found and not (is_quoted or _is_example(found, text, start, end, material)):
             own.append(found)
     prose += text[position:]
     if not own:
@@ -89,6 +102,21 @@ def _outermost(text: str, shown: str) -> Iterator[tuple[_Object, int, int]]:
                 raise Unreadable("was not valid JSON")
             yield found, opening.start(), position
     raise Unreadable("held too many objects")
+
+
+def _is_example(found: _Object, text: str, start: int, end: int, material: str) -> bool:
+    """Tell whether an object only shows the form of a reply, or retypes one in the material."""
+    reasons = (str(found.get(name, "")).strip() for name in REASON_KEYS)
+    if any(map(_PLACEHOLDER.fullmatch, reasons)) or _BEFORE_AN_EXAMPLE.search(text[:start][-40:]):
+        return True
+    if len(found) == 1 and text.strip("`json \n") == text[start:end]:
+        return False  # a score, with nothing around it, has no other way to be said
+    return _words(text[start:end]) in map(_words, _FLAT_OBJECT.findall(material))
+
+
+def _words(text: str) -> list[str]:
+    """What is left of an object whatever its quotes, its keys' order and its numbers' spelling."""
+    return sorted(str(_reduced(word)) for word in _WORD.findall(re.sub(r"\\[nrt]", " ", text)))
 
 
 def _stated_in_prose(prose: str, key: str, shown: str) -> list[str]:

@@ -1,0 +1,54 @@
+"""Words that make a number a bound, an end of a range, or something that the text denies."""
+
+import re
+
+_REACH = 60  # characters on either side of the number
+_AMOUNT = r"(?<![0-9.,])[0-9][0-9.,]*"
+_BEFORE = re.compile(
+    rf"""(?:
+      # Denied
+      (?:\b(?:(?:can)?not|never|nor)|n't)
+        (?:\ (?:be|equals?|have|costs?|takes?|to|exactly|quite|even|think|believe|that|it's|it|is
+            |the|answer))*
+      |\b(?:anything\ but|except|instead\ of|(?:other|rather)\ than)
+      # A bound
+      |\b(?:at\ (?:the\ )?(?:very\ )?(?:least|most|minimum|maximum)|upwards\ of|in\ excess\ of
+        |(?:less|fewer|more|greater|higher|lower|larger|smaller|bigger|longer|shorter|older|younger)
+          \ than(?:\ or\ equal\ to)?
+        |(?<!left\ )over|under|above|below|exceed(?:s|ing)?|up\ to|a\ (?:minimum|maximum)\ of)
+        (?:\ (?:about|around))?
+      |至少|最多|至多|大于|小于|超过|不是
+      # A range, or one of two
+      |\bbetween\ \S+(?:\ \w+)?\ and
+      |(?:\b(?:rang\w+|anywhere|somewhere|var(?:y|ies)|is|be)\ +from\ +|(?<!from\ )(?<!from\ \ ))
+        {_AMOUNT}\ +(?:to|through)
+      |[0-9]\ *,?\ or\ +\w\ *=|[0-9](?:\ [a-z]+)?,?\ or(?:\ (?:maybe|perhaps|possibly))
+      |[0-9]\ out\ of
+    )[ *]*\Z""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# These end in a bound's words, and give one number.
+_REACHED = re.compile(
+    r"(?i)\b(?:(?:add|sum|round|total|count|c[oa]m|br[io]|go|went|mov)\w*(?: \w+){0,2} up to"
+    r"|(?:reach|attain|ha[sv])\w* a \w+mum of)[ *]*\Z"
+)
+_OF_THE_SAME = re.compile(r"[0-9] ([a-z]+),? or[ *]*\Z")  # 4 apples or 5 apples
+_AFTER = re.compile(
+    r"""\+(?!\ ?[-+(0-9])|\w{0,2}(?:以上|以下)
+    |(?:\ ?[a-z]+)?[*,\ (]+
+      (?:or\ (?:more|less|fewer|greater|higher|lower|above|below|over|under|older|younger|longer)\b
+        (?!\ (?:precisely|exactly|simply|specifically))
+      |(?:at\ (?:the\ )?(?:least|most|minimum|maximum)|and\ (?:up|above|over|under|below)
+        |max|maximum|minimum)[*)\ ]*(?:[.!;\n]|\Z))
+    |[*\ ]+is(?:\ (?:wrong|incorrect)\b|(?:n't|\ not)\ (?:correct|right|the\ (?:\w+\ )?answer))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def is_unsettled(before: str, after: str) -> bool:
+    """Tell whether the text on either side of a number says that it is not the very amount."""
+    before, after = before[-_REACH:], after[:_REACH]
+    if _AFTER.match(after) or (_BEFORE.search(before) and not _REACHED.search(before)):
+        return True
+    unit = _OF_THE_SAME.search(before)
+    return bool(unit and after.lstrip("* ").startswith(unit[1]))
