@@ -43,6 +43,9 @@ class OptionTemplates(Generic[T]):
             if templates_in(compiled):
                 self._options[key] = compiled
         self.needed = {name for t in templates_in(self._options) for name in t.required}
+        self.names = {
+            path.partition(".")[0] for t in templates_in(self._options) for path in t.paths
+        }
 
     @classmethod
     def of(cls, kind: type[T], written: Located, root: Path) -> "OptionTemplates[T] | None":

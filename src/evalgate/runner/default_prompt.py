@@ -11,9 +11,7 @@ from typing import Any
 from evalgate.base.errors import UsageError
 from evalgate.base.values import as_text, as_value, shorten
 from evalgate.project.cases.attachments import lacks_its_file
-from evalgate.project.cases.identity import content_id
-from evalgate.project.cases.rows import could_be_name
-from evalgate.project.cases.table import TABLES, column_name
+from evalgate.project.cases.table import column_name
 from evalgate.runner.system import System
 from evalgate.spec import Case
 from evalgate.spec.base import snake_case
@@ -69,35 +67,6 @@ def require_fair_question(case: Case, system: System) -> None:
                     f'{{{{ {name} }}}}, or "{{{{ input }}}}" alone to leave it out.',
                     case.place,
                 )
-
-
-def header_doubts(cases: list[Case], system: System) -> Iterator[str]:
-    """Refuse a table whose first row nothing shows to be a header: no known name, no template.
-
-    A user's code may know the names. It gets a note instead, if some row looks like the first.
-    """
-    steps = system.prepared_steps
-    if any(one.templates for one in steps):
-        return
-    tables: dict[str, list[Case]] = {}
-    for case in cases:
-        if case.input is None and case.expected is None and not (case.turns or case.checks):
-            tables.setdefault(case.place.rpartition(":")[0], []).append(case)
-    for file, rows in tables.items():
-        first = rows[0]
-        has_known_name = first.recorded or first.tags or not first.id.startswith(content_id(first))
-        if has_known_name or not file.lower().endswith((*TABLES, ".txt")):
-            continue
-        row = f"the first row ({shorten(', '.join(first.variables))})"
-        fix = "If it is a case, add a header above it, such as input,expected."
-        if steps and all(one.model for one in steps):
-            other = "If it is the header, use --column input=NAME, or give the step a `prompt`."
-            raise UsageError(f"{row} has no known column name. {fix} {other}", file)
-        if any(
-            all(could_be_name(column_name(as_text(v))) for v in one.variables.values())
-            for one in rows
-        ):
-            yield f"{file}: {row} was taken for the header. {fix}"
 
 
 @lru_cache(1024)

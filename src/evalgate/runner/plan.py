@@ -16,7 +16,8 @@ from evalgate.project.folder import Project
 from evalgate.project.generated import load_generated
 from evalgate.project.workflows import LoadedWorkflow, load_workflow
 from evalgate.runner.case_choice import narrowed, parse_shard, sampled, sharded
-from evalgate.runner.default_prompt import header_doubts, require_fair_question
+from evalgate.runner.column_use import ColumnUse
+from evalgate.runner.default_prompt import require_fair_question
 from evalgate.runner.inputs import require_sendable
 from evalgate.runner.options import RunOptions, flag_of
 from evalgate.runner.system import System
@@ -82,6 +83,7 @@ class Plan:
 
     def require_checks(self) -> None:
         """Refuse cases that nothing would check, or that lack what a check needs."""
+        use = ColumnUse(self.loaded, self.systems[0])
         for case in self.cases:
             checks = self.systems[0].checklist.for_case(case)
             place = case.place or self.workflow.place
@@ -100,6 +102,8 @@ class Plan:
                 fix = "Add `checks: [{type: equals}]` to the workflow, or use `run --no-gate`."
                 where = self.workflow.place if case is self.cases[0] else place
                 raise UsageError(f'nothing checks case "{case.id}". {fix}', where)
+            if not self.loaded.judged_by:  # a new column's check may be new too
+                use.require_expectations_read(case)
 
 
 def _are_shared(checkers: list[PreparedCheck], case: Case) -> bool:
@@ -130,14 +134,17 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
             AttachmentFinder(project.root).attach(all_cases, project.root, None)
     systems = build_systems(loaded, options)
     notes = [*loaded.notes, *generated.notes, *kept_models(loaded.workflow, options)]
-    notes += header_doubts(all_cases, systems[0])
     if not loaded.workflow.steps:
         notes.append("The workflow has no steps, so nothing ran: only recorded outputs are scored.")
+    use = ColumnUse(loaded, systems[0])
+    use.require_headers(all_cases)
     cases = narrowed(all_cases, options)
     plan = Plan(
         project, loaded, options, systems, cases, all_cases, notes, generated.calls_per_minute
     )
     _choose(plan)
+    for case in plan.cases:
+        use.require_no_error_values(case)
     for system in systems:
         check_cases(system, plan.cases)
     for checker in (c for case in plan.cases if options.batch for c in systems[0].checkers(case)):

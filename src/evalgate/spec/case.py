@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import field
 from pathlib import PureWindowsPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ConfigDict, field_validator
 from pydantic.dataclasses import dataclass
@@ -21,6 +21,7 @@ else:
     Attachment = Any
 
 PROTECTED = "protected"
+Doubt = Literal["expectation", "error_value"]
 _FOR_CHECKS = re.compile(r"(?i:expected)([_ A-Z]|$)")
 _STRICT_KEYS = ConfigDict(extra="forbid", defer_build=True, coerce_numbers_to_str=True)
 
@@ -69,6 +70,8 @@ class Case:
     recorded: Recorded | None = None
     # Readers fill it in: the pictures and PDFs, each under the name by which the case gives it.
     attachments: dict[str, Attachment] | None = None
+    # Readers fill it in: variables that something must read, and those that nothing may.
+    doubts: SkipJsonSchema[dict[str, Doubt] | None] = field(default=None, repr=False, compare=False)
     place: str = field(default="", repr=False)  # its file and line
     # From a Python module: a pickle of the parts that are not JSON, which only users' code gets.
     objects: str | None = field(default=None, repr=False)

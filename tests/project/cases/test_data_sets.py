@@ -53,18 +53,44 @@ def test_an_evalset_is_known_by_its_turns(load, refusal):
     assert '"agent_content"' in refusal("c.json", evalset("agent_content"))
 
 
-def test_a_first_row_that_may_be_a_case_is_never_lost_in_silence(refusal, cli, write):
-    assert "not look like a header" in refusal("c.csv", "hello,greeting\nbye,end\nhi,greeting")
-    write("c.csv", "hello,greeting\nWhere is my card?,card\nbye,farewell")
-    for step, code, said in (
-        ("", 2, "(hello, greeting) has no known column name"),
-        ("command: cat", 0, "(hello, greeting) was taken for the header"),
-        ("prompt: '{{ hello }}'", 0, ""),
-    ):
-        write("w.yaml", f"steps: [{{id: a, {step}}}]\ncases: c.csv\nmodel: haiku")
-        ran = cli("run", "w.yaml", "--dry-run", "--no-gate")
-        text = " ".join(f"{ran.text} {ran.stderr}".split())
-        assert (ran.code, said in text, "first row" in text) == (code, True, bool(said))
+def langfuse_page(write, number, statuses, data_set="d"):
+    items = [
+        {"id": f"{data_set}{number}{at}", "status": status, "input": "a", "datasetId": data_set}
+        for at, status in enumerate(statuses)
+    ]
+    meta = {"page": number, "limit": 2, "totalItems": 3, "totalPages": 2}
+    write(f"pages/{data_set}{number}.json", json.dumps({"data": items, "meta": meta}))
+
+
+def test_an_export_needs_all_its_pages_and_its_archived_items_do_not_run(load, refusal, write):
+    langfuse_page(write, 1, ["ACTIVE", "ACTIVE"])
+    langfuse_page(write, 2, ["ARCHIVED"])
+    assert "2 of 3 items" in refusal("pages/d1.json")
+    assert "1 of 3 items" in refusal("pages/d2.json")
+    for source in ("pages", "pages/*.json", ["pages/d2.json", "pages/d1.json"]):
+        assert [case.id for case in load(source)] == ["d10", "d11"]
+    langfuse_page(write, 1, ["ACTIVE", "ACTIVE"], "other")
+    assert refusal("pages").startswith("pages/other1.json: this is a page")
+    langfuse_page(write, 1, ["ACTIVE"] * 3, "joined")
+    assert len(load("pages/joined1.json")) == 3
+    rows = "\na,ARCHIVED,\nb,ACTIVE,"
+    assert len(load("c.csv", f"input,status,sourceTraceId{rows}")) == 1
+    assert len(load("c.csv", f"input,status,order{rows}")) == 2
+
+
+@pytest.mark.parametrize(
+    ("part", "whole"),
+    [
+        ({"has_more": True, "count": 1}, {"has_more": False}),
+        ({"meta": {"cursor": "x"}}, {"meta": {"cursor": None}}),
+        ({"count": 9, "next": None, "previous": "x"}, {"count": 9}),
+        ({"pagination": {"total_pages": 2}}, {"meta": {"totalPages": 1, "totalItems": 9}}),
+    ],
+)
+def test_other_marks_of_a_page_count_too(load, refusal, part, whole):
+    items = {"data": [{"input": "a"}]}
+    assert "a page of a longer export" in refusal("c.json", json.dumps(items | part))
+    assert len(load("c.json", json.dumps(items | whole))) == 1
 
 
 @pytest.mark.parametrize("name", ["c.json", "c.yaml"])

@@ -57,8 +57,31 @@ def test_a_quote_in_a_tsv_file_joins_no_whole_rows(load, rows, inputs):
     assert [case.input for case in load("a.tsv", f"Reviews\n\ntext\tlabel\n{rows}")] == inputs
 
 
-def test_the_rule_in_a_markdown_table_is_no_case(load):
-    assert len(load("a.txt", "| input | expected |\n|:---|---|\n| a | b |\n")) == 1
+@pytest.mark.parametrize(
+    "table",
+    [
+        "| input | expected |\n|:---|---|\n| a | b |\n",
+        "| input | expected |\n|:-:|-|\n| a | b |\n",
+        "+---+---+\n| input | expected |\n+===+===+\n| a | b |\n+---+---+\n",
+        "input\texpected\n---\t---\na\tb\n",
+    ],
+)
+def test_the_rule_in_a_markdown_table_is_no_case(load, table):
+    assert [case.input.strip() for case in load("a.txt", table)] == ["a"]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "input\n---\n",
+        "input,expected\n---,empty\n",
+        "input,expected,note\nWhy #REF!?,#1,#N/A\n",
+        "question,Is it answerable?\nWhere is my card today?,Yes.\n",
+        "sentence,label\nIt rains.,statement\n",
+    ],
+)
+def test_a_row_that_is_only_like_a_rule_an_error_or_a_case_is_read(load, table):
+    assert len(load("a.csv", table)) == 1
 
 
 def test_a_decimal_comma_stays_whole(load):
@@ -117,6 +140,12 @@ def test_a_cell_may_hold_checks(load):
         ('input,expected\na,b\n"open,c\nd,e\n', "a.csv:3: a cell opens with a quote"),
         ("input,Input\na,b\n", 'a.csv:1: two columns are named "input"'),
         ("Where is my card?,card\nHi,greet\n", "a.csv:1: this row does not look like a header"),
+        ("hello,greeting\nbye,end\nhi,greeting", "a.csv:1: this row does not look like a header"),
+        ("Is it wet?,question\nIt is.,claim\n", "a.csv:1: this row does not look like a header"),
+        ("why,question\nhow,question\n", "a.csv:1: this row does not look like a header"),
+        ("input,expected\na,b\nc, #N/A\n", 'a.csv:3: "expected" holds #N/A, which a spreadsheet'),
+        ("text;label\n#BEZUG!;b\n", 'a.csv:2: "text" holds #BEZUG!'),
+        ("input,__expected\na,#NAME?\n", 'a.csv:2: "__expected" holds #NAME?'),
         ("id,input\na,x\nTotal: 1,\n", "a.csv:3: this row has no input"),
         ("id,input\na,x\na,y\n", 'a.csv:3: the id "a" is used twice. It is first used at a.csv:2'),
         ("input,checks\na,polite\n", 'a.csv:2: the column "checks" must hold JSON'),
@@ -156,11 +185,20 @@ def test_a_workbook_gives_text_as_its_cells_show_it(load):
 
 def test_a_merged_label_belongs_to_each_of_its_rows(load):
     workbook = openpyxl.Workbook()
-    for row in [["input", "expected"], ["a", "x"], ["b"], ["c", "#N/A"]]:
+    for row in [["input", "expected"], ["a", "x"], ["b"], ["c", "y"]]:
         workbook.active.append(row)
     workbook.active.merge_cells("B2:B3")
     workbook.save("a.xlsx")
-    assert [case.expected for case in load("a.xlsx")] == ["x", "x", "#N/A"]
+    assert [case.expected for case in load("a.xlsx")] == ["x", "x", "y"]
+
+
+def test_a_workbooks_error_is_refused_and_the_same_text_is_kept(load, refusal):
+    save_workbook(one=[["input", "expected"], ["a", "#N/A"]])
+    assert refusal("a.xlsx").startswith('a.xlsx:2: "expected" holds #N/A')
+    workbook = openpyxl.load_workbook("a.xlsx")
+    workbook["one"]["B2"].data_type = "s"
+    workbook.save("a.xlsx")
+    assert [(case.expected, type(case.expected)) for case in load("a.xlsx")] == [("#N/A", str)]
 
 
 def test_one_of_several_sheets_must_be_named(load, refusal):

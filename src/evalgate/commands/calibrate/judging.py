@@ -120,7 +120,7 @@ def _labelled_cases(
             raise UsageError(f"there is no output to judge. {fix}", case.place)
         labels[case.id] = read_label(case.variables.get(human), case.place)
         variables = {name: value for name, value in case.variables.items() if name not in hidden}
-        cases.append(dataclasses.replace(case, variables=variables, checks=()))
+        cases.append(dataclasses.replace(case, variables=variables, checks=(), doubts=None))
     if not {True, False} <= set(labels.values()):
         raise UsageError("the labels need both passes and fails. Label some of each.", file)
     return cases, labels

@@ -32,6 +32,16 @@ _CHATS = ("messages", "conversation", "conversations", "chat", "dialogue", "dial
 _NAMEABLE = ("id", "input", "expected", "tags", "split", "output")
 _TYPOS_ALLOWED = {"expected": 2, "checks": 1, "tags": 1, "input": 1, "output": 1}
 _MEANT_AS_CHECKS = re.compile(r"as+e+r+t+(ion)?s*|asse?tr|aser?t|assrt|evaluators")
+_EXPECTATION = re.compile(
+    r"(?:(?:un|not_)?expect(?:ed|s|ations?)?|excepted|must(?:nt)?|should(?:nt)?|assert(?:ions?|s)?"
+    r"|forbid(?:den)?|banned|disallowed|prohibited)(?:_.+|[0-9]+)?"
+    r"|.+_(?:expected|checks|assertions|(?:must|should)_(?:not_)?(?:contain|include|match|be))"
+    r"|(?:not_|does_not_|output_|answer_|response_)?(?:i?contains?(?:_any|_all|_none)?|equals|regex"
+    r"|starts_with|ends_with)|checks?_?[0-9]+|rubrics?|json_schema|max_(?:latency|cost)(?:_.+)?"
+    r"|required_(?:keywords|phrases|words|terms|facts|fields|tools|tool_calls)"
+    r"|(?:pass|success|acceptance|grading|eval|evaluation)_criteria"
+)
+_REMARK = re.compile(r".*_(?:notes?|comments?|remarks?|rationale|explanation)")
 _ASSERTION = re.compile(r"__expected\d*")
 _PROMPTFOO_LABELS = ("__description", "__metric", "__metadata")
 
@@ -42,6 +52,7 @@ class Layout(NamedTuple):
     parts: list[tuple[str, int]]
     variables: list[tuple[str, int]]
     assertions: list[int]  # promptfoo's `__expected` columns
+    expectations: list[tuple[str, int]]  # variables that are named as if they were checked
     chat: int | None = None  # with no input: the column that may hold a whole chat
 
     @property
@@ -92,7 +103,7 @@ def lay_out(columns: Sequence[str], source: CasesFile, place: Callable[[str], st
         index for index, name in enumerate(names) if name in _CHATS and index not in parts.values()
     )
     chat = None if parts.keys() & {"input", "turns"} else next(chats, None)
-    layout = Layout(list(parts.items()), [], [], chat)
+    layout = Layout(list(parts.items()), [], [], [], chat)
     for index, name in enumerate(names):
         if _ASSERTION.fullmatch(name):
             layout.assertions.append(index)
@@ -108,6 +119,9 @@ def lay_out(columns: Sequence[str], source: CasesFile, place: Callable[[str], st
         elif index not in parts.values():
             _refuse_misspelt(columns[index], parts.keys(), place(columns[index]))
             layout.variables.append((columns[index], index))
+            was_passed_over = "expected" in named and name in USUAL_NAMES["expected"]
+            if _names_an_expectation(name) and not was_passed_over:
+                layout.expectations.append((columns[index], index))
     return layout
 
 
@@ -156,6 +170,13 @@ def _lists_cases(value: Any) -> bool:
 
 def _plain(column: str) -> str:
     return snake_case(column_name(column))
+
+
+def _names_an_expectation(name: str) -> bool:
+    from rapidfuzz.distance import OSA
+
+    is_misspelt = OSA.distance(name.partition("_")[0], "expected") <= 1
+    return bool(is_misspelt or _EXPECTATION.fullmatch(name)) and not _REMARK.fullmatch(name)
 
 
 def _ambiguous(part: str, columns: list[str], source: CasesFile, place: str) -> UsageError:

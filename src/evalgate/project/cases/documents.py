@@ -13,6 +13,7 @@ from evalgate.base.files.located import Located
 from evalgate.base.files.text import display_path, read_text, require_file
 from evalgate.base.files.yaml import MAX_DEPTH, read_yaml
 from evalgate.project.cases.columns import USUAL_NAMES, is_case
+from evalgate.project.cases.exports import Pages
 from evalgate.project.cases.table import LIMIT_MB
 from evalgate.spec.base import snake_case
 from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED, conflict, conflict_line
@@ -34,10 +35,13 @@ class Included(str):
     __slots__ = ()
 
 
-def read_items(path: Path, alone: bool = False) -> tuple[Iterator[Placed], bool]:
+def read_items(
+    path: Path, alone: bool = False, pages: Pages | None = None
+) -> tuple[Iterator[Placed], bool]:
     """Return a list's items, those under `cases`, or else the one value; and if it was a list.
 
     A file that was named `alone` is a suite, where it could also be one case that holds lists.
+    One that is a page of an export is added to `pages`.
     """
     file = display_path(path)
     if path.suffix.lower() in JSON_LINES:
@@ -51,6 +55,8 @@ def read_items(path: Path, alone: bool = False) -> tuple[Iterator[Placed], bool]
             parts = _decoded(data, file, kind=dict[str, msgspec.Raw])
             starts = {name: _start_of(bytes(part)) for name, part in parts.items()}
             listing = bytes(parts[key]) if (key := _list_key(starts, file, alone)) else data
+            if pages and key and len(starts) > 1 and isinstance(starts[key], list):
+                pages.add(starts, key, len(_decoded(listing, file, kind=list[msgspec.Raw])), file)
         if listing.lstrip().startswith(b"["):
             return with_included(_json_items(data, listing, file), key), True
         items = _listed(_decoded(listing, file), file, alone)
@@ -58,6 +64,8 @@ def read_items(path: Path, alone: bool = False) -> tuple[Iterator[Placed], bool]
         return with_included(placed_items(items, f"{file}:1"), key), is_list
     document = read_value(path)
     key = _list_key(document, file, alone)
+    if pages and key and isinstance(document[key], list):
+        pages.add(document, key, len(document[key]), file)
     items = _listed(document[key] if key else document, file, alone)
     placed = placed_items([] if items is None else items, file)
     return with_included(placed, key), isinstance(items, list) or key == "tests"

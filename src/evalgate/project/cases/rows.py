@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -15,6 +16,7 @@ from evalgate.base.values import as_value, shorten
 from evalgate.project.cases.columns import (
     Layout,
     lay_out,
+    named_columns,
     refuse_group,
     refuse_stray_checks,
     require_named,
@@ -25,6 +27,7 @@ from evalgate.project.cases.conversations import (
     read_history,
     read_turns,
 )
+from evalgate.project.cases.error_values import ERROR_VALUES, failed_formula
 from evalgate.project.cases.other_tools import (
     batch_request,
     example_as_ours,
@@ -36,15 +39,18 @@ from evalgate.project.cases.promptfoo import assertion_of_cell, check_of_asserti
 from evalgate.project.cases.promptfoo_tests import expand_test, is_promptfoo_test, variable_value
 from evalgate.project.cases.table import CaseTable, column_name
 from evalgate.spec import Case, CasesFile, Recorded
-from evalgate.spec.case import parse_case
+from evalgate.spec.case import Doubt, parse_case
 from evalgate.trials.attached import structured
 from evalgate.trials.chats import is_chat, is_message, stray_message
 
-_PLAIN = frozenset(("id", "input", "expected", "tags", "split", "output", "variables", "place"))
+_PLAIN = frozenset(
+    ("id", "input", "expected", "tags", "split", "output", "variables", "doubts", "place")
+)
 _OTHER_TOOLS = frozenset(
     ("vars", "assert", "outputs", "initial_content", "evaluators", "role", "custom_id")
 )
-_ROWS_COMPARED = 200  # with a header that has no known name
+_ROWS_COMPARED = 200  # with a first row that may be no header
+_STOPS = tuple(".?!。？！")
 _TAG_SEPARATOR = re.compile(r"[,;|\n]")
 
 
@@ -54,16 +60,19 @@ def table_cases(table: CaseTable, source: CasesFile, folders: tuple[Path, ...]) 
     require_named(source, table.columns, header)
     layout = lay_out(table.columns, source, lambda _: header)
     rows = table.rows
-    if not (layout.parts or layout.assertions):
-        # In a workbook, a header's cell recurs below it where two rows are merged.
-        rows = chain(head := list(islice(rows, _ROWS_COMPARED if table.separator else 0)), rows)
-        _require_header(table.columns, [cells for _, cells in head], header)
+    if not (layout.assertions or named_columns(source)) and len(layout.parts) < 2:
+        rows = chain(head := list(islice(rows, _ROWS_COMPARED)), rows)
+        _require_header(table, layout, [cells for _, cells in head], header)
     from_files = layout.variables if layout.assertions or not layout.asks else []  # promptfoo's
     for line, cells in rows:
         place = f"{table.file}:{line}"
+        failed = None
+        if not ERROR_VALUES.isdisjoint(map(str.strip, cells)):
+            failed = _failed_variables(table, line, cells, layout)
         for name, index in from_files:
             cells[index] = variable_value(name, cells[index], place, folders)
         case = _case(cells, layout, place, None)
+        case = replace(case, doubts=(case.doubts or {}) | failed) if failed else case
         if case.input == "" and case.expected is None and _is_bare(case):
             problem = "this row has no input, and expects nothing."
             raise UsageError(f"{problem} Fill it in, or remove it if it is a remark.", case.place)
@@ -74,11 +83,43 @@ def _is_bare(case: Case) -> bool:
     return not (case.checks or case.turns or case.recorded or any(case.variables.values()))
 
 
-def _require_header(columns: list[str], rows: list[list[str]], place: str) -> None:
-    """Refuse a first row that cannot be names, or with a cell that recurs below it as labels do."""
-    cells = (pair for row in rows for pair in zip(columns, row, strict=True))
-    recurs = any(len(cell) < 80 and column_name(cell) == name for name, cell in cells)
-    if recurs or not all(map(could_be_name, columns)):
+def _failed_variables(
+    table: CaseTable, line: int, cells: list[str], layout: Layout
+) -> dict[str, Doubt]:
+    """Refuse an error value in a part of the case. One in a remark does no harm."""
+    failed = {
+        index
+        for index, cell in enumerate(cells)
+        if cell.strip() in ERROR_VALUES and (line, cell) not in table.typed
+    }
+    for index in sorted(failed & {*(at for _, at in layout.parts), *layout.assertions}):
+        raise failed_formula(table.columns[index], cells[index], f"{table.file}:{line}")
+    return {name: "error_value" for name, index in layout.variables if index in failed}
+
+
+def _require_header(table: CaseTable, layout: Layout, rows: list[list[str]], place: str) -> None:
+    """Refuse a first row that cannot be names, or with a cell that recurs below it as labels do.
+
+    One known name proves little above a column of labels, as "question" may be a label too.
+    """
+    names, below = table.columns, [*zip(*rows, strict=True)] or [()] * len(table.columns)
+    # In a workbook, a header's cell recurs below it where two rows are merged.
+    recurs = [
+        bool(table.separator)
+        and any(len(cell) < 80 and column_name(cell) == name for cell in cells)
+        for name, cells in zip(names, below, strict=True)
+    ]
+    if layout.parts:
+        part, at = layout.parts[0]
+        is_label = len(names) > 1 and names[at] != part and all(map(_could_be_label, below[at]))
+        is_sentence = (
+            name.endswith(_STOPS) and any(cell.strip().endswith(_STOPS) for cell in cells)
+            for name, cells in zip(names, below, strict=True)
+        )
+        is_case = is_label and (recurs[at] or any(is_sentence))
+    else:
+        is_case = any(recurs) or not all(map(_could_be_name, names))
+    if is_case:
         raise UsageError(
             "this row does not look like a header. Start the file with a row that names the "
             "columns, such as input,expected. If it is one, say which is which with "
@@ -87,7 +128,11 @@ def _require_header(columns: list[str], rows: list[list[str]], place: str) -> No
         )
 
 
-def could_be_name(column: str) -> bool:
+def _could_be_label(cell: str) -> bool:
+    return _could_be_name(column_name(cell))
+
+
+def _could_be_name(column: str) -> bool:
     """Tell whether a cell, as `column_name` spells it, is short and plain enough for a header."""
     return column.startswith("__") or (column.isidentifier() and column.count("_") < 4)
 
@@ -178,6 +223,9 @@ def _case(cells: Sequence[Any], layout: Layout, place: str, item: Mapping[str, A
             fields[part] = _nested(value, part, place) if item is None else value
     given = fields.get("variables")
     fields["variables"] = {name: cells[index] for name, index in layout.variables}
+    if layout.expectations:
+        filled = (name for name, index in layout.expectations if not _is_empty(cells[index]))
+        fields["doubts"] = dict.fromkeys(filled, "expectation") or None
     if layout.chat is not None and is_chat(chat := structured(cells[layout.chat])):
         fields["variables"] = {n: cells[at] for n, at in layout.variables if at != layout.chat}
         fields["turns"] = chat
@@ -236,6 +284,10 @@ def _placed(value: Any, place: str) -> Any:
     if isinstance(value.get("checks"), list):
         placed["checks"] = [_placed(check, place) for check in value["checks"]]
     return placed
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _as_list(value: Any) -> list[Any]:

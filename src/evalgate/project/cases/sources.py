@@ -16,6 +16,7 @@ from evalgate.project.cases.attachments import AttachmentFinder
 from evalgate.project.cases.columns import is_case, known_names
 from evalgate.project.cases.documents import DOCUMENTS, Included, Placed, placed_items, read_items
 from evalgate.project.cases.evalsets import CONFIG_FILE, evalset_cases, is_eval_case
+from evalgate.project.cases.exports import Pages, without_archived
 from evalgate.project.cases.identity import identify
 from evalgate.project.cases.older_evalsets import as_eval_cases, is_older_eval
 from evalgate.project.cases.rows import mapping_cases, table_cases
@@ -46,7 +47,8 @@ def load_cases(
                 cases += reader.named(item, base, at)
         else:
             cases += reader.inline(items, base)
-    if not cases:
+    reader.pages.require_all()
+    if not (cases := without_archived(cases, note)):
         raise UsageError("there are no cases. Add one, or name a file of them.", place)
     identify(cases, note)
     return cases
@@ -81,6 +83,7 @@ class CaseReader:
 
     def __init__(self, root: Path, note: Note = no_note) -> None:
         self._root, self._note = root, note
+        self.pages = Pages()
         self._finder = AttachmentFinder(root)
         self._open: list[Path] = []  # files that name others, and are still being read
 
@@ -131,7 +134,7 @@ class CaseReader:
                 f"{problem} Rename the file, or save it as one of these.", display_path(path)
             )
         alone = not lone_id and not glob.has_magic(source.path)
-        items, is_list = read_items(path, alone)
+        items, is_list = read_items(path, alone, self.pages)
         if path.name.endswith(".test.json"):  # its first turn may expect no tools
             items = iter(head := list(items))
         else:

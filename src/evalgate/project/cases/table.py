@@ -3,12 +3,13 @@
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import MEGABYTE, display_path, read_text, require_file
+from evalgate.project.cases.error_values import TypedText
 from evalgate.spec.base import snake_case
 from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED, conflict
 
@@ -32,6 +33,7 @@ class CaseTable:
     columns: list[str]  # as `column_name` spells them
     rows: Iterator[Row]  # each with its line and one cell for each column; read once
     separator: str = ""  # none in a workbook
+    typed: Collection[tuple[int, str]] = ()  # by line: texts that only spell an error value
 
 
 def column_name(header: str) -> str:
@@ -45,7 +47,12 @@ def read_table(path: Path, known: Collection[str] = (), sheet: str | None = None
     require_file(path, LIMIT_MB)
     names = {snake_case(column_name(name)) for name in known}
     if path.suffix.lower() in WORKBOOKS:
-        return _table(display_path(path), iter(_sheet_rows(path, names, sheet)), names)
+        filled = _sheet_rows(path, names, sheet)
+        typed = {
+            (line, cell) for line, cells in filled for cell in cells if type(cell) is TypedText
+        }
+        as_text = ((line, [*map(str, cells)]) for line, cells in filled)
+        return replace(_table(display_path(path), as_text, names), typed=typed)
     csv.field_size_limit(LIMIT_MB * MEGABYTE)
 
     def fit(separator: str) -> tuple[int, int]:
@@ -87,7 +94,7 @@ def _text_rows(
                 if cells and cells[0].startswith("<<<<<<< "):
                     raise conflict(f"{display_path(path)}:{line}")
                 text = "".join(cells).strip()
-                if text not in _NOT_ROWS and not (separator == "|" and _is_rule(text)):
+                if text not in _NOT_ROWS and not (separator == "|" and _is_long_rule(text)):
                     yield line, cells
                 line = reader.line_num + 1
         except UnicodeDecodeError:
@@ -101,9 +108,13 @@ def _text_rows(
             ) from None
 
 
+def _is_long_rule(text: str) -> bool:
+    return ("---" in text or "===" in text) and _is_rule(text)
+
+
 def _is_rule(text: str) -> bool:
-    """Markdown draws one below a table's header."""
-    return "---" in text and not text.strip("-: ")
+    """Markdown draws one below a table's header, and other tools around it too."""
+    return ("-" in text or "==" in text) and not text.strip().strip("-=+: ")
 
 
 def _sheet_rows(path: Path, known: set[str], sheet: str | None) -> list[Row]:
@@ -158,7 +169,11 @@ def _table(file: str, rows: Iterator[Row], known: set[str], separator: str = "")
     for name in columns:
         if columns.count(name) > 1:
             raise UsageError(f'two columns are named "{name}". Rename one.', f"{file}:{line}")
-    body = _fitted(file, header, chain(head[index + 1 :], rows), separator)
+    below = head[index + 1 :]
+    first = [cell for cell in below[0][1] if cell.strip()] if below else []
+    if len(header) > 1 and len(first) == len(columns) and all(map(_is_rule, first)):
+        del below[0]
+    body = _fitted(file, header, chain(below, rows), separator)
     return CaseTable(file, line, columns, body, separator)
 
 

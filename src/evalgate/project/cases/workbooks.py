@@ -9,6 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from evalgate.base.errors import UsageError, suggest
 from evalgate.base.files.text import MEGABYTE, display_path
+from evalgate.project.cases.error_values import ERROR_VALUES, TypedText
 
 
 def read_sheets(path: Path, only: str | None, limit_mb: int) -> dict[str, list[list[str]]]:
@@ -23,25 +24,25 @@ def read_sheets(path: Path, only: str | None, limit_mb: int) -> dict[str, list[l
             names = workbook.sheet_names
             if only is not None and only not in names:
                 raise UsageError(f'there is no sheet "{only}". {suggest(only, names)}', file)
-            has_merges = path.suffix.lower() != ".ods"
-            return {name: _rows(workbook, name, has_merges) for name in ([only] if only else names)}
+            is_excel = path.suffix.lower() != ".ods"  # an .ods gives no merges, and errors as text
+            return {name: _rows(workbook, name, is_excel) for name in ([only] if only else names)}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise UsageError(f"not a readable workbook ({error}). Save it as CSV.", file) from None
 
 
-def _rows(workbook: CalamineWorkbook, name: str, has_merges: bool) -> list[list[str]]:
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
+def _rows(workbook: CalamineWorkbook, name: str, is_excel: bool) -> list[list[str]]:
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=is_excel)
     cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    rows = [[_text(cell) for cell in row] for row in cells]
+    rows = [[_text(cell, is_excel) for cell in row] for row in cells]
     # A label that is merged down several rows belongs to each of them that holds anything.
-    for (top, column), (bottom, _) in (has_merges and sheet.merged_cell_ranges) or ():
+    for (top, column), (bottom, _) in (is_excel and sheet.merged_cell_ranges) or ():
         for row in rows[top + 1 : bottom + 1]:
             if any(row) and column < len(row):
                 row[column] = rows[top][column]
     return rows
 
 
-def _text(cell: object) -> str:
+def _text(cell: object, knows_errors: bool) -> str:
     if isinstance(cell, bool):
         return str(cell).upper()  # as the spreadsheet shows it, and saves it to CSV
     if isinstance(cell, float):
@@ -49,4 +50,6 @@ def _text(cell: object) -> str:
         return str(int(Decimal(shown))) if cell.is_integer() else shown
     if isinstance(cell, CellError):
         return cell.value
+    if knows_errors and cell in ERROR_VALUES:
+        return TypedText(cell)
     return cell.isoformat() if isinstance(cell, date | time) else str(cell)
