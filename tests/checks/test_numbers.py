@@ -253,6 +253,14 @@ def test_a_refusal_or_the_questions_own_number_is_no_answer(verdict, output, rig
             "between 3 kg and 5 kg",
             "3 through 5",
         ),
+        *(
+            "Answer: > 5",
+            ">5",
+            "From 3 to 5",
+            "3 days to 5 days",
+            "max 5",
+            "It can't possibly be 5",
+        ),
         *("4 days or 5 days", "4, or maybe 5", r"\boxed{5 \text{ at most}}", {"answer": "under 5"}),
     ],
 )
@@ -270,7 +278,17 @@ def test_a_bound_a_range_or_a_denial_is_not_the_number(verdict, output):
             "The maximum is 5",
             "It reaches a maximum of 5",
         ),
-        *("about 5", "She has 5 more than Tom", "5 min", "Left over: 5", "It fell from $8 to $5"),
+        *(
+            "about 5",
+            "> 5",
+            "Answer: 5 (or 500 cents)",
+            "What he did not take is 5",
+            "Maximum: 5",
+            "She has 5 more than Tom",
+            "5 min",
+            "Left over: 5",
+            "It fell from $8 to $5",
+        ),
         *(
             "She needs at least 4.2, so 5.",
             "It is not 4 but 5",

@@ -29,7 +29,9 @@ _BOLD = re.compile(r"(?<![0-9*])\*\*(?=\S)([^*]*[0-9][^*]*)\*\*(?![0-9])")
 # What shows bold words to be a heading, a premise or a part of something longer.
 _BEFORE_NO_ANSWER = re.compile(r"(?i)(?:^\W*|\b(?:with|after|for|in|at|on|from|if|given) )\Z")
 _AFTER_NO_ANSWER = re.compile(r"\s*(?:[-+*/^×÷:0-9]|(?:or|to|and)\b)|.*(?:=|\b(?:so|but|total)\b)")
-_REMARK = re.compile(r"\s\((?!or |at (?:least|most)\))[^()]*[^\W\d]{3}[^()]*\)")
+_REMARK = re.compile(
+    r"\s\((?!(?:or (?:more|less|fewer)|at (?:least|most))\))[^()]*[^\W\d]{3}[^()]*\)"
+)
 # What ends a text and only comments on an earlier number: how sure it is, or a remark in brackets.
 _ASIDE = re.compile(
     r"(?i)(?:(?:\n|[.,;] |\()[* ]*(?:confidence|certainty)\**:[* ]*[0-9./]+"
@@ -73,7 +75,10 @@ _REWRITES: list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]] = 
         (r"\\(?:text|math|operatorname|mbox)[a-z]*\s*\{([^{}]*)\}", r" \1 "),
         (r"\^\s*\{?\\circ\}?|\\?[$€£¥₹%°]|\\(?:left|right|displaystyle)\b|\\!|`", ""),
         (r"\\[,;: ]|\\q?quad|\\[()\[\]]|~", " "),
-        (r"(?m)^[ \t]*(?:>+|[-*+](?= ))|</?[A-Za-z]+>", " "),  # Markdown's and HTML's marks
+        (
+            r"(?m)^[ \t]*(?:>+(?![0-9=])|[-*+](?= ))|</?[A-Za-z]+>",
+            " ",
+        ),  # Markdown's and HTML's marks
         (r"(?<![0-9)*])(?<![0-9)] )\*\*|\*\*(?! ?[-0-9(])|(?<!\w)__|__(?!\w)", ""),
         (rf"({_UNIT}) ?\^(?:\{{-?[0-9]\}}|-?[0-9])", r"\1"),  # the 2 of m^2
         (r"(?<=[A-Za-z])_(?:\{\w+\}|[0-9]+)", "0"),  # or of x_2
@@ -109,7 +114,7 @@ def final_number(text: str) -> Answer | None:
         text = _NAME.sub(_unnamed, text)
     text = _without_aside(text)
     for start, marked in _marked_answers(text):
-        answer = only_number(_REMARK.sub("", marked))
+        answer = only_number(_REMARK.sub("", re.sub(r"^[ *]*>\s*", ">", marked)))
         if answer and not RETRACTION.search(text, start) and not _declines(marked):
             return answer
     if _declines(text[-2 * _TAIL :]):

@@ -8,19 +8,21 @@ _BEFORE = re.compile(
     rf"""(?:
       # Denied
       (?:\b(?:(?:can)?not|never|nor)|n't)
-        (?:\ (?:be|equals?|have|costs?|takes?|to|exactly|quite|even|think|believe|that|it's|it|is
-            |the|answer))*
+        (?:\ (?:be|equals?|have|costs?|takes?|come|to|exactly|quite|even|about|possibly
+            |(?:think|believe)(?:\ that)?\ (?:it's|(?:it|the\ answer)\ is)))*
       |\b(?:anything\ but|except|instead\ of|(?:other|rather)\ than)
       # A bound
       |\b(?:at\ (?:the\ )?(?:very\ )?(?:least|most|minimum|maximum)|upwards\ of|in\ excess\ of
         |(?:less|fewer|more|greater|higher|lower|larger|smaller|bigger|longer|shorter|older|younger)
           \ than(?:\ or\ equal\ to)?
-        |(?<!left\ )over|under|above|below|exceed(?:s|ing)?|up\ to|a\ (?:minimum|maximum)\ of)
-        (?:\ (?:about|around))?
+        |(?<!left\ )over|under|above|below|exceed(?:s|ing)?|up\ to|a\ (?:minimum|maximum)\ of
+        |(?<!the\ )(?:minimum|maximum|max))
+        (?:\ (?:about|around|just|USD|EUR|GBP))?
       |至少|最多|至多|大于|小于|超过|不是
       # A range, or one of two
       |\bbetween\ \S+(?:\ \w+)?\ and
-      |(?:\b(?:rang\w+|anywhere|somewhere|var(?:y|ies)|is|be)\ +from\ +|(?<!from\ )(?<!from\ \ ))
+      |(?:(?:^|:|\b(?:rang\w+|\w+where|var(?:y|ies)|is|be|takes?|costs?))\ *from\ +
+        |(?<!from\ )(?<!from\ \ ))
         {_AMOUNT}\ +(?:to|through)
       |[0-9]\ *,?\ or\ +\w\ *=|[0-9](?:\ [a-z]+)?,?\ or(?:\ (?:maybe|perhaps|possibly))
       |[0-9]\ out\ of
@@ -32,7 +34,8 @@ _REACHED = re.compile(
     r"(?i)\b(?:(?:add|sum|round|total|count|c[oa]m|br[io]|go|went|mov)\w*(?: \w+){0,2} up to"
     r"|(?:reach|attain|ha[sv])\w* a \w+mum of)[ *]*\Z"
 )
-_OF_THE_SAME = re.compile(r"[0-9] ([a-z]+),? or[ *]*\Z")  # 4 apples or 5 apples
+# 4 days or 5 days, 4 days to 5 days
+_OF_THE_SAME = re.compile(rf"(?<!from )(?<!from  ){_AMOUNT} ([a-z]+),? (?:or|to)[ *]*\Z")
 _AFTER = re.compile(
     r"""\+(?!\ ?[-+(0-9])|\w{0,2}(?:以上|以下)
     |(?:\ ?[a-z]+)?[*,\ (]+
