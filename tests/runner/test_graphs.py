@@ -67,7 +67,8 @@ def test_a_repair_never_learns_of_expected(cli, write, provider):
 
 def test_steps_never_see_a_column_that_holds_an_answer(cli, write, provider):
     write("c.csv", "town,expected,expected_route\nOslo,fine,north\n")
-    write("w.yaml", "steps: [{id: a}]\ncases: c.csv\nchecks: [{type: equals}]")
+    checks = "[{type: equals}, {type: contains, column: expected_route}]"
+    write("w.yaml", f"steps: [{{id: a}}]\ncases: c.csv\nchecks: {checks}")
     cli("run", "w")
     assert provider.requests[0].prompt == '{"town": "Oslo"}'
 

@@ -28,6 +28,7 @@ from evalgate.project.cases.conversations import (
     read_turns,
 )
 from evalgate.project.cases.error_values import ERROR_VALUES, failed_formula
+from evalgate.project.cases.headers import require_header
 from evalgate.project.cases.other_tools import (
     batch_request,
     example_as_ours,
@@ -37,7 +38,7 @@ from evalgate.project.cases.other_tools import (
 )
 from evalgate.project.cases.promptfoo import assertion_of_cell, check_of_assertion
 from evalgate.project.cases.promptfoo_tests import expand_test, is_promptfoo_test, variable_value
-from evalgate.project.cases.table import CaseTable, column_name
+from evalgate.project.cases.table import CaseTable
 from evalgate.spec import Case, CasesFile, Recorded
 from evalgate.spec.case import Doubt, parse_case
 from evalgate.trials.attached import structured
@@ -50,7 +51,6 @@ _OTHER_TOOLS = frozenset(
     ("vars", "assert", "outputs", "initial_content", "evaluators", "role", "custom_id")
 )
 _ROWS_COMPARED = 200  # with a first row that may be no header
-_STOPS = tuple(".?!。？！")
 _TAG_SEPARATOR = re.compile(r"[,;|\n]")
 
 
@@ -62,7 +62,7 @@ def table_cases(table: CaseTable, source: CasesFile, folders: tuple[Path, ...]) 
     rows = table.rows
     if not (layout.assertions or named_columns(source)) and len(layout.parts) < 2:
         rows = chain(head := list(islice(rows, _ROWS_COMPARED)), rows)
-        _require_header(table, layout, [cells for _, cells in head], header)
+        require_header(table, layout, [cells for _, cells in head], header)
     from_files = layout.variables if layout.assertions or not layout.asks else []  # promptfoo's
     for line, cells in rows:
         place = f"{table.file}:{line}"
@@ -95,46 +95,6 @@ def _failed_variables(
     for index in sorted(failed & {*(at for _, at in layout.parts), *layout.assertions}):
         raise failed_formula(table.columns[index], cells[index], f"{table.file}:{line}")
     return {name: "error_value" for name, index in layout.variables if index in failed}
-
-
-def _require_header(table: CaseTable, layout: Layout, rows: list[list[str]], place: str) -> None:
-    """Refuse a first row that cannot be names, or with a cell that recurs below it as labels do.
-
-    One known name proves little above a column of labels, as "question" may be a label too.
-    """
-    names, below = table.columns, [*zip(*rows, strict=True)] or [()] * len(table.columns)
-    # In a workbook, a header's cell recurs below it where two rows are merged.
-    recurs = [
-        bool(table.separator)
-        and any(len(cell) < 80 and column_name(cell) == name for cell in cells)
-        for name, cells in zip(names, below, strict=True)
-    ]
-    if layout.parts:
-        part, at = layout.parts[0]
-        is_label = len(names) > 1 and names[at] != part and all(map(_could_be_label, below[at]))
-        is_sentence = (
-            name.endswith(_STOPS) and any(cell.strip().endswith(_STOPS) for cell in cells)
-            for name, cells in zip(names, below, strict=True)
-        )
-        is_case = is_label and (recurs[at] or any(is_sentence))
-    else:
-        is_case = any(recurs) or not all(map(_could_be_name, names))
-    if is_case:
-        raise UsageError(
-            "this row does not look like a header. Start the file with a row that names the "
-            "columns, such as input,expected. If it is one, say which is which with "
-            "--column input=NAME.",
-            place,
-        )
-
-
-def _could_be_label(cell: str) -> bool:
-    return _could_be_name(column_name(cell))
-
-
-def _could_be_name(column: str) -> bool:
-    """Tell whether a cell, as `column_name` spells it, is short and plain enough for a header."""
-    return column.startswith("__") or (column.isidentifier() and column.count("_") < 4)
 
 
 def mapping_cases(
