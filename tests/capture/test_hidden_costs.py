@@ -206,3 +206,40 @@ def test_tokens_that_were_seen_to_grow_still_fail_a_diff(does, provider):
     assert asyncio.run(api.diff(workflow)).exit_code == 0
     provider.reply = lambda request: Answer("ok", usage=(900, 900))
     assert asyncio.run(api.diff(workflow)).data["reason_kinds"] == ["tokens"]
+
+
+def gemini_reply(**details):
+    said = {"content": {"parts": [{"text": "ok"}]}, "finishReason": "STOP"}
+    used = {"promptTokenCount": 5, "candidatesTokenCount": 5, "totalTokenCount": 10}
+    return {"candidates": [said], "usageMetadata": used | details}
+
+
+def openai_reply(*items, **details):
+    used = {"input_tokens": 5, "output_tokens": 5, "output_tokens_details": details}
+    return {"object": "response", "status": "completed", "output": items, "usage": used}
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_known"),
+    [
+        (gemini_reply(promptTokensDetails=[{"modality": "IMAGE", "tokenCount": 5}]), True),
+        (gemini_reply(promptTokensDetails=[{"modality": "AUDIO", "tokenCount": 5}]), False),
+        (gemini_reply(candidatesTokensDetails=[{"modality": "IMAGE", "tokenCount": 5}]), False),
+        (openai_reply(audio_tokens=0), True),
+        (openai_reply(audio_tokens=5), False),
+        (openai_reply({"type": "image_generation_call", "id": "ig_1"}), False),
+    ],
+)
+def test_sound_and_pictures_in_a_chat_are_not_priced_as_text(provider, reply, is_known):
+    path, asked = "/v1/responses", {"model": "gpt-4o-mini", "input": "hi"}
+    if "candidates" in reply:
+        path = "/v1beta/models/gemini-2.5-flash:generateContent"
+        asked = {"contents": [{"role": "user", "parts": [{"text": "hi"}]}]}
+    provider.reply = lambda request: Answer(body=reply)
+
+    def agent(text):
+        return httpx2.post(provider.url + path, json=asked, verify=False).text
+
+    report = asyncio.run(api.run(api.workflow("w", agent, cases=[{"input": "q"}], checks=NO_RM)))
+    usage = report.totals.usage
+    assert (report.exit_code, usage.tokens, usage.cost_usd is not None) == (0, 10, is_known)

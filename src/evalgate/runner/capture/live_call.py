@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import re
 from collections.abc import Mapping
 from time import monotonic
 from typing import TYPE_CHECKING, Literal
@@ -28,9 +29,19 @@ if TYPE_CHECKING:
 BINARY_FRAMES = "application/vnd.amazon.eventstream"
 # A provider's own tools whose charges are in no token count
 _CHARGED_APART = ("image_generation", "code_interpreter", "file_search")
+# In a reply's usage: tokens of sound, or of a picture that was made, which cost more than text
+_DEARER_TOKENS = re.compile(
+    rb'"(audio_tokens":\s*[1-9]|modality":\s*"AUDIO"|candidatesTokensDetails":[^\]]*"IMAGE")'
+)
 _START_WINDOW = 16  # as many as the agent's trials would have sent without us
 _NOTICEABLE_SECONDS = 0.1
 _SENDING_SECONDS = 0.01  # in which the agent has the processor to itself
+
+
+def _has_other_charges(parsed: ParsedReply, body: bytes) -> bool:
+    """Whether a model's listed price for text would leave out part of what a call cost."""
+    uses_a_tool = any(tool.name in _CHARGED_APART for tool in parsed.reply.provider_calls)
+    return uses_a_tool or bool(_DEARER_TOKENS.search(body))
 
 
 class LiveCall:
@@ -195,10 +206,8 @@ class LiveCall:
         body = message["body"]
         parsed = request.protocol.read_reply(body, turn=len(request.parsed.request.messages))
         usage, result = parsed.usage, None
-        if usage.cost_usd is None or self._model.price:
+        if self._model.price or (usage.cost_usd is None and not _has_other_charges(parsed, body)):
             usage.cost_usd = cost_of(self._model, usage, searches=parsed.searches)
-        if any(tool.name in _CHARGED_APART for tool in parsed.reply.provider_calls):
-            self._watcher.note_unwatched(host_of(request.url), gap="paid")
         if parsed.whole:
             call = self._record(parsed, "whole", body)
             faults.note_success(call)
@@ -248,7 +257,7 @@ class LiveCall:
                 host_of(request.url), text, kind, status, asked.stored, asked.continues, offset
             ),
         )
-        if usage.cache_read_tokens or usage.cache_write_tokens:
+        if usage.cost_usd is not None and (usage.cache_read_tokens or usage.cache_write_tokens):
             uncached = Usage(usage.input_tokens, usage.output_tokens)
             call.list_cost_usd = cost_of(model, uncached, searches=parsed.searches)
         if request.protocol is EMBEDDINGS:
