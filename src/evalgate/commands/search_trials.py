@@ -36,12 +36,15 @@ class SearchTrials:
         self.budget = CallBudget(max_calls, 0)
         self._repeats: Counter[str] = Counter()
         self._charged = self._asked = self._finished = 0
+        self._ran_out = False
 
-    async def run(self, run: ActiveRun, wanted: Sequence[tuple[System, Case]]) -> list[Trial]:
+    async def run(
+        self, run: ActiveRun, wanted: Sequence[tuple[System, Case]], *, drafts: bool = False
+    ) -> list[Trial]:
         """Return a trial for each pair, in order. Raises `SearchStoppedError` if none has a result.
 
         Where the budget ends part-way, the list is short. A trial of users' own code counts as at
-        least one call.
+        least one call. With `drafts`, a check that cannot score a case is that case's result.
         """
         run.before_each_call(self.budget.take)
         jobs = [Job(system, case, self._next_repeat(case)) for system, case in wanted]
@@ -54,7 +57,8 @@ class SearchTrials:
 
         def has_result(job: Job) -> bool:
             trial = done.get((job.case.id, job.repeat))
-            return bool(trial and trial.status != "error")
+            is_unfit = drafts and trial and trial.fault and trial.fault.kind == "check"
+            return bool(trial and (trial.status != "error" or is_unfit))
 
         for _ in range(_TRIES):
             waiting = [job for job in jobs if not has_result(job)]
@@ -66,14 +70,14 @@ class SearchTrials:
             if (job.case.id, job.repeat) not in done:
                 break
             trials.append(done[job.case.id, job.repeat])
-        if jobs and all(trial.status == "error" for trial in trials):
+        if jobs and not any(map(has_result, jobs[: len(trials)])):
             raise SearchStoppedError(self._why_stopped(run, jobs[0], trials))
         return trials
 
     async def ask(self, run: ActiveRun, model: str, request: Request, attempt: int) -> Reply:
         """Make a call outside any trial, within the same budget. Raises `SearchStoppedError`."""
         if self._spent >= self.budget.max_calls:
-            raise SearchStoppedError(self._no_calls_left)
+            raise SearchStoppedError(self._run_out())
         self._asked += 1
         try:
             return await run.ask(model, request, repeat=attempt)
@@ -84,8 +88,16 @@ class SearchTrials:
     def _spent(self) -> int:
         return max(self._charged + self._asked, self.budget.made)
 
-    @property
-    def _no_calls_left(self) -> str:
+    def suggest_again(self, report: Report, command: str) -> None:
+        """End the report of a search that stopped early. More calls mend only a lack of them."""
+        if self._ran_out:
+            report.suggest(f"{command} --max-calls {2 * self.budget.max_calls}")
+        else:
+            when = "once the cause is fixed"
+            report.suggest(f"{command} --max-calls {self.budget.max_calls}", when)
+
+    def _run_out(self) -> str:
+        self._ran_out = True
         return (
             f"the budget of {pluralize(self.budget.max_calls, 'call')} is spent. Raise --max-calls."
         )
@@ -108,7 +120,7 @@ class SearchTrials:
             return run.stopped
         if trials and self._room(job):
             return f"trials keep ending in errors: {trials[0].reason}"
-        return self._no_calls_left
+        return self._run_out()
 
 
 def default_calls(plan: Plan, trials: int) -> int:

@@ -260,6 +260,51 @@ def test_a_proposer_that_proposes_nothing_is_no_success(cli, suite, provider):
     assert cover(cli, "--draft", "drafts.jsonl").code == 3
 
 
+@pytest.mark.parametrize("unfit", ["", " ", "no number"])
+def test_a_draft_that_cannot_be_scored_does_not_end_the_drafting(cli, write, provider, unfit):
+    def reply(request):
+        if "<untested>\nBe kind" in request.prompt:
+            return json.dumps({"input": "hello-2", "expected": unfit})
+        if "<untested>" in request.prompt:
+            return json.dumps({"input": "card-1", "expected": 7})
+        return "7" if route(request) == "right" else "0"
+
+    provider.reply = reply
+    step = {"id": "answer", "system": "Be kind.\nLost cards go to fraud."}
+    cases, checks = [{"input": "hello-1", "expected": 7}], [{"type": "number"}]
+    workflow = {"model": "haiku", "steps": [step], "cases": cases, "checks": checks}
+    write("workflows/demo.yaml", json.dumps(workflow))
+
+    result = cover(cli, "--draft", "drafts.jsonl", "--json")
+
+    assert result.code == 0
+    assert [each["instruction"] for each in result.json["drafted"]] == ["Lost cards go to fraud."]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    ["Here:\n```json\n[{0}, {1}]\n```", "1. {0}\n2. {1}", '{{"cases": [{0}, {1}, {{"input": "ca'],
+)
+def test_drafts_are_read_however_they_are_laid_out(cli, suite, provider, layout):
+    rows = (json.dumps({"input": f"card-{n}", "expected": "right"}, indent=2) for n in (1, 2))
+    text = layout.format(*rows)
+    provider.reply = lambda request: text if "<untested>" in request.prompt else route(request)
+    assert len(cover(cli, "--draft", "drafts.jsonl", "--json").json["drafted"]) == 2
+
+
+def test_a_proposer_that_is_refused_is_kept_in_the_next_command(cli, suite, provider):
+    refused = Answer(status=400)
+    provider.reply = lambda request: refused if "<untested>" in request.prompt else route(request)
+    options = "--draft", "drafts.jsonl", "--proposer", "sonnet", "--max-calls", 500
+
+    result = cover(cli, *options, "--json")
+
+    assert result.code == 3
+    assert "sonnet gave no reply" in result.json["reasons"][0]
+    assert "--proposer sonnet" in result.json["next"]
+    assert result.json["next"].endswith("--max-calls 500")
+
+
 def test_drafts_never_go_into_the_suite(cli, suite, provider):
     result = cover(cli, "--draft", "workflows/demo.jsonl")
     assert (result.code, provider.requests) == (2, [])

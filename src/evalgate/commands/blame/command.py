@@ -77,8 +77,7 @@ async def blame_workflow(
     report.traces = [trace] if trace else []
     asked = Invocation(project, workflow, options, diff)
     if blame.stopped:
-        more = "--against", against, "--max-calls", str(2 * max_calls)
-        report.suggest(asked.line("advanced blame", *more))
+        mixes.trials.suggest_again(report, asked.line("advanced blame", "--against", against))
     if not blame.stopped or not report.verdict:
         when = "to see whether the gate is still red" if report.verdict else "once it is fixed"
         report.suggest(asked.again(replace(options, case_ids=[], tags=[], split=None)), when)

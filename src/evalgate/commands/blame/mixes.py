@@ -29,7 +29,7 @@ class Mixes:
     def __init__(self, today: Plan, scratch: Scratch, max_calls: int) -> None:
         self.hunks: list[Hunk] = []
         self.totals = Totals()
-        self._today, self._scratch, self._trials = today, scratch, SearchTrials(max_calls)
+        self._today, self._scratch, self.trials = today, scratch, SearchTrials(max_calls)
         self._cases: set[str] = set()
         self._began = perf_counter()
 
@@ -110,7 +110,7 @@ class Mixes:
             async with open_run(plan, "blame", observer) as run:
                 observer.before = self.totals.trials
                 try:
-                    return await self._trials.run(run, [(plan.systems[0], case) for case in cases])
+                    return await self.trials.run(run, [(plan.systems[0], case) for case in cases])
                 finally:
                     self._cases.update(case.id for case in cases)
                     self.totals += run.totals

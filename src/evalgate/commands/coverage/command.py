@@ -75,8 +75,8 @@ async def cover_workflow(
     reuse = ["--reuse", run.trace] * (run.trace != "-")
     if coverage.stopped or (drafter and drafter.stopped):
         drafting = ["--draft", display_path(asked.draft)] if asked.draft else []
-        more = *drafting, *reuse, "--max-calls", str(2 * max_calls)
-        report.suggest(invocation.line("advanced coverage", *more))
+        drafting += ["--proposer", asked.proposer] if asked.proposer else []
+        trials.suggest_again(report, invocation.line("advanced coverage", *drafting, *reuse))
     elif drafter and drafter.kept:
         drafts = replace(invocation, options=replace(options, cases=asked.draft, columns=[]))
         report.suggest(drafts.line("run"), "to review them")

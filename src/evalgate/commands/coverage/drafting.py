@@ -1,6 +1,6 @@
 """`--draft`: a model proposes cases for unguarded instructions, and only proven ones are kept."""
 
-import re
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path
 from evalgate.base.redaction import redact_value
-from evalgate.base.values import as_text, as_value, digest
+from evalgate.base.values import as_text, digest
 from evalgate.commands.coverage.instructions import Instruction, without
 from evalgate.commands.coverage.search import result_of
 from evalgate.commands.search_trials import SearchStoppedError, SearchTrials, file_of
@@ -25,7 +25,7 @@ REPEATS = 4  # on each side. A case that passes half the time either way gets th
 PROPOSALS, _MOST_KEPT, _ASKS = 4, 2, 2  # for each instruction
 _EXAMPLES, _LONGEST_EXAMPLE = 4, 1500
 _TEXT_CHECKS = {"must_contain": "contains", "must_not_contain": "not_contains"}
-_OBJECT_LINE = re.compile(r"\{.*\}")
+_decode = json.JSONDecoder(strict=False).raw_decode
 _TASK = """\
 You write test cases for a program that follows these instructions:
 <instructions>
@@ -131,7 +131,8 @@ class Drafter:
         """Keep those that pass with the instruction and fail without it, every time."""
         for left_out in ([], [instruction]) * REPEATS:
             system = without(self._system, left_out)
-            trials = await self._trials.run(self._run, [(system, case) for case, _ in proposals])
+            wanted = [(system, case) for case, _ in proposals]
+            trials = await self._trials.run(self._run, wanted, drafts=True)
             results = zip(proposals, (result_of(t, left_out) for t in trials), strict=False)
             proposals = [each for each, passed in results if passed is (not left_out)]
         return proposals
@@ -148,17 +149,23 @@ def _question(case: Case) -> str:
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:
-    """Yield the objects of a reply that is one JSON value, or has one on each line."""
-    whole = as_value(text)
-    if isinstance(whole, dict):
-        whole = whole.get("cases", [whole])
-    values = whole if isinstance(whole, list) else map(as_value, _OBJECT_LINE.findall(text))
-    return (value for value in values if isinstance(value, dict))
+    """Yield a reply's whole JSON objects, however they are laid out, fenced or wrapped."""
+    end = 0
+    while (start := text.find("{", end)) >= 0:
+        try:
+            found, end = _decode(text, start)
+        except (ValueError, RecursionError):
+            end = start + 1
+        else:
+            listed = found.get("cases")
+            each = listed if isinstance(listed, list) else [found]
+            yield from (value for value in each if isinstance(value, dict))
 
 
 def _row(written: dict[str, Any], like: Case) -> dict[str, Any]:
     """Take only data from a model: a check or a template of its own choosing could run code."""
-    row = {key: written[key] for key in ("input", "expected") if written.get(key) is not None}
+    given = {key: written.get(key) for key in ("input", "expected")}
+    row = {key: value for key, value in given.items() if value is not None and str(value).strip()}
     variables = {name: written[name] for name in like.other_variables if name in written}
     if "input" in row:  # a template may know the input by its column's name
         variables |= dict.fromkeys(like.variables.keys() - like.other_variables, row["input"])

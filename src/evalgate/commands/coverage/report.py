@@ -63,12 +63,13 @@ def add_draft(report: Report, drafter: Drafter) -> None:
         text += (
             f" The drafts are in {file}, tagged {MODEL_LABELLED}: review each before you add it."
         )
-    if drafter.stopped:
+    problem = drafter.stopped and f"Drafting stopped, as {drafter.stopped}"
+    if report.data["uncovered"] and not (problem or drafter.proposed or report.data["reasons"]):
+        problem = "No reply of the proposer held a new case that could run. Try another --proposer."
+    if problem:
         report.verdict = "inconclusive"
-        text += f" Drafting stopped, as {drafter.stopped}"
-    elif report.data["uncovered"] and not drafter.proposed:
-        report.verdict = "inconclusive"
-        text += " No reply of the proposer held a new case that could run. Try another --proposer."
+        report.data["reasons"].append(problem)
+        text += f" {problem}"
     rows = [[each.id, shorten(each.instruction)] for each in kept]
     report.sections.append(Section("Drafted cases", rows=rows, text=text))
     report.data |= {"draft": file, "proposed": drafter.proposed, "drafted": kept}
