@@ -380,3 +380,9 @@ def test_a_protected_case_in_doubt_is_named():
     old, new = tally(**GOOD, x="PPPP", tags={"x": ["protected"]}), tally(**GOOD, x="F")
     (doubt,) = compare(old, new).doubts
     assert (doubt.kind, ": x." in doubt.text) == ("needs_repeats", True)
+
+
+def test_a_lucky_run_shows_no_rise_past_the_whole_suite():
+    old = tally(**many(20, "PPPP"), flaky="FPPPPPPP")
+    change = compare(old, tally(**many(20, "P"), flaky="P")).changes["pass_rate"]
+    assert change.old + change.change == pytest.approx(1)

@@ -3,10 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import pluralize
+from evalgate.commands.diff.next_steps import Invocation
 from evalgate.commands.improve.call_budget import CallBudget, calls_in, usual_calls
 from evalgate.commands.run.dry_run import dry_run_report
 from evalgate.models import CallError
@@ -36,7 +39,7 @@ class SearchTrials:
         self.budget = CallBudget(max_calls, 0)
         self._repeats: Counter[str] = Counter()
         self._charged = self._asked = self._finished = 0
-        self._ran_out = False
+        self._lacks: Literal["calls", "dollars"] | None = None
 
     async def run(
         self, run: ActiveRun, wanted: Sequence[tuple[System, Case]], *, drafts: bool = False
@@ -82,22 +85,23 @@ class SearchTrials:
         try:
             return await run.ask(model, request, repeat=attempt)
         except CallError as error:
+            self._lacks = "dollars" if error.fault.kind == "budget" else None
             raise SearchStoppedError(f"{model} gave no reply: {error.fault.message}") from None
 
     @property
     def _spent(self) -> int:
         return max(self._charged + self._asked, self.budget.made)
 
-    def suggest_again(self, report: Report, command: str) -> None:
-        """End the report of a search that stopped early. More calls mend only a lack of them."""
-        if self._ran_out:
-            report.suggest(f"{command} --max-calls {2 * self.budget.max_calls}")
-        else:
-            when = "once the cause is fixed"
-            report.suggest(f"{command} --max-calls {self.budget.max_calls}", when)
+    def suggest_again(self, report: Report, asked: Invocation, verb: str, *more: str) -> None:
+        """End the report of a search that stopped early, with twice the cap that stopped it."""
+        if self._lacks == "dollars" and (usd := asked.options.max_budget_usd):
+            asked = replace(asked, options=replace(asked.options, max_budget_usd=2 * usd))
+        calls = self.budget.max_calls * (2 if self._lacks == "calls" else 1)
+        when = "" if self._lacks else "once the cause is fixed"
+        report.suggest(asked.line(verb, *more, "--max-calls", str(calls)), when)
 
     def _run_out(self) -> str:
-        self._ran_out = True
+        self._lacks = "calls"
         return (
             f"the budget of {pluralize(self.budget.max_calls, 'call')} is spent. Raise --max-calls."
         )
@@ -117,6 +121,7 @@ class SearchTrials:
 
     def _why_stopped(self, run: ActiveRun, job: Job, trials: Sequence[Trial]) -> str:
         if run.stopped:
+            self._lacks = "dollars" if run.is_over_budget else None
             return run.stopped
         if trials and self._room(job):
             return f"trials keep ending in errors: {trials[0].reason}"

@@ -108,12 +108,17 @@ def compare(old: Tally, new: Tally, settings: Settings | None = None) -> Compari
 
 
 def _reported_changes(assessed: Assessed) -> dict[str, stats.Change]:
-    """Show the rates that snapshots and rules show. The change stays the unbiased estimate."""
+    """Show the rates that snapshots and rules show. The change stays the unbiased estimate.
+
+    That can overshoot in a lucky run, so it is held to the room that the old rate leaves.
+    """
     changes = assessed.changes(assessed.worst)
     if change := changes.get(PASS_RATE):
         ran = assessed.new.filled(0.0).count > 0
         before, after = assessed.old.pass_rate(ran, 1.0), assessed.new.pass_rate(ran)
         changes[PASS_RATE] = replace(change, old=before, new=after)
+        if change.change > (room := 1 - before):
+            changes[PASS_RATE] = replace(changes[PASS_RATE], change=room, low=min(change.low, room))
     kindest = dict(zip(assessed.names, assessed.best.changes, strict=True))
     for name, change in changes.items():
         if (other := kindest[name]) and other.decision != change.decision:  # it hangs on errors

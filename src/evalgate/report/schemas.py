@@ -87,6 +87,7 @@ class DiffResults(TypedDict, total=False):
     rules: list[RuleResult]
     overlap: float
     left_out: int
+    never_passed: list[str]
     errors: int
     checks: dict[str, list[str]]
     labels: dict[CaseLabel, int]

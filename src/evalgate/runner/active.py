@@ -89,6 +89,11 @@ class ActiveRun:
         return self._services.stopped.fault.message if self._services.stopped else None
 
     @property
+    def is_over_budget(self) -> bool:
+        """Whether it was `--max-budget-usd` that stopped it."""
+        return bool(self._services.stopped and self._services.stopped.fault.kind == "budget")
+
+    @property
     def verdicts(self) -> SharedVerdicts:
         """What judges have said in this run."""
         return self._services.verdicts

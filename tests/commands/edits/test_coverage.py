@@ -220,9 +220,28 @@ def test_a_diff_says_when_it_touches_an_unguarded_instruction(cli, suite, write)
     result = cli("test", "diff", "demo")
     assert result.code == 0
     assert 'unguarded instruction, which no case tests: "- Lost cards go to fraud."' in result.text
-    with Path("workflows/demo.jsonl").open("a") as cases:  # this one may guard it
+
+
+def test_a_new_case_guards_nothing_until_the_snapshot_has_it(cli, suite, write):
+    cli("test", "snapshot", "demo")
+    cover(cli)
+    with Path("workflows/demo.jsonl").open("a") as cases:
         cases.write('{"id": "card-1", "input": "card-1", "expected": "right"}\n')
+    write("prompts/router.md", PROMPT.replace("Lost cards", "Thefts"))
+    found = cli("test", "diff", "demo", "--json").json
+    assert found["unguarded_edits"] == ["- Lost cards go to fraud."]
+    assert found["headline"].endswith("; 1 of 1 new case did not pass")
+
+    write("prompts/router.md", PROMPT)
+    cli("test", "snapshot", "demo")
+    write("prompts/router.md", PROMPT.replace("to fraud", "to sales"))
     assert "unguarded" not in cli("test", "diff", "demo").text
+
+
+def test_the_next_command_raises_the_cap_that_stopped_the_search(cli, suite):
+    found = cover(cli, "--json", "--max-budget-usd", 0.001, "--max-calls", 500).json
+    assert "--max-budget-usd 0.002" in found["next"]
+    assert found["next"].endswith("--max-calls 500")
 
 
 def test_only_drafts_that_need_their_instruction_are_kept(cli, suite, provider):

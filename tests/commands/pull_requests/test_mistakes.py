@@ -406,10 +406,10 @@ def test_a_new_case_that_ends_in_an_error_is_no_pass(team):
 
 CACHING_AGENT = """
 import os, pathlib, httpx2
-GUIDE = "plain"
+GUIDE, UNCACHED = "plain", ""
 
 def answer(case):
-    if not (kept := pathlib.Path(os.environ["HOME"], case)).exists():
+    if not (kept := pathlib.Path(os.environ["HOME"], case)).exists() or case in UNCACHED:
         turn = {"role": "user", "content": f"{GUIDE} | {case}"}
         body = {"model": "claude-haiku-4-5", "max_tokens": 9, "messages": [turn]}
         with httpx2.Client(verify=False) as client:
@@ -437,8 +437,32 @@ def test_answers_from_the_agents_own_cache_do_not_pass_a_change(caching):
     assert not caching.run("test snapshot w", 3)["written"]
 
 
-def test_an_agent_that_needs_no_model_any_more_can_be_accepted(caching):
-    caching.write("agent.py", "def answer(case): return 'right'")
+@pytest.mark.parametrize(("cached", "code"), [("c0 c1", 3), ("c0", 0)])
+def test_a_cache_for_some_cases_is_named_and_may_hide_only_a_fifth(team, cached, code):
+    agent = f"{CACHING_AGENT}UNCACHED = {'c0 c1 c2 c3 c4'.removeprefix(cached)!r}"
+    team.write("agent.py", agent)
+    team.cases(range(5))
+    team.workflow(steps=[{"id": "app", "python": "agent:answer"}])
+    team.start().write("agent.py", agent.replace("plain", f"break {cached}"))
+    found = team.gate(code=code)
+    assert found["reason_kinds"] == ["no_calls"] * bool(code)
+    assert f": {', '.join(cached.split())}." in " ".join(found["reasons"] + found["notes"])
+
+
+def test_cases_that_never_pass_are_named_in_a_pass(team):
+    team.cases(range(4))
+    team.drifted = {"c1"}
+    found = team.start().gate()
+    assert found["never_passed"] == ["c1"]
+    assert "1 case never passed, and cannot break: c1." in " ".join(
+        team.run("test snapshot w")["notes"]
+    )
+
+
+@pytest.mark.parametrize("shortcut", ["True", "case != 'c0'"])
+def test_an_agent_that_needs_no_model_any_more_can_be_accepted(caching, shortcut):
+    wrapper = f"def answer(case, ask=answer): return 'right' if {shortcut} else ask(case)"
+    caching.write("agent.py", f"{CACHING_AGENT}UNCACHED = 'c0'\n{wrapper}")
     caching.paste(caching.gate(code=3), "accept")
     caching.gate()
     caching.merge()

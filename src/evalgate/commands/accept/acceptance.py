@@ -22,6 +22,7 @@ from evalgate.trials import Score, Trial
 from evalgate.trials.record import with_scores
 
 Usage = Literal["tokens", "cost"]
+_Switch = Literal["reset_best", "no_calls", "trust_snapshot", "own_criteria"]
 _TURN = re.compile(r"^turn\d+\.")
 
 
@@ -35,6 +36,7 @@ class Bound(Spec):
     rules: tuple[str, ...] = ()  # not applied
     ceilings: dict[Usage, float] = Field(default_factory=dict)  # the mean for a trial
     reset_best: bool = False  # small drops have added up, and the best pass rate starts anew
+    no_calls: bool = False  # cases that used to ask a model are answered without one
     trust_snapshot: bool = False  # the revision cannot be run, so its snapshot stands for it
     own_criteria: bool = False  # the revision's workflow is unreadable, or has another name
 
@@ -69,7 +71,7 @@ class Accepted:
         """Return the cases, checks or rules that any of them binds."""
         return {name for each in self.files.values() for name in getattr(each, which)}
 
-    def says(self, which: Literal["reset_best", "trust_snapshot", "own_criteria"]) -> bool:
+    def says(self, which: _Switch) -> bool:
         """Tell whether any of them sets a switch."""
         return any(getattr(each, which) for each in self.files.values())
 
@@ -78,11 +80,6 @@ class Accepted:
         """The highest ceiling on tokens and on cost."""
         each = (item for one in self.files.values() for item in one.ceilings.items())
         return dict(sorted(each, key=lambda item: item[1]))
-
-    @property
-    def needs_no_model(self) -> bool:
-        """Whether one says that the system has stopped calling a model."""
-        return any(each.ceilings.get("tokens") == 0 for each in self.files.values())
 
     @property
     def failures(self) -> dict[str, set[str]]:
@@ -105,6 +102,7 @@ class Accepted:
             rules=tuple(sorted(self.names("rules"))),
             ceilings=self.ceilings,
             reset_best=self.says("reset_best"),
+            no_calls=self.says("no_calls"),
             trust_snapshot=self.says("trust_snapshot"),
             own_criteria=self.says("own_criteria"),
         )

@@ -12,7 +12,6 @@ from pathlib import Path
 from evalgate.base.errors import UsageError
 from evalgate.base.files.text import display_path, write_text
 from evalgate.base.redaction import redact
-from evalgate.base.values import shorten
 from evalgate.commands.accept.acceptance import (
     Acceptance,
     Accepted,
@@ -39,6 +38,8 @@ from evalgate.spec import parse
 
 _NAME_WIDTH = 40
 _LONGEST_KEY = 160  # YAML needs a mark before a key that is over 1,024 characters once quoted
+_COMMIT = "Commit it with your change. It counts for this change only."
+_STALE_ANSWERS = "A case that goes on failing guards nothing. Edit any that expect the old answer."
 _quoted = partial(json.dumps, ensure_ascii=False)
 
 
@@ -84,12 +85,13 @@ async def accept_findings(
     if against := next((each.how.against for each in found if each and each.how), None):
         asked = replace(asked, diff=replace(diff, against=against))
     title = title_of(name, variants[0]) if len(variants) == 1 else name
+    failures = list(_failures(found))
     return Report(
         "accept",
         f"{title}: wrote {', '.join(written.files)}",
         workflow=name,
-        sections=[accepted_section(written), *_failures(found)],
-        notes=["Commit it with your change. It counts for this change only."],
+        sections=[accepted_section(written), *failures],
+        notes=[*[_STALE_ANSWERS] * bool(failures), _COMMIT],
         next=asked.again(options),
         totals=ran.totals if ran else None,
         data={"accepted": written.listed},
@@ -131,7 +133,7 @@ def _of_this_change(project: Project, workflow: str, variant: str, against: str 
 def _failures(found: Iterable[Findings | None]) -> Iterator[Section]:
     """Show what is being accepted, since an accident can break cases beside the intended ones."""
     pairs = (pair for each in found if each for pair in each.failures.items())
-    if rows := [[name, shorten(why, 100)] for name, why in pairs if why]:
+    if rows := [[name, why] for name, why in pairs if why]:
         title = "If you did not mean one of these, fix it, delete the file and accept again"
         yield Section(title, rows=first_rows(rows, MAX_ROWS), rest=rows[MAX_ROWS:])
 

@@ -74,14 +74,14 @@ def to_accept(
     # A rule can read a value that the change has done away with.
     unmet = ("fail", "inconclusive") if "missing_value" in kinds else ("fail",)
     growth = comparison.growth
-    ceilings = {n: float(f"{growth[n].new * HEADROOM:.3g}") for n in _USAGE if n in kinds}
     return Bound(
         cases=tuple(sorted(cases)),
         failures=ways_to_accept(comparison, cases),
         checks=tuple(sorted(checks)),
         rules=tuple(r.rule for r in report.data.get("rules", ()) if r.verdict in unmet),
-        ceilings={"tokens": 0.0} if "no_calls" in kinds else ceilings,
+        ceilings={n: float(f"{growth[n].new * HEADROOM:.3g}") for n in _USAGE if n in kinds},
         reset_best="below_best" in kinds,
+        no_calls="no_calls" in kinds,
         trust_snapshot=bool(kinds & {"old_side", "shared_server"}),
         own_criteria="no_criteria" in kinds,
     )

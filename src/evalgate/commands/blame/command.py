@@ -77,7 +77,7 @@ async def blame_workflow(
     report.traces = [trace] if trace else []
     asked = Invocation(project, workflow, options, diff)
     if blame.stopped:
-        mixes.trials.suggest_again(report, asked.line("advanced blame", "--against", against))
+        mixes.trials.suggest_again(report, asked, "advanced blame", "--against", against)
     if not blame.stopped or not report.verdict:
         when = "to see whether the gate is still red" if report.verdict else "once it is fixed"
         report.suggest(asked.again(replace(options, case_ids=[], tags=[], split=None)), when)

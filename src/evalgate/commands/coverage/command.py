@@ -76,13 +76,13 @@ async def cover_workflow(
     if coverage.stopped or (drafter and drafter.stopped):
         drafting = ["--draft", display_path(asked.draft)] if asked.draft else []
         drafting += ["--proposer", asked.proposer] if asked.proposer else []
-        trials.suggest_again(report, invocation.line("advanced coverage", *drafting, *reuse))
+        trials.suggest_again(report, invocation, "advanced coverage", *drafting, *reuse)
     elif drafter and drafter.kept:
         drafts = replace(invocation, options=replace(options, cases=asked.draft, columns=[]))
         report.suggest(drafts.line("run"), "to review them")
     elif unguarded and not drafter:
         report.suggest(invocation.line("advanced coverage", "--draft", "drafts.jsonl", *reuse))
-    elif report.verdict:
+    elif report.verdict and not unguarded:
         report.suggest(invocation.line("run"))
     return report
 

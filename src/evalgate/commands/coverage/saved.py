@@ -12,12 +12,14 @@ from evalgate.base.values import digest, shorten, to_json
 from evalgate.report.model import PromptChange, Report, Section
 from evalgate.runner.plan import Plan
 from evalgate.runner.system import System
+from evalgate.spec import Case
 
 _MOST_SHOWN = 3
+_UNPAIRED = ("added", "edited")
 
 
 class _Saved(msgspec.Struct):
-    suite: str  # digest of the cases and checks. With others, nothing here is known
+    cases: set[str]  # a digest of each, with its checks. Any other might guard more
     unguarded: list[str]
 
 
@@ -25,7 +27,7 @@ def save_unguarded(plan: Plan, unguarded: Iterable[str]) -> None:
     """Replace what is known of the plan's system. Give it only a search of the whole suite."""
     system = plan.systems[0]
     ignored_folder(plan.project.state_dir)
-    saved = _Saved(_suite(plan, system), list(dict.fromkeys(map(redact, unguarded))))
+    saved = _Saved(_digests(plan.all_cases, system), list(dict.fromkeys(map(redact, unguarded))))
     write_text(_path(plan, system), to_json(saved).decode())
 
 
@@ -40,7 +42,9 @@ def add_unguarded_edits(
         saved = msgspec.json.decode(_path(plan, system).read_bytes(), type=_Saved)
     except (OSError, msgspec.DecodeError):
         return
-    if saved.suite != _suite(plan, system):
+    # A case that is new or edited has no say in the verdict.
+    unpaired = {c.id for c in report.data.get("cases", ()) if c.label in _UNPAIRED}
+    if not _digests((c for c in plan.all_cases if c.id not in unpaired), system) <= saved.cases:
         return
     new = [*system.system_prompts.values(), *(p.step.prompt or "" for p in system.prepared_steps)]
     new += (text for texts in system.seen_prompts.by_step().values() for text in texts)
@@ -61,7 +65,8 @@ def add_unguarded_edits(
         report.data["unguarded_edits"] = touched
         quoted = ", ".join(f'"{shorten(text, 80)}"' for text in touched[:_MOST_SHOWN])
         more = f" and {len(touched) - _MOST_SHOWN:,} more" * (len(touched) > _MOST_SHOWN)
-        text = f"This change touches an unguarded instruction, which no case tests: {quoted}{more}"
+        which = f"which no {'compared ' * bool(unpaired)}case tests"
+        text = f"This change touches an unguarded instruction, {which}: {quoted}{more}"
         report.sections.insert(report.verdict != "pass", Section(text=text))
 
 
@@ -75,6 +80,5 @@ def _path(plan: Plan, system: System) -> Path:
     return plan.project.state_dir / "coverage" / f"{name}.json"
 
 
-def _suite(plan: Plan, system: System) -> str:
-    own = ((c.id, c.digest, [k.digest for k in system.checkers(c)]) for c in plan.all_cases)
-    return digest(sorted(own))
+def _digests(cases: Iterable[Case], system: System) -> set[str]:
+    return {digest([c.id, c.digest, [k.digest for k in system.checkers(c)]]) for c in cases}

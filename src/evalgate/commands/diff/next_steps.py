@@ -26,7 +26,7 @@ SNAPSHOT_TRIALS = 16
 _ONCE_MERGED = "once merged, to keep it up to date"
 _ACCEPT_WHEN: dict[ReasonKind | None, str] = {
     "shared_fall": "if it is here to stay",
-    "no_calls": "if it needs no model any more",
+    "no_calls": "if those cases need no model any more",
     "shared_server": "if the change leaves that server alone",
 }
 

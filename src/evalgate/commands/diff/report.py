@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from evalgate.base.values import pluralize, shorten
-from evalgate.commands.diff.report_notes import comparison_notes, explain_pattern, unseen_drop
+from evalgate.commands.diff.report_notes import (
+    cannot_break,
+    comparison_notes,
+    explain_pattern,
+    never_passing,
+    unseen_drop,
+)
 from evalgate.commands.diff.sections import (
     MAX_LISTED,
     MAX_ROWS,
@@ -23,7 +29,7 @@ from evalgate.gate.explain import moved_cases
 from evalgate.gate.pairing import PASS_RATE
 from evalgate.gate.rules import evaluate_rules, worst
 from evalgate.gate.stats.pattern import Pattern, pattern_of
-from evalgate.gate.tally import Tally
+from evalgate.gate.tally import REASON_WIDTH, Tally
 from evalgate.report import figures
 from evalgate.report.confusion import add_confusion_tables
 from evalgate.report.model import Outcome, Report, Section
@@ -70,13 +76,14 @@ def diff_report(
     counts = Counter(case.label for case in cases)
     summary = reasons[0].cause if gaps else headline(comparison, reasons)
     report = Report("diff", f"{title}: {summary}", verdict, first.workflow)
-    pattern = _pattern(comparison, reasons)
+    pattern, never = _pattern(comparison, reasons), never_passing(comparison)
 
     said = [Section(text=reason.text) for reason in own if not _is_in_headline(reason, reasons)]
     if verdict == "pass":
         said.append(
             Section(text=_UNTOUCHED * bool(cases) if untouched else unseen_drop(comparison))
         )
+        said += [Section(text=cannot_break(never))] * bool(never)
     rows = [*_score_rows(comparison), *_case_rows(cases, counts, verdict, new)]
     table = case_table(sorted(rows, key=lambda row: row[0] != "broke"), new)
     by_cases = verdict == "fail" and reasons[0].kind in ("tag", "protected", "pass_rate", "score")
@@ -116,6 +123,7 @@ def diff_report(
             **{k: comparison.pairing.check_names(k) for k in ("added", "removed", "edited")},
         },
         "labels": {k: counts[k] for k in _ORDER if counts[k] or k not in ("worse", "better")},
+        "never_passed": never[:MAX_LISTED],
         "cases": cases[:MAX_LISTED],
     }
     add_changes_by_slice(report, title, comparison)
@@ -142,6 +150,9 @@ def headline(comparison: Comparison, reasons: Sequence[Reason] | None = None) ->
     text = f"{cause}; pass rate {movement(change.change, change.low, change.high)}"
     if unknown := int(assessed.new.unknown.sum()):
         text += f", if {pluralize(unknown, 'trial')} with no result failed"
+    added = [case.new for case in comparison.cases if case.label == "added" and case.new]
+    if failing := sum(not passed for passed, _ in added):
+        text += f"; {failing:,} of {pluralize(len(added), 'new case')} did not pass"
     return text
 
 
@@ -190,7 +201,7 @@ def _case_rows(
                 yield [label, case.id, _results(case), _MEANINGS.get(label, ""), ""]
             else:
                 given = new.cases[new.rows[case.id]].input
-                yield [label, case.id, _results(case), shorten(case.reason, 100), given]
+                yield [label, case.id, _results(case), shorten(case.reason, REASON_WIDTH), given]
         if rest := counts[label] - len(shown):
             how_many = f"{rest:,} more" if shown else pluralize(rest, "case")
             yield [label, how_many, "", _MEANINGS.get(label, ""), ""]

@@ -1,9 +1,9 @@
 """What a diff's report says in sentences: its doubts, acceptances, replay and the old side."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from evalgate.base.values import pluralize, shorten
+from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import Acceptance, Accepted
 from evalgate.commands.diff.sections import MAX_ROWS, case_table, title_of
 from evalgate.commands.snapshot.baseline import Baseline
@@ -52,6 +52,20 @@ def unseen_drop(comparison: Comparison) -> str:
     return text
 
 
+def never_passing(comparison: Comparison) -> list[str]:
+    """Return the cases with no pass on either side, which had none to lose."""
+    paired = (case for case in comparison.cases if case.label != "error")
+    return sorted(c.id for c in paired if c.old and c.new and not (c.old[0] or c.new[0]))
+
+
+def cannot_break(names: Sequence[str]) -> str:
+    """Say that these cases never pass, and what that costs."""
+    return (
+        f"{pluralize(len(names), 'case')} never passed, and cannot break: {join_names(names)}. "
+        "If an expected answer is out of date, edit it."
+    )
+
+
 def comparison_notes(baseline: Baseline, comparison: Comparison) -> Iterator[str]:
     """Yield what was rescored, left out or not compared."""
     if unsure := sum(case.suspect and case.label == "broke" for case in comparison.cases):
@@ -65,6 +79,10 @@ def comparison_notes(baseline: Baseline, comparison: Comparison) -> Iterator[str
     if comparison.left_out and comparison.assessed:
         total = comparison.left_out + sum(1 for case in comparison.cases if case.old)
         yield f"{comparison.left_out:,} of {pluralize(total, 'case')} were left out."
+    skipped, _ = baseline.no_longer_asking(comparison.pairing.new)
+    if skipped and all(reason.kind != "no_calls" for reason in comparison.doubts):
+        cases = pluralize(len(skipped), "case")
+        yield f"{cases} no longer asked a model, so tested no prompt: {join_names(skipped)}."
     if "tokens" in comparison.growth and "cost" not in comparison.growth:
         yield "Cost is unknown, so it was not compared."
 
@@ -91,7 +109,7 @@ def add_left_out(
     for case in ran:
         sides = filter(None, (before.get(case.id), (case.passed, case.trials)))
         results = " -> ".join(f"{passed}/{trials}" for passed, trials in sides)
-        rows.append(["accepted", case.id, results, shorten(case.reason, 100), case.input])
+        rows.append(["accepted", case.id, results, case.reason, case.input])
     table = case_table(first_rows(rows, MAX_ROWS, column=1), new)
     report.sections.insert(0 if report.verdict == "pass" else 1, table)
     cases, failing = pluralize(len(ran), "accepted case"), sum(bool(c.failed) for c in ran)
@@ -118,6 +136,8 @@ def _bound(acceptance: Acceptance) -> Iterator[str]:
         yield f"up to {f'${ceiling:g}' if name == 'cost' else f'{ceiling:,.0f} tokens'} a trial"
     if acceptance.reset_best:
         yield "the fall from the best pass rate"
+    if acceptance.no_calls:
+        yield "answers given without the model"
     if acceptance.trust_snapshot:
         yield "a snapshot that may lag behind"
     if acceptance.own_criteria:

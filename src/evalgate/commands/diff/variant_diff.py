@@ -285,7 +285,7 @@ class VariantDiff:
             cause = f"{pluralize(len(errors), 'accepted case')} ended in an error"
             doubts.append(Reason("errors", cause, f"{cause}: {self.tally.commonest_error()}"))
         excused = ("old_side", "shared_server") if self.accepted.says("trust_snapshot") else ()
-        if self.old and self.old.merged.needs_no_model:
+        if self.old and self.old.merged.says("no_calls"):
             comparison.blind_spots = [r for r in comparison.blind_spots if r.kind != "no_calls"]
         doubts += self.criteria.borrowed_gains(comparison)
         comparison.blind_spots[:0] = [doubt for doubt in doubts if doubt.kind not in excused]

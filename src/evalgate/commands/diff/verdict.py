@@ -42,7 +42,7 @@ def judge(
     check_failures(comparison, accepted, settings.rescored)
     if needs_suite:
         comparison.blind_spots += _unmeasured(criteria, baseline, new, settings)
-    if not accepted.needs_no_model:
+    if not accepted.says("no_calls"):
         comparison.blind_spots += _unasked(baseline, new)
     comparison.blind_spots += [*criteria.lost_cases(baseline.tally, new), *criteria.doubts]
     if not baseline.snapshot.path and not any(case.passed for case in baseline.tally.cases):
@@ -134,15 +134,18 @@ def _unmeasured(
 
 
 def _unasked(baseline: Baseline, new: Tally) -> Iterator[Reason]:
-    """Yield a doubt if the model has dropped out: a cache's answers say nothing of the change."""
-    asked = baseline.had_calls or baseline.tally.cases_with_calls()
-    ran = [c for c in new.cases if c.id in asked and (c.passed or c.failed)]
-    if ran and not any(case.reached_out for case in ran):
+    """Yield a doubt if the model has dropped out: a cache's answers say nothing of the change.
+
+    A few may, as when two cases ask the same, so the bar is that for cases that were removed.
+    """
+    skipped, among = baseline.no_longer_asking(new)
+    if len(skipped) > round((1 - MIN_OVERLAP) * among, 9):
         text = (
-            "Your code asked a model before the change, and now asks none. If it answers from a "
-            "cache or a mock, the change was not tested: switch that off."
+            f"These cases asked a model before the change, and now ask none: {join_names(skipped)}."
+            " If your code answers from a cache or a mock, they did not test it: switch that off."
         )
-        yield Reason("no_calls", "the model was not called", text)
+        cause = f"the model was not called for {len(skipped):,} of {pluralize(among, 'case')}"
+        yield Reason("no_calls", cause, text)
 
 
 def require_checked(tally: Tally) -> None:

@@ -36,7 +36,7 @@ class Baseline:
             if mark := mark_of(trial):
                 samples.append(hash((trial.case.id, mark)))
         self._samples = np.sort(samples)
-        self.had_calls = self.tally.cases_with_calls()  # in the file, whatever is run later
+        self._had_calls = self.tally.cases_with_calls()  # in the file, whatever is run later
         # Whether the workflow had more cases when the snapshot was taken.
         self.is_partial = len(self.tally.cases) < snapshot.first.run.cases and not self.tally.ad_hoc
         # As a distance, the best score stays meaningful when cases or checks change.
@@ -69,6 +69,12 @@ class Baseline:
     def score(self) -> float:
         """The expected pass rate, or 0 with no case."""
         return stats.expected_score(passes(self.tally))[0] if self.tally.trials else 0.0
+
+    def no_longer_asking(self, new: Tally) -> tuple[list[str], int]:
+        """Return the cases that used to ask a model and now ask none, and of how many that ran."""
+        asked = self._had_calls or self.tally.cases_with_calls()
+        ran = [c for c in new.cases if c.id in asked and (c.passed or c.failed)]
+        return [case.id for case in ran if not case.reached_out], len(ran)
 
     def has_counted(self, trial: Trial) -> bool:
         """Tell whether the snapshot already holds this trial's replies."""

@@ -6,6 +6,7 @@ from evalgate.commands.accept.acceptance import Accepted, Bound, read_accepted
 from evalgate.commands.accept.findings import save_findings, to_accept
 from evalgate.commands.diff.criteria import GateCriteria
 from evalgate.commands.diff.report import diff_report, headline
+from evalgate.commands.diff.report_notes import cannot_break
 from evalgate.commands.diff.sections import argument_for, command_for, title_of, unsettled
 from evalgate.commands.diff.verdict import below_best, compare_finished, leave_out
 from evalgate.commands.run.report import case_outcomes, case_sections, summarise
@@ -130,12 +131,9 @@ def saved(
     found = summarise(tally)
     size = f"{pluralize(found['cases'], 'case')}, pass rate {percent(found['pass_rate'])}"
     mixed = sum(1 for case in tally.cases if case.passed and case.failed)
-    never = sum(1 for case in tally.cases if not case.passed)
-    notes = []
-    if mixed:
-        notes.append(f"{pluralize(mixed, 'case')} gave mixed results; {never:,} never passed.")
-    elif never:
-        notes.append(f"{pluralize(never, 'case')} never passed.")
+    never = sorted(case.id for case in tally.cases if not case.passed)
+    notes = [f"{pluralize(mixed, 'case')} gave mixed results."] * bool(mixed)
+    notes += [cannot_break(never)] * bool(never)
     notes += ["Commit it, so that later changes are tested against it."] * changed
     file = display_path(path)
     return Report(
