@@ -217,3 +217,16 @@ def test_with_no_options_what_may_be_a_species_is_never_the_letter(score, verdic
 )
 def test_with_no_options_a_letter_before_other_words_is_read(verdict, output):
     assert verdict(OPEN, output, "C") == "pass"
+
+
+@pytest.mark.parametrize(
+    ("output", "options", "expected"),
+    [
+        ("C. nucleus", {"text": ["wall", "cell", "Nucleus"], "label": ["A", "B", "C"]}, "pass"),
+        ("C. nucleus", "a) wall b) cell c) nucleus", "pass"),
+        ("C. auris", "a) C. auris b) cell c) nucleus", "error"),
+        ("C. auris", "a) Candida auris b) cell c) nucleus", "error"),
+    ],
+)
+def test_an_option_in_any_layout_is_no_species(verdict, output, options, expected):
+    assert verdict(OPEN, output, "C", variables={"listed": options}) == expected

@@ -231,7 +231,14 @@ def test_an_example_of_the_form_is_not_the_verdict(score, echo):
     assert score(check, "Go away", ask=Asked(echo + own)).score == 0
 
 
-@pytest.mark.parametrize("reply", ['{"score": 1}', '{"reason": "A good example", "score": 1}'])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"score": 1}',
+        '{"reason": "A good example", "score": 1}',
+        '{"reason": ["Kind"], "score": 1}',
+    ],
+)
 def test_a_verdict_may_have_the_score_of_the_example(score, reply):
     check = JUDGE | {"rubric": "Give {score: 1.0} if it is polite"}
     assert score(check, "Hello", ask=Asked(reply)).score == 1

@@ -262,6 +262,8 @@ def test_a_refusal_or_the_questions_own_number_is_no_answer(verdict, output, rig
             "It can't possibly be 5",
         ),
         *("4 days or 5 days", "4, or maybe 5", r"\boxed{5 \text{ at most}}", {"answer": "under 5"}),
+        *("There must be at least 5", "It can take at most 5", "The company takes up to 5"),
+        *("It comes in sizes up to 5", "Max 5", "He needs more than 5"),
     ],
 )
 def test_a_bound_a_range_or_a_denial_is_not_the_number(verdict, output):
@@ -296,6 +298,10 @@ def test_a_bound_a_range_or_a_denial_is_not_the_number(verdict, output):
             "Moreover 5",
         ),
         *("300 seconds, or 5 minutes", "Why not? 5", "5 at most stores", r"at least \boxed{5}"),
+        *("So she needs at least 5 buses.", "He must sell at least **5** cakes to break even."),
+        *("He can buy at most 5.", "She can fit a maximum of 5", "Tom owes Max $5."),
+        *("He hands over $5.", "Rounding 4.2 up to 5.", "That brings her total of pens up to 5."),
+        "It takes up to 5 days. Answer: 5",
     ],
 )
 def test_a_number_near_the_words_of_a_bound_is_still_read(verdict, output):

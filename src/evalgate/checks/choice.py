@@ -81,7 +81,9 @@ def _chosen(output: Any, reader: LabelReader, subject: Subject, accepted: list[s
         return reader.chosen(output)
     if options := reader.texts or options_in(subject.input) or options_in(subject.variables):
         return reader.chosen(settled(text, options))
-    as_letter, as_name = reader.chosen(text), reader.chosen(as_species(text))
+    asked = (v for name, v in subject.variables.items() if not name.lower().startswith("expected"))
+    case = "\n".join(map(as_text, [subject.input, *asked]))
+    as_letter, as_name = reader.chosen(text), reader.chosen(as_species(text, case))
     if as_letter != as_name and any([label] in (as_letter, as_name) for label in accepted):
         raise CheckError(
             f"{quoted(output)} could give an option's letter or a name's initial, and the case "

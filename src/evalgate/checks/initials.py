@@ -64,8 +64,17 @@ def settled(output: str, options: Mapping[str, str]) -> str:
     return LETTER_AND_WORD.sub(rewritten, output)
 
 
-def as_species(output: str) -> str:
-    """Rewrite "C. neoformans" as "C.neoformans", in which no letter is read."""
-    return LETTER_AND_WORD.sub(
-        lambda found: ".".join(found.groups()) if _LATIN.fullmatch(found[2]) else found[0], output
-    )
+def as_species(output: str, case: str) -> str:
+    """Rewrite "C. neoformans" as "C.neoformans", in which no letter is read.
+
+    A word is no species if the text of the `case` has it, and never after that initial or a genus.
+    """
+
+    def rewritten(found: re.Match[str]) -> str:
+        letter, word = found.groups()
+        is_plain = re.search(rf"(?i)\b{word}\b", case) and not re.search(
+            rf"{letter}(?:\.\s?|[a-z]+\s){word}", case
+        )
+        return f"{letter}.{word}" if _LATIN.fullmatch(word) and not is_plain else found[0]
+
+    return LETTER_AND_WORD.sub(rewritten, output)

@@ -16,7 +16,7 @@ _BEFORE = re.compile(
         |(?:less|fewer|more|greater|higher|lower|larger|smaller|bigger|longer|shorter|older|younger)
           \ than(?:\ or\ equal\ to)?
         |(?<!left\ )over|under|above|below|exceed(?:s|ing)?|up\ to|a\ (?:minimum|maximum)\ of
-        |(?<!the\ )(?:minimum|maximum|max))
+        |(?<!the\ )(?:minimum|maximum|(?-i:max|MAX))|^max)
         (?:\ (?:about|around|just|USD|EUR|GBP))?
       |至少|最多|至多|大于|小于|超过|不是
       # A range, or one of two
@@ -31,8 +31,18 @@ _BEFORE = re.compile(
 )
 # These end in a bound's words, and give one number.
 _REACHED = re.compile(
-    r"(?i)\b(?:(?:add|sum|round|total|count|c[oa]m|br[io]|go|went|mov)\w*(?: \w+){0,2} up to"
-    r"|(?:reach|attain|ha[sv])\w* a \w+mum of)[ *]*\Z"
+    r"""\b(?:
+      (?:add|summ?|total|count|c[oa]me?|go|went|move?|increase?|r[io]se?|fill)(?:e?s|e?d|ing)?
+        (?:\ (?:it|them|this|that|these|all)){0,2}\ up\ to
+      |(?:round|bring|brought)\w*(?:\ [\w.']*\w){0,5}\ up\ to
+      |(?:hand|turn|carr[yi]|roll)(?:e?s|ed|ing)?\ over
+      |(?:reach|attain|ha[sv])\w*\ a\ \w+mum\ of
+      # The fewest that will do, or the most that can be had
+      |(?:(?:need|require)[sd]?|needed|(?:must|(?:needs?|ha[sd]|have)\ to)\ (?!be\b|have\b)\w+)
+        \ (?:at\ least|a\ minimum\ of)
+      |(?:can|could)\ (?!be\b|take\b|cost\b)\w+\ (?:at\ most|a\ maximum\ of)
+    )[ *]*\Z""",
+    re.IGNORECASE | re.VERBOSE,
 )
 # 4 days or 5 days, 4 days to 5 days
 _OF_THE_SAME = re.compile(rf"(?<!from )(?<!from  ){_AMOUNT} ([a-z]+),? (?:or|to)[ *]*\Z")

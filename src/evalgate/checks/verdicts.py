@@ -106,7 +106,7 @@ def _outermost(text: str, shown: str) -> Iterator[tuple[_Object, int, int]]:
 
 def _is_example(found: _Object, text: str, start: int, end: int, material: str) -> bool:
     """Tell whether an object only shows the form of a reply, or retypes one in the material."""
-    reasons = (str(found.get(name, "")).strip() for name in REASON_KEYS)
+    reasons = (one.strip() for one in map(found.get, REASON_KEYS) if isinstance(one, str))
     if any(map(_PLACEHOLDER.fullmatch, reasons)) or _BEFORE_AN_EXAMPLE.search(text[:start][-40:]):
         return True
     if len(found) == 1 and text.strip("`json \n") == text[start:end]:
