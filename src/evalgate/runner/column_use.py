@@ -14,6 +14,7 @@ from typing import Any
 from evalgate.base.errors import UsageError
 from evalgate.base.values import shorten
 from evalgate.checks.json_values import is_number, parsed
+from evalgate.checks.judges import Rubric
 from evalgate.checks.python import Python
 from evalgate.project.cases.error_values import failed_formula
 from evalgate.project.cases.identity import content_id
@@ -38,21 +39,29 @@ class ColumnUse:
         self._loaded, self._system, self._steps = loaded, system, system.prepared_steps
         paths = (path for one in self._steps for each in one.templates for path in each.paths)
         self._in_prompts = {path.partition(".")[0] for path in paths}
+        self._has_own_step = not all(one.model for one in self._steps)
         self._searched: dict[tuple[str, bool], bool] = {}
 
-    def require_headers(self, cases: Iterable[Case]) -> None:
-        """Refuse a table whose first row nothing shows to be a header, as it may be a case."""
+    def header_doubts(self, cases: Iterable[Case]) -> Iterator[str]:
+        """Refuse a table whose first row nothing shows to be a header, as it may be a case.
+
+        A user's own step gets a note instead: a server or a prompt file may know the names.
+        """
         tables: dict[str, list[Case]] = {}
         for case in cases:
             if case.input is None and case.expected is None and not (case.turns or case.checks):
                 tables.setdefault(case.place.rpartition(":")[0], []).append(case)
         for file, rows in tables.items():
             if file.lower().endswith((*TABLES, ".txt")) and not self._has_header(rows):
+                row = f"the first row ({shorten(', '.join(rows[0].variables))})"
+                fix = "If it is a case, add a header above it, such as input,expected."
+                if self._has_own_step:
+                    yield f"{file}: {row} was taken for the header. {fix}"
+                    continue
                 raise UsageError(
-                    f"the first row ({shorten(', '.join(rows[0].variables))}) has no known column "
-                    "name, and nothing reads a column by its name. If it is a case, add a header "
-                    "above it, such as input,expected. If it is the header, use --column "
-                    "input=NAME, give the step a `prompt`, or add an `id` column.",
+                    f"{row} has no known column name, and nothing reads a column by its name. "
+                    f"{fix} If it is the header, use --column input=NAME, give the step a "
+                    "`prompt`, or add an `id` column.",
                     file,
                 )
 
@@ -65,17 +74,20 @@ class ColumnUse:
     def require_expectations_read(self, case: Case) -> None:
         """Refuse a key such as `must_contain` that no check, template or code reads."""
         for name, doubt in (case.doubts or {}).items():
-            if doubt != "expectation" or self._is_read(name, case):
-                continue
-            if not self._is_written(
-                _IN_A_WORKFLOW, name, in_workflows=True
-            ):  # they may share cases
+            if doubt == "expectation" and not (self._is_read(name, case) or self._is_shared(name)):
                 raise UsageError(
                     f'"{name}" looks like an expectation, but nothing reads it. Add a check such '
                     f"as {{type: {_check_for(name)}}}. If it is a remark, rename "
                     f"it to {name}_note, or put it under `variables`.",
                     case.place,
                 )
+
+    def _is_shared(self, name: str) -> bool:
+        """Tell whether a variant reads it, or another workflow, which may have the same cases."""
+        return self._is_written(_IN_A_WORKFLOW, name, in_workflows=True) or (
+            self._is_written(r"\bfunction\W?:", name, in_workflows=True)
+            and self._is_written(_AS_KEY, name)
+        )
 
     def _has_header(self, rows: list[Case]) -> bool:
         names = rows[0].variables.keys()
@@ -85,7 +97,7 @@ class ColumnUse:
             return True
         if names & (self._in_prompts | self._in_checks(rows[0])):
             return True
-        if self._steps and all(one.model for one in self._steps):
+        if self._steps and not self._has_own_step:
             return False
         return any(row.attachments for row in rows) or any(
             all(is_number(parsed(row.variables.get(name))) for row in rows)
@@ -103,7 +115,10 @@ class ColumnUse:
     def _is_read(self, name: str, case: Case) -> bool:
         if name in self._in_prompts or name in self._in_checks(case):
             return True
-        options = (checker.options for checker in self._system.checkers(case))
+        options = [checker.options for checker in self._system.checkers(case)]
+        rubrics = (str(one.rubric) for one in options if isinstance(one, Rubric))
+        if case.input is None and any(re.search(_spelt(name), text) for text in rubrics):
+            return True  # the judge is shown all the variables, and told about this one
         functions = [one.function for one in options if isinstance(one, Python)]
         for one in self._steps if name in case.shown_variables else ():
             if case.input is None and not (case.turns or one.templates):
@@ -135,8 +150,7 @@ class ColumnUse:
         return {"/".join(path.parts[at:]) for path in paths for at in range(len(path.parts))}
 
     def _is_written(self, form: str, name: str, *, in_workflows: bool = False) -> bool:
-        spelt = "(?i:{})".format("[ _-]?".join(map(re.escape, name.split("_"))))
-        key = form.replace("NAME", spelt), in_workflows
+        key = form.replace("NAME", _spelt(name)), in_workflows
         if key not in self._searched:
             self._searched[key] = any(map(re.compile(key[0]).search, self._texts(in_workflows)))
         return self._searched[key]
@@ -154,6 +168,10 @@ class ColumnUse:
                 yield file.read_text("utf-8", errors="replace")
 
 
+def _spelt(name: str) -> str:
+    return "(?i:{})".format("[ _-]?".join(map(re.escape, name.split("_"))))
+
+
 def _file_of(function: Any) -> Path | None:
     with suppress(TypeError, OSError):
         if (file := inspect.getsourcefile(function)) and Path(file).is_file():
@@ -163,6 +181,8 @@ def _file_of(function: Any) -> Path | None:
 
 def _check_for(name: str) -> str:
     """Suggest the check that a key's name asks for."""
+    if re.search(r"(?i)rubric|criteria", name):
+        return f'judge, rubric: "{{{{ {name} }}}}"'
     is_ban = re.search(r"(?i)not|forbid|banned|disallowed|prohibited", name)
     if "tool" in name.lower():
         whole = f'forbidden_tools, tools: "{{{{ {name} }}}}"'

@@ -137,7 +137,7 @@ def make_plan(project: Project, workflow: str | LoadedWorkflow, options: RunOpti
     if not loaded.workflow.steps:
         notes.append("The workflow has no steps, so nothing ran: only recorded outputs are scored.")
     use = ColumnUse(loaded, systems[0])
-    use.require_headers(all_cases)
+    notes += use.header_doubts(all_cases)
     cases = narrowed(all_cases, options)
     plan = Plan(
         project, loaded, options, systems, cases, all_cases, notes, generated.calls_per_minute

@@ -25,16 +25,28 @@ def run(cli, write):
 
 
 def test_a_first_row_is_the_header_only_if_something_shows_it(run):
-    table, command = "hello,greeting\nWhere is my card?,card", "{id: a, command: cat}"
+    table = "hello,greeting\nWhere is my card?,card"
     refused = "(hello, greeting) has no known column name"
     assert refused in run(table)
     assert refused in run(table, "{id: a, prompt: Hi}")
-    assert refused in run(table, command, code="def run(x): return 'hello' in x and 'greeting'")
-    assert not run(table, command, code="def run(row): return row['greeting']")
     assert not run(table, "{id: a, prompt: '{{ hello }}'}")
-    assert not run(table, command, "{type: equals, column: greeting}")
-    assert not run("topic,words\ncats,50", command)
-    assert not run("id,topic\n1,cats", command)
+    assert not run(table, "{id: a, prompt: Hi}", "{type: equals, column: greeting}")
+    assert not run("id,topic\n1,cats")
+
+
+@pytest.mark.parametrize(
+    ("table", "code", "is_noted"),
+    [
+        ("topic,tone\ncats,dry", "open('prompt.txt').read().format(**row)", True),
+        ("hello,greeting\nWhere is my card?,card", "'hello' in row and 'greeting'", True),
+        ("topic,tone\ncats,dry", "row['tone']", False),
+        ("topic,words\ncats,50", "row", False),
+    ],
+)
+def test_an_own_step_gets_a_note_on_a_header_in_doubt(run, cli, table, code, is_noted):
+    assert not run(table, "{id: a, command: cat}", code=f"def run(row): return {code}")
+    ran = cli("run", "w.yaml", "--dry-run")
+    assert ("taken for the header" in " ".join(f"{ran.text} {ran.stderr}".split())) == is_noted
 
 
 @pytest.mark.parametrize(
@@ -56,6 +68,18 @@ def test_a_variable_that_is_read_or_meant_is_no_lost_expectation(run, write):
     assert not run("input,must_say,expected_notes,contains_pii,exported_at\nQ,,a,no,May")
     write("workflows/other.yaml", "steps: [{id: a}]\nchecks: [{type: contains, column: must_say}]")
     assert not run(case)
+
+
+def test_a_judge_or_another_workflows_code_may_read_an_expectation(run, write):
+    case, step = {"topic": "cats", "expected_tone": "dry"}, "{id: a, prompt: '{{ topic }}'}"
+    assert not run(case, step, "{type: judge, rubric: It has the expected tone}")
+    assert "nothing reads it" in run(case, step, "{type: judge, rubric: It is true}")
+    assert 'judge, rubric: "{{ rubric }}"' in run({"input": "Q", "rubric": "Kind"})
+    code = "def run(s): return s.variables['expected_tone']"
+    assert "nothing reads it" in run(case, step, code=code)
+    write("workflows/other.yaml", f"steps: [{step}]\nchecks: [{CHECK}]")
+    assert not run(case, step, code=code)
+    assert "nothing reads it" in run(case, step)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ class Pages:
             elif first.pages:
                 is_whole, part = len(found) >= first.pages, f"{len(found)} of {first.pages} pages"
             else:
-                is_whole, part = any(page.is_last for page in found), "not the last page"
+                is_whole, part = any(page.is_last for page in found), "no last page"
             if not is_whole:
                 raise UsageError(
                     f"this is a page of a longer export, and your files hold {part}. Save every "
