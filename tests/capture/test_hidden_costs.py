@@ -117,6 +117,80 @@ def test_only_the_rule_on_cost_is_held_up(does, what):
     assert report.exit_code == (0 if what in SOUND else 3)
 
 
+@pytest.mark.parametrize(
+    ("what", "trusted", "code"),
+    [("picture", "HOST", 0), ("picture", "*", 3), ("late thread", "*", 3)],
+)
+def test_only_a_whole_name_waives_a_host_or_the_wait(does, provider, what, trusted, code):
+    def agent(text):
+        does["chat"]()
+        does[what]()
+        return "done"
+
+    names = [trusted.replace("HOST", provider.url.partition("//")[2])]
+    workflow = api.workflow(
+        "w", agent, cases=[{"input": "q"}], checks=NO_RM, rules=CHEAP, trusted_programs=names
+    )
+    assert asyncio.run(api.run(workflow)).exit_code == code
+
+
+# In this agent and the next, a needless wait would outlast the test.
+HEARTBEAT = """
+import threading
+from evalgate.worker.capture import watch
+watch.BACKGROUND_SECONDS = 600
+def heartbeat():
+    time.sleep(600)
+def run(text):
+    threading.Thread(target=heartbeat, daemon=True).start()
+    return ask(text)
+"""
+
+
+def test_a_trusted_function_is_not_waited_for(agent, run):
+    agent(HEARTBEAT, 2, {"trusted_programs": ["heartbeat"]}, rules=CHEAP)
+    assert run().result.code == 0
+
+
+REPEATING = """
+import threading
+from evalgate.worker.capture import watch
+watch.BACKGROUND_SECONDS = 0.05
+due, is_set = threading.Lock(), threading.Event()
+def flush():
+    due.acquire()
+    timer = threading.Timer(0, flush)
+    timer.daemon = True
+    timer.start()
+    is_set.set()
+flush()
+def run(text):
+    if text == "q1":
+        watch.BACKGROUND_SECONDS = 600
+        is_set.clear()
+        due.release()
+        is_set.wait()
+    return ask(text)
+"""
+
+
+def test_a_timer_that_sets_itself_again_is_waited_for_once(agent, run):
+    agent(REPEATING, 2, rules=CHEAP)
+    assert run("--concurrency", 1).result.code == 0
+
+
+def test_a_tracer_that_asks_git_for_the_commit_leaves_a_trial_fit_to_replay(agent, run):
+    code = """
+    import subprocess
+    def run(text):
+        subprocess.run(["git", text], capture_output=True)
+        return ask(text)
+    """
+    agent(code, ["describe", "status"])
+    found = [trial.steps[0].attempts[0].capture for trial in run().trials]
+    assert found == ["seen", "partly_seen"]
+
+
 def test_a_websocket_counts_for_every_trial_that_ends_while_it_is_open(does):
     class WebSocket:
         sock = None

@@ -25,7 +25,10 @@ from evalgate.worker.types import StepResult
 Work = Callable[[StepWatcher], Awaitable[Any]]
 _ANY_STEP = ""  # among the keys of `TrialState.once_seen`
 _COST_GAPS = {
-    "paid": ("made calls to {} that evalgate cannot price", "Have it report its `usage`."),
+    "paid": (
+        "made calls to {} that evalgate cannot price",
+        "Have it report its `usage`, or list a host that is free in `trusted_programs`.",
+    ),
     "late": ("called a model after it had answered", "Have it wait for that call."),
     "running": (
         "left {} running after it had answered",

@@ -22,6 +22,7 @@ from evalgate.worker.capture.watch import Gap, Message
 from evalgate.worker.capture.watched_call import OVER, refusal
 
 _GRACE_SECONDS = 2.0  # for a step to end by itself once its calls are refused
+_LONG_WAIT_SECONDS = 0.5  # after a step's answer
 
 
 class StepWatcher:
@@ -35,6 +36,7 @@ class StepWatcher:
         self._tasks: list[asyncio.Task[None]] = []
         self._is_over = self.blocked_its_loop = False
         self._answered_at: float | None = None  # if its background work is then waited for
+        self._awaited: list[str] = []  # the functions that were busy at that moment
         self._late: StepWatcher | None = None  # has the calls that come after the step's end
         self.clock, self.faults = StepClock(), ExternalFaults()
         self.recorded: dict[int, Call] = {}  # numbered as they were asked for
@@ -68,7 +70,10 @@ class StepWatcher:
         elif message["event"] == "unwatched":
             self.note_unwatched(message["name"], gap=message["gap"])
         elif message["event"] == "answered":
-            self._answered_at = monotonic()
+            self._answered_at, self._awaited = monotonic(), message["busy"]
+            # Only whole names count here: under "*", late calls must still be noticed.
+            trusted = self._prepared.step.trusted_programs
+            self.answer(0, {"watch": message["watch"], "trusted": list(trusted)})
         elif message.get("is_late"):
             self._pass_on_late(message)
         elif message["event"] == "request":
@@ -116,6 +121,14 @@ class StepWatcher:
         """End the calls that are open. Any that the step's leftovers make later is only charged."""
         self._drop_open_calls()
         self._is_over = True
+        waited = monotonic() - self._answered_at if self._answered_at else 0.0
+        if waited > _LONG_WAIT_SECONDS and not self.unwatched:
+            step = self._prepared.step
+            for name in set(self._awaited) - {"", *step.trusted_programs}:
+                self._capture.note(
+                    f'Step "{step.id}" was waited for after its answer, as {name} was busy. '
+                    f'If that calls no model, `trusted_programs: ["{name}"]` saves the wait.'
+                )
         if running := [task for task in self._tasks if not task.done()]:
             await asyncio.wait(running)
 
@@ -246,9 +259,11 @@ class StepWatcher:
         return is_model
 
     def note_unwatched(self, *names: str, gap: Gap = "program") -> None:
-        """Note what could hide model calls. The step may trust a program or a function."""
+        """Note what could hide model calls. The step may trust a program, function or host."""
         trusted = [PurePath(name).name for name in self._prepared.step.trusted_programs]
         for name in names:
+            if gap == "paid" and name in trusted:  # no pattern: "*" is about programs
+                continue
             found = "paid" if name == PAYING_CURL else gap
             if found in ("paid", "late") or not any(fnmatchcase(name, t) for t in trusted):
                 self.unwatched.add((found, name))

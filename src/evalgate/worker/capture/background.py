@@ -63,6 +63,12 @@ def activity_of(work: Work) -> Activity | None:
     return _activity(codes, is_busy=not (len(frames) > 1 and _waits_for_work(*frames[:2])))
 
 
+def repeats_this_timer(work: Work) -> bool:
+    """Whether the running thread is a timer, and `work` is another for the same function."""
+    here = threading.current_thread()
+    return isinstance(work, threading.Timer) and work.function == getattr(here, "function", None)
+
+
 def _activity(codes: list[CodeType], *, is_busy: bool) -> Activity:
     own = (code.co_name for code in codes if not _is_library(code.co_filename))
     return Activity(next(own, ""), is_busy)

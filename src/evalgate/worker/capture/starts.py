@@ -26,6 +26,7 @@ from evalgate.worker.capture.watch import (
 
 _STARTS = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.fork"}
 _SCRIPT = re.compile(r"\b(python[\d.]*|node|uv)\b")
+_ASK_THE_COMMIT = (["describe"], ["rev-parse"])  # tracers do, in whichever trial comes first
 _starting: ContextVar[Any] = ContextVar("starting", default=None)  # a `Popen` that is being made
 
 
@@ -82,7 +83,8 @@ def note_start(event: str, details: tuple[Any, ...]) -> None:
     if process and event != "subprocess.Popen":  # one start can raise two events
         return
     argv, environment, cwd = _command(event, *details)
-    if argv[0].rpartition("/")[2] in SYSTEM_PROBES:
+    name = argv[0].rpartition("/")[2]
+    if name in SYSTEM_PROBES or (name == "git" and argv[1:2] in _ASK_THE_COMMIT):
         return
     if watch:
         in_shell = argv[0].endswith("sh") and argv[1:2] == ["-c"]

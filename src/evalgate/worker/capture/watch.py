@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from itertools import count
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from evalgate.worker.capture.background import Work, activity_of
+from evalgate.worker.capture.background import Work, activity_of, repeats_this_timer
 
 if TYPE_CHECKING:
     from evalgate.worker.capture.watched_call import WatchedCall
@@ -40,6 +40,7 @@ class Watch:
         self.task: object = None
         self.helpers: set[Helper] = set()
         self.started: list[Work] | None = []  # None once it is no longer waited for
+        self.trusted: list[str] = []  # functions that call no model, and are not waited for
         self.is_open, self.has_called = True, False
         self.is_late = False  # a model call has outlasted it
         self.overlapped = False  # another step ran beside it
@@ -134,8 +135,8 @@ class Link:
         self._answered.append(watch)
         try:
             self.close(watch)
-            if self._busy_work(watch, with_libraries=True):
-                self.post({"watch": watch.number, "event": "answered"})
+            if busy := self._busy_work(watch, with_libraries=True):
+                self.post({"watch": watch.number, "event": "answered", "busy": [*busy.values()]})
                 await self._wait_while_busy(watch)
         finally:
             self._answered.remove(watch)
@@ -166,7 +167,7 @@ class Link:
                 self.residents.remove(work)
             elif now and now.is_busy:
                 busy[work] = now.name
-        return busy
+        return {work: name for work, name in busy.items() if name not in watch.trusted}
 
     def close(self, watch: Watch) -> None:
         """End a step's watch, and hand in as much as has come of the replies that it left open."""
@@ -222,8 +223,12 @@ class Link:
         return [starter] if starter and starter in self._answered else list(self._answered)
 
     def answer(self, message: Message) -> None:
-        """Pass on what evalgate has decided about a call."""
-        if call := self.calls.get(message["call"]):
+        """Pass on what evalgate has decided about a call, or about a step that has answered."""
+        if "trusted" in message:
+            for watch in list(self._answered):
+                if watch.number == message["watch"]:
+                    watch.trusted = message["trusted"]
+        elif call := self.calls.get(message["call"]):
             call.wake(message)
 
     def report_waits(self) -> None:
@@ -268,7 +273,9 @@ def note_started(work: Work) -> None:
     if starter and (started := starter.started) is not None:
         started.append(work)
     elif process_links and (residents := process_links[0].residents) is not None:
-        residents.append(work)
+        # A timer that sets itself again is one loop, and is given up on once.
+        is_given_up = repeats_this_timer(work) and threading.current_thread() not in residents
+        residents.extend(() if is_given_up else [work])
 
 
 def owner_of_call() -> Watch | None:
