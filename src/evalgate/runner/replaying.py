@@ -20,7 +20,8 @@ def why_not_replayed(trial: Trial) -> str:
     for step in trial.steps:
         for attempt in step.attempts if step.kind in OWN_CODE_KINDS else ():
             if attempt.capture == "partly_seen":
-                return f'step "{step.id}" also reached {", ".join(attempt.unseen[:2])}, unseen'
+                places = ", ".join(attempt.unseen[:2])
+                return f'step "{step.id}" also reached {places}, unseen (see `trusted_programs`)'
             if attempt.capture != "seen":
                 return f'no model call of step "{step.id}" was seen'
     calls = _answered(trial)

@@ -95,7 +95,7 @@ class Attempt(Record):
     searched: bool = False  # it reported `sources`, even if there were none
     messages: list[Message] = []  # as users' own code reported them, or else as they were seen
     # Of a Python or command step. `not_seen`: no model call was seen, which does not show that
-    # none was made. `partly_seen`: it also made connections that were not read, named in `unseen`.
+    # none was made. `partly_seen`: it also used places that were neither read nor trusted.
     capture: Literal["", "seen", "partly_seen", "not_seen"] = ""
     unseen: list[str] = []  # hosts and programs
     scratchpad: list[str] = []  # the keys that a Python step left there; values are not saved

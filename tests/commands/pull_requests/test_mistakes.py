@@ -160,6 +160,43 @@ def test_a_command_with_a_failing_case_is_gated_with_no_snapshot(team):
     assert team.gate()["calls"]
 
 
+WITH_A_TOOL = """
+import os, subprocess, httpx2
+
+def answer(case):
+    with httpx2.Client(verify=False) as client:
+        found = client.post({url!r}, json=dict(input=case)).json()["text"]
+        found = subprocess.check_output(["echo", found], text=True).strip()
+        turn = dict(role="user", content=f"plain {{case * (found != 'right')}} | {{case}}")
+        body = dict(model="claude-haiku-4-5", max_tokens=9, messages=[turn])
+        reply = client.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json=body)
+    return reply.json()["content"][0]["text"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("trusted", "replayed"), [(["127.0.0.1", "echo"], 3), (["127.0.0.*"], 0), (["*"], 0)]
+)
+def test_an_agent_is_replayed_if_it_trusts_all_that_it_reaches(team, served, trusted, replayed):
+    team.write("agent.py", WITH_A_TOOL.format(url=served["steps"][0]["http"]["url"]))
+    team.cases(range(3))
+    team.workflow(steps=[{"id": "app", "python": "agent:answer", "trusted_programs": trusted}])
+    team.run("test snapshot w --accept")
+    team.merge()
+    team.branch()
+    found = team.gate()
+    assert (found["replay"]["untouched"], bool(found["calls"])) == (replayed, not replayed)
+
+    team.drifted = {"c1"}  # the server's answer, as after a change to its code
+    team.write("server.py", "")
+    assert team.broken(team.gate(code=3)) == {"c1"}  # main asks that server too
+    if replayed:  # and likewise where the snapshot lags, so that main is replayed first
+        team.merge()
+        team.branch()
+        team.write("server.py", "# edited")
+        assert team.broken(team.gate(code=3)) == {"c1"}
+
+
 @pytest.mark.parametrize(
     ("kind", "tools", "attempt", "may_be"),
     [

@@ -105,6 +105,8 @@ def _record_calls(
     attempt.seconds = round(max(0.0, attempt.seconds - watcher.clock.held()), 4)
     had_messages = bool(attempt.messages)
     reported_usd = add_seen_calls(attempt, watcher.calls, watcher.embeddings, watcher.unseen)
+    if attempt.capture == "partly_seen" and watcher.trusts_unseen:
+        attempt.capture = "seen"
     if attempt.messages and not had_messages:
         state.transcript = state.transcript or list(state.history)
         state.transcript += [message for message in attempt.messages if message.role != "system"]

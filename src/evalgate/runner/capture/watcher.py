@@ -260,13 +260,32 @@ class StepWatcher:
 
     def note_unwatched(self, *names: str, gap: Gap = "program") -> None:
         """Note what could hide model calls. The step may trust a program, function or host."""
-        trusted = [PurePath(name).name for name in self._prepared.step.trusted_programs]
         for name in names:
-            if gap == "paid" and name in trusted:  # no pattern: "*" is about programs
+            if gap == "paid" and self._trusts_host(name):
                 continue
             found = "paid" if name == PAYING_CURL else gap
-            if found in ("paid", "late") or not any(fnmatchcase(name, t) for t in trusted):
+            if found in ("paid", "late") or not self._trusts_program(name):
                 self.unwatched.add((found, name))
+
+    @property
+    def trusts_unseen(self) -> bool:
+        """Whether the step vouches for each place that was not read, and none is a model's."""
+        for place, is_model in self.unseen.items():
+            name = place.removeprefix("the program ")
+            trusts = self._trusts_host if name == place else self._trusts_program
+            if is_model or not trusts(name):
+                return False
+        return True
+
+    def _trusts_program(self, name: str) -> bool:
+        return any(
+            fnmatchcase(name, PurePath(t).name) for t in self._prepared.step.trusted_programs
+        )
+
+    def _trusts_host(self, place: str) -> bool:
+        """A lone "*" is about programs."""
+        patterns = (t for t in self._prepared.step.trusted_programs if t != "*")
+        return any(fnmatchcase(place, t) or fnmatchcase(place, f"{t}:*") for t in patterns)
 
 
 class StepClock:
