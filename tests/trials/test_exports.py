@@ -154,3 +154,32 @@ def test_jaegers_json_is_read_from_a_folder(write):
 def test_a_form_that_is_not_read_is_named(text, said):
     with pytest.raises(UsageError, match=said):
         read("t.json", text)
+
+
+def verdict(cli, write, check, *records):
+    """Return the exit code and the notes of a gate on an export that was scored with a check."""
+    write("workflows/support.yaml", json.dumps({"steps": [{"id": "a"}], "checks": [check]}))
+    write("export.jsonl", "".join(json.dumps(record) + "\n" for record in records))
+    scored = cli("advanced", "eval", "support", "export.jsonl")
+    return cli("advanced", "gate", "-", stdin=scored.stdout).code, scored.stderr
+
+
+NO_RM = {"type": "forbidden_tools", "tools": ["rm"]}
+TOOL = GENERATION | {"id": "o2", "type": "TOOL", "name": "look"}
+
+
+@pytest.mark.parametrize(
+    ("records", "codes"),
+    [
+        ([TRACE | {"observations": ["o1", "o2"]}, GENERATION, TOOL], [0, 0, 0]),
+        ([TRACE | {"observations": ["o1", "o2"]}, GENERATION], [3, 3, 0]),
+        ([TRACE | {"observations": ["o1", "o2"]}], [3, 3, 0]),
+        ([TRACE], [3, 3, 0]),
+        ([TRACE, TOOL], [0, 3, 0]),
+        ([TRACE, GENERATION | {"output": None}], [3, 0, 0]),
+    ],
+)
+def test_what_missing_spans_would_show_is_unknown(cli, write, records, codes):
+    checks = NO_RM, {"type": "cost", "max_usd": 1}, {"type": "contains", "value": "18"}
+    assert [verdict(cli, write, check, *records)[0] for check in checks] == codes
+    assert (read("export.json", json.dumps(records))[0].usage.tokens is None) == (codes[1] == 3)

@@ -71,7 +71,9 @@ def _spans(records: Iterable[Any]) -> Iterator[Span]:
         below = [_row(one) for one in (*row.observations, *beside) if not isinstance(one, str)]
         times = [time for one in (row, *below) if (time := one.start_time or one.timestamp)]
         trace = row.trace_id or row.id
-        yield _span(row, trace, row.start_time or min(times, key=_seconds, default=None))
+        top = _span(row, trace, row.start_time or min(times, key=_seconds, default=None))
+        top.listed = [one for one in (*row.observations, *beside) if isinstance(one, str)]
+        yield top
         yield from (_span(one, trace, one.start_time or row.timestamp) for one in below)
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError
 from evalgate.base.values import as_text, as_value, digest, pluralize
-from evalgate.trials.calls import Call, Message, ToolCall
+from evalgate.trials.calls import Call, Message, ToolCall, Usage
 from evalgate.trials.importers import imported_run
 from evalgate.trials.importers.doubled_calls import agree, joined_traces, nest_doubled_calls
 from evalgate.trials.importers.log_fields import Columns
@@ -49,20 +49,21 @@ def span_trials(
 
     With `log_columns`, which may be empty, they are read as a log: a trial for each chat.
     """
-    traced = _traced(traces, lines)
+    traced = _traced(traces, lines, is_log=log_columns is not None)
     if log_columns is None:
         return (one.trial for one in traced)
     return joined_sessions(traced_chats(traced, lines, log_columns))
 
 
-def _traced(traces: Iterable[list[Span]], lines: Lines) -> Iterator[Traced]:
-    found = others = silent = 0
+def _traced(traces: Iterable[list[Span]], lines: Lines, *, is_log: bool) -> Iterator[Traced]:
+    found = others = silent = partial = 0
     for spans in joined_traces(traces):
         tree = _Tree(spans)
         if tree.outermost:
             found += 1
             trial = _trial(tree)
             silent += trial.case.input is None and trial.output is None
+            partial += tree.lacks_calls
             agents = [span for span in tree.tops if tree.kinds[span.id] == "agent"]
             yield Traced(trial, spans, tree.calls, agents)
         else:
@@ -75,6 +76,12 @@ def _traced(traces: Iterable[list[Span]], lines: Lines) -> Iterator[Traced]:
     if silent:
         problem = f"no input or output text in {pluralize(silent, 'trace')}."
         lines.note(f"{lines.name}: {problem} Have the instrumentation record message content.")
+    if partial and not is_log:
+        lines.note(
+            f"{lines.name}: no model's span, or not every listed observation, for "
+            f"{pluralize(partial, 'trace')}. Cost, tokens and tool calls may be unknown: to check "
+            "them, export all the spans into the same file."
+        )
 
 
 class _Tree:
@@ -102,6 +109,8 @@ class _Tree:
         self.tools = [span for span in self.of_kind("tool") if span.id not in wrapped]
         self.tops = [span for span in self.outermost if not self.depths[span.id]]
         self.roots = [span for span in self.by_id.values() if span.parent not in self.by_id]
+        self.lacks_spans = any(key not in self.by_id for span in spans for key in span.listed)
+        self.lacks_calls = self.lacks_spans or not self.calls
 
     def of_kind(self, *kinds: Kind) -> list[Span]:
         return [span for span in self.by_id.values() if self.kinds[span.id] in kinds]
@@ -145,7 +154,10 @@ def _trial(tree: _Tree) -> Trial:
         [source for span in tree.of_kind("retrieval") for source in sources_of(span)],
         fault=fault,
         seconds=seconds,
+        bare=not _shows_tools(tree, calls),
     )
+    if tree.lacks_calls:  # it stands for any number of calls, so that no sum comes out too low
+        attempt.calls = [*calls, Call(f"{top.trace}:unseen", "unseen", "missing spans", Usage())]
     names = (span.get("gen_ai.workflow.name", "gen_ai.agent.name") for span in tree.outermost)
     service = "" if top.service.startswith("unknown_service") else top.service
     fingerprint = top.trace if asked is None else digest(asked)
@@ -164,6 +176,12 @@ def _trial(tree: _Tree) -> Trial:
         started=began,
         seconds=seconds,
     )
+
+
+def _shows_tools(tree: _Tree, calls: list[Call]) -> bool:
+    """With no tool's span, only the model's replies can show that none was called."""
+    replies = [call.reply or span.error for span, call in zip(tree.calls, calls, strict=True)]
+    return not tree.lacks_spans and bool(tree.tools or (replies and all(replies)))
 
 
 def _input(tree: _Tree) -> tuple[Any, list[Message]]:

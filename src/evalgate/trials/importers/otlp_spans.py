@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import attrgetter
@@ -34,6 +34,7 @@ class Span:
     service: str
     error: str | None
     scope: str = ""  # the library that recorded it
+    listed: Sequence[str] = ()  # the ids of spans that its trace is said to have
 
     def get(self, *keys: str) -> Any:
         """Return the first of these attributes that the span has."""
