@@ -99,7 +99,9 @@ class Plan:
                 )
                 raise UsageError(f"{problem} Fill it in{naming if other else ''}.", place)
             if not any(checker.check.required for checker in checks.everything):
-                fix = "Add `checks: [{type: equals}]` to the workflow, or use `run --no-gate`."
+                has_expected = any(turn.expected is not None for turn in case.turns or (case,))
+                kind = "equals" if has_expected else "judge, rubric: It answers the question."
+                fix = f"Add `checks: [{{type: {kind}}}]` to the workflow, or use `run --no-gate`."
                 where = self.workflow.place if case is self.cases[0] else place
                 raise UsageError(f'nothing checks case "{case.id}". {fix}', where)
             if not self.loaded.judged_by:  # a new column's check may be new too

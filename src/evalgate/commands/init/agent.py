@@ -13,7 +13,7 @@ from evalgate.base.values import pluralize, shorten
 from evalgate.ci.recipe import github_recipe
 from evalgate.commands.analyze.next_commands import command
 from evalgate.commands.init.conversion import slug
-from evalgate.commands.init.first_check import first_check, meaning
+from evalgate.commands.init.first_check import first_check, meaning, snapshot_obstacle
 from evalgate.models.providers import PROVIDERS
 from evalgate.project.folder import Project
 from evalgate.project.revision import main_branch
@@ -68,9 +68,10 @@ async def init_agent(
         raise UsageError(f"{problem}: {trial.reason}", agent)
     calls = [c for c in trial.all_calls() if c.purpose == "step" and c.backend != "unseen"]
     check, fails = await first_check(plan.all_cases, tried, trial.output, system.judges.builder)
-    if check and check["type"] == "reference" and calls and calls[0].backend != "anthropic":
-        written["judge_model"] = f"{calls[0].backend}:{calls[0].model}"
     is_checked = check or any(case.checks for case in plan.all_cases)
+    may_judge = check["type"] == "reference" if check else not is_checked
+    if may_judge and calls and calls[0].backend != "anthropic":
+        written["judge_model"] = f"{calls[0].backend}:{calls[0].model}"
     text = as_yaml(written | ({"checks": [check]} if check else {}))
     write_text(path, text + ("" if is_checked else _NO_CHECK))
     files = [path, *_write_ci_file(project, name, calls)]
@@ -78,8 +79,9 @@ async def init_agent(
     notes = [meaning(check) + " Change `checks` if that is not what you mean."] if check else []
     if fails:
         notes.append("The answer above does not pass. Look at it before you take a snapshot.")
-    if not is_checked:
-        notes.append("No case has an `expected`. Add that column, or a check, before a snapshot.")
+    if obstacle := snapshot_obstacle(project, name):
+        notes.append(obstacle)
+    next_words = ("run", name, "--no-gate") if obstacle else ("test", "snapshot", name)
     notes.append("The CI file runs evalgate's action. Its first lines say where it must be.")
     return Report(
         "init",
@@ -90,7 +92,7 @@ async def init_agent(
             Section(rows=[["wrote", display_path(file)] for file in files]),
         ],
         notes=[*notes, *run.notes],
-        next=command(project, "test", "snapshot", name),
+        next=command(project, *next_words),
         totals=run.totals,
         traces=[run.trace],
         data={"written": [os.path.relpath(file, project.root) for file in files], "kept": []},

@@ -4,9 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from evalgate.base.errors import UsageError
 from evalgate.base.values import as_text, as_value
 from evalgate.checks import CheckBuilder, Subject, run_checks
 from evalgate.checks.subject import no_judge
+from evalgate.project.folder import Project
+from evalgate.runner.options import RunOptions
+from evalgate.runner.plan import make_plan
 from evalgate.spec import Case, Check
 
 _NUMBER = re.compile(r"[-+$€£]?[0-9][0-9.,]*")
@@ -18,6 +22,7 @@ _PASSES_WHEN = {
     "choice": "names the expected label, and no other",
     "number": "ends on the expected number",
     "json_match": "is the expected JSON",
+    "tool_calls": "comes of the expected tool calls, and no others",
     "reference": "agrees with the expected one, as a judge model sees it",
 }
 
@@ -38,7 +43,7 @@ async def first_check(
     last = tried.turns[-1] if tried.turns else tried
     subject = Subject(output, last.input, last.expected)
     for check in fitting:
-        if last.expected is None or check["type"] == "reference":
+        if last.expected is None or check["type"] in ("reference", "tool_calls"):
             return fitting[-1], False
         (score,) = await run_checks(builder.build([Check(**check)]), lambda _: subject, no_judge)
         if score.passed:
@@ -46,14 +51,30 @@ async def first_check(
     return fitting[-1], True
 
 
+def snapshot_obstacle(project: Project, workflow: str) -> str:
+    """Say why `test snapshot` would refuse the workflow's cases, if it would."""
+    try:
+        make_plan(project, workflow, RunOptions()).require_checks()
+    except UsageError as error:
+        return f"Before a snapshot: {error}"
+    return ""
+
+
 def meaning(check: dict[str, Any]) -> str:
     """Say what a check from `first_check` asks of an answer."""
     return f"An answer passes if it {_PASSES_WHEN[check['type']]}."
 
 
+def _is_call(item: Any) -> bool:
+    return isinstance(item, dict) and item.keys() - {"arguments"} == {"name"}
+
+
 def _fitting(expected: list[Any]) -> list[dict[str, Any]]:
     """Return the checks that suit these values, strictest first."""
     values = [as_value(each) for each in expected]
+    are_calls = all(isinstance(value, list) and all(map(_is_call, value)) for value in values)
+    if are_calls and any("arguments" in call for value in values for call in value):
+        return [{"type": "tool_calls"}]
     if all(isinstance(value, dict | list) for value in values):
         return [{"type": "json_match"}]
     texts = [as_text(each).strip() for each in expected]
