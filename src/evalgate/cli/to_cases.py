@@ -1,5 +1,6 @@
 """`advanced to-cases`."""
 
+import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -44,6 +45,9 @@ def to_cases(
     expect_output: Annotated[
         bool, Option("--expect-output", help="Expect each answer, and tag the case unverified.")
     ] = False,
+    expect_tools: Annotated[
+        bool, Option("--expect-tools", help="Expect the tool calls, and tag the case unverified.")
+    ] = False,
     sample: Annotated[
         int | None, Option(min=1, metavar="N", help="Take only N, on topics as varied as can be.")
     ] = None,
@@ -62,6 +66,7 @@ def to_cases(
     """Turn logs or failed trials into new cases, as JSON Lines on stdout or in a file."""
     from evalgate.base.files.text import display_path
     from evalgate.base.values import pluralize
+    from evalgate.commands.analyze.next_commands import with_root
     from evalgate.project.cases.appending import append_cases, as_json_lines, cases_in
     from evalgate.project.cases.from_trials import (
         UNVERIFIED,
@@ -85,7 +90,8 @@ def to_cases(
     sources = traces or [display_path(project.traces_dir)]
     logged = read_logs(traces or [project.traces_dir], note, parse_columns(columns or ()))
     trials = map(masked_trial, choice.among(logged, ", ".join(sources), note))
-    found = new_cases(trials, existing, project.root, tags=tags or (), expect_output=expect_output)
+    expects = {"expect_output": expect_output, "expect_tools": expect_tools}
+    found = new_cases(trials, existing, project.root, tags=tags or (), **expects)
     rows = sampled(found.rows, sample) if sample else found.rows
     if rows and file:
         append_cases(file, rows)
@@ -105,6 +111,15 @@ def to_cases(
         )
     if found.not_passed:
         note(f"{found.not_passed:,} now expect an output that did not pass: is it right?")
+    if found.disputed:
+        note(
+            f"The logged answers to {pluralize(len(found.disputed), 'question')} disagreed: the "
+            "commonest is expected, or the newest on a tie."
+        )
+    if found.flawed:
+        note(f"{found.flawed:,} with an answer that is an error, filtered or cut: not expected.")
+    if expect_tools and rows and not found.shows_tools:
+        note("The log holds no tool call, so it may not record them. None is expected.")
     known = [[turn.get("expected") is not None for turn in turns_of(row)] for row in rows]
     if unanswered := sum(not any(turns) for turns in known):
         note(f"{unanswered:,} with no expected answer: add one, or a check that needs none.")
@@ -114,3 +129,8 @@ def to_cases(
         note(f'{unread:,} tagged "{UNVERIFIED}": read what each expects, then remove the tag.')
     if found.without_input:
         note(f"Left out {pluralize(found.without_input, 'trial')} with no recorded input.")
+    if rows and not existing:
+        name = shlex.quote(str(file or "cases/real.yaml"))
+        start = with_root(f"evalgate init --agent MODULE:FUNCTION --cases {name}", project.root)
+        first = "" if file else f"save them with -o {name}. Then "
+        note(f"Next: {first}list the file under a workflow's `cases`, or start one: {start}")

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from evalgate.base.values import as_text, as_value, shorten
 from evalgate.trials.calls import Attachment, Message, ToolCall
 from evalgate.trials.content_parts import file_of, is_other_media, text_of
+from evalgate.trials.flaws import is_flawed
 
 Role = Literal["system", "user", "assistant", "tool"]
 # Given the path, URL or data URL in a part, it returns the file, or None to leave it out.
@@ -43,6 +44,11 @@ class Exchange(NamedTuple):
         )
         texts = dict.fromkeys(message.content for message in reversed([*closing]))
         return "\n\n".join(filter(None, texts)) if texts else None
+
+    @property
+    def is_flawed(self) -> bool:
+        """Whether a log marks one of the assistant's messages as an error, filtered or cut off."""
+        return any(one.is_error for one in self.replies if one.role == "assistant")
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -185,6 +191,7 @@ def _messages(item: Any, attach: Attach | None) -> list[Message]:
     is_item = fields.get("type") in _ITEMS
     own = Message(_role(fields) or "assistant", tool_call_id=as_text(fields.get("tool_call_id")))
     own.is_error = own.role == "tool" and fields.get("status") == "error"
+    own.is_error |= own.role == "assistant" and is_flawed(fields)
     made = fields.get("tool_calls") or fields.get("function_call"), fields.get("invalid_tool_calls")
     listed = (
         call for some in made for call in (some if isinstance(some, list | tuple) else [some])

@@ -258,3 +258,146 @@ def test_an_empty_log_is_named(cli):
     save_log([])
     result = cli("advanced", "to-cases", "log.jsonl")
     assert (result.code, "log.jsonl: there are no chats" in result.stderr) == (2, True)
+
+
+def said(answer, **marks):
+    return {"question": "Q", "answer": answer, **marks}
+
+
+def cumulative(*texts):
+    return [{"messages": chat(*texts[:end])} for end in range(2, len(texts) + 1, 2)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("records", "case"),
+    [
+        ([said("A", ts=1), said("A", ts=2), said("rare", ts=3)], ["Q", "A"]),
+        ([said("old", ts="2026-01-01T00:00Z"), said("A", ts="2027-01-01T00:00Z")], ["Q", "A"]),
+        ([langfuse(1, "Q", "old"), langfuse(2, "Q", "A")], ["Q", "A"]),
+        (  # one chat, logged three times over, does not outvote two
+            [*cumulative("Q", "Sorry", "R", "B", "S", "C"), *cumulative("Q", "A") * 2],
+            ["Q", "A", "R", "B", "S", "C"],
+        ),
+        (
+            [{"messages": chat("Q", "A", "R", answer)} for answer in ("Sorry", "B", "B", "No")],
+            ["Q", "A", "R", "B"],
+        ),
+    ],
+)
+def test_the_commonest_answer_is_expected_and_the_newest_on_a_tie(cli, records, case, order):
+    assert made(records[::order])[0] == [case]
+    notes = cli("advanced", "to-cases", "log.jsonl", "--expect-output").stderr
+    assert "answers to 1 question disagreed" in notes
+
+
+def ended(reason):
+    return {"choices": [{"message": reply("bad"), "finish_reason": reason}]}
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        said("bad", status="error"),
+        said("bad", statusCode=503),
+        said("bad", error="Timeout"),
+        said("bad", success=False),
+        said("bad", metadata={"finish_reason": "length"}),
+        {"request": chat("Q"), "response": ended("length")},
+        {"request": chat("Q"), "completion": json.dumps(ended("content_filter"))},
+        {"request": chat("Q"), "response": reply("bad") | {"stop_reason": "refusal"}},
+        said({"object": "response", "status": "incomplete", "output": [reply("bad")]}),
+        said({"candidates": [{"content": reply("bad"), "finishReason": "MAX_TOKENS"}]}),
+        {"messages": [*chat("Q"), reply("bad") | {"finish_reason": "length"}]},
+    ],
+)
+def test_an_answer_that_is_marked_as_unsound_is_never_expected(marked):
+    assert made([marked])[0] == [["Q", None]]
+    assert made([marked, said("A", status="ok", error=None), marked])[0] == [["Q", "A"]]
+
+
+BAD = said("bad", status="error")
+
+
+@pytest.mark.parametrize(
+    ("records", "case"),
+    [
+        ([BAD, {"messages": chat("Q", "bad", "R", "B")}], ["Q", None, "R", "B"]),
+        ([BAD | {"chat_id": 1}, said("A", chat_id=1)], ["Q", "A"]),
+        ([*chat("Q"), {"sender": "bot", "text": "bad", "status": "failed"}], ["Q", None]),
+        (
+            [otlp(1, (chat("Q"), reply("bad")), **{"gen_ai.response.finish_reasons": "length"})],
+            ["Q", None],
+        ),
+        ([langfuse(1, "Q", ended("length"), chat("Q"))], ["Q", None]),
+        ([{"prompt": "Q", "response": {"status": "failed"}}], ["Q", '{"status": "failed"}']),
+    ],
+)
+def test_a_mark_holds_in_later_chats_sessions_and_traces_but_not_in_an_answers_data(records, case):
+    assert made(records)[0] == [case]
+
+
+def looked_up(arguments):
+    call = {"id": "c", "function": {"name": "look", "arguments": json.dumps(arguments)}}
+    return [*chat("Q"), reply("") | {"tool_calls": [call]}, *LOOPED[2:], reply("A")]
+
+
+AGENT = """\
+from evalgate.api import StepResult
+def answer(text):
+    calls = {calls} if text == "Q" else []
+    return StepResult("A", tool_calls=[{{"name": "look", "arguments": one}} for one in calls])
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "check", "code_if_wrong"),
+    [
+        (["--expect-tools"], "tool_calls", 1),
+        (["--expect-tools", "--expect-output"], "equals", 1),
+        (["--expect-output"], "equals", 0),
+    ],
+)
+def test_a_run_is_compared_with_the_logged_tool_calls(cli, write, options, check, code_if_wrong):
+    asked = [{"order": 8}, {"order": 9}, {"order": 9}]
+    save_log([{"messages": chat("S", "A")}, *({"messages": looked_up(one)} for one in asked)])
+    cli("advanced", "to-cases", "log.jsonl", *options, "-o", "cases/real.yaml")
+    assert Path("cases/real.yaml").read_text().count("unverified") == 2
+    for order, code in [(9, 0), (8, code_if_wrong)]:
+        write(f"agent{order}.py", AGENT.format(calls=[{"order": order}]))
+        steps = [{"id": "a", "python": f"agent{order}:answer"}]
+        workflow = {"steps": steps, "cases": "cases/real.yaml", "checks": [{"type": check}]}
+        write("workflows/w.yaml", json.dumps(workflow))
+        result = cli("run", "w", "--trace-jsonl", "-")
+        scores = [s for line in result.stdout.splitlines() for s in json.loads(line)["scores"]]
+        all_match = all(score["passed"] for score in scores if score["type"] == "tool_calls")
+        assert (result.code, all_match) == (code, order == 9)
+
+
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        ([{"messages": chat("S", "A")}], [None]),
+        ([{"prompt": "S", "reply": "A"}, {"request": chat("Q"), "response": CALL}], [None, "look"]),
+        ([otlp(1, (chat("S"), CALL)), otlp(2, (LOOPED, reply("A")))], ["look", None]),
+        ([{"messages": looked_up({"text": "{{ expected }}"})}], ["look"]),
+    ],
+)
+def test_only_what_a_log_shows_of_tool_calls_is_expected(cli, records, expected):
+    save_log(records)
+    cases = cli("advanced", "to-cases", "log.jsonl", "--expect-tools").stdout.splitlines()
+    wanted = [name and [{"name": name}] for name in expected]
+    assert [json.loads(case).get("expected") for case in cases] == wanted
+
+
+@pytest.mark.parametrize(
+    ("options", "then"), [([], "run agent --no-gate"), (["--expect-tools"], "test snapshot agent")]
+)
+def test_each_next_step_from_a_log_works(cli, write, options, then):
+    save_log([{"messages": looked_up({"order": 9})}])
+    write("agent.py", AGENT.format(calls=[{"order": 9}]))
+    notes = cli("advanced", "to-cases", "log.jsonl", *options, "-o", "cases/real.yaml").stderr
+    start = notes.rpartition("evalgate ")[2].replace("MODULE:FUNCTION", "agent:answer")
+    started = cli(*start.split())
+    assert (then in started.text, "type: equals" in started.text) == (True, False)
+    assert cli(*then.split()).code == 0

@@ -11,6 +11,7 @@ from evalgate.base.errors import UsageError, suggest
 from evalgate.base.values import as_text, as_value, digest, pluralize
 from evalgate.trials.calls import Message
 from evalgate.trials.chats import exchanges, is_chat, is_message
+from evalgate.trials.flaws import is_flawed
 from evalgate.trials.importers.log_fields import (
     FIELDS,
     NO_ROLE,
@@ -29,7 +30,7 @@ from evalgate.trials.importers.log_fields import (
     split_history,
 )
 from evalgate.trials.importers.payloads import question_in, replied_in
-from evalgate.trials.importers.sessions import Logged, in_order
+from evalgate.trials.importers.sessions import FLAWED, Logged, in_order
 from evalgate.trials.lines import Lines
 from evalgate.trials.record import (
     FORMAT,
@@ -120,8 +121,11 @@ class _Log:
             self._unseen = {n for n in self._unseen if field_of(fields, n, columns) is None}
         session = session_of(fields, columns)
         lacks_id = session is None and "session" not in columns
+        time = _time_of(fields)
         if said := _said(fields, columns):
-            self._spoken.setdefault(session, []).append((_time_of(fields), said))
+            if isinstance(said, list):
+                said[-1].is_error |= is_flawed(fields)
+            self._spoken.setdefault(session, []).append((time, said))
             self._of_messages.add_message(fields if lacks_id else {}, said)
             return None
         try:
@@ -130,11 +134,15 @@ class _Log:
             self._left_out[str(error)] += 1
             return None
         self._found += 1
-        trial = _trial(messages, self._lines.name, field_of(fields, "expected", columns))
+        answer = field_of(fields, "output", columns)
+        messages[-1].is_error |= is_flawed(fields) or is_flawed(as_value(answer), is_answer=True)
+        trial = _trial(messages, self._lines.name, field_of(fields, "expected", columns), time)
+        attempt = trial.steps[0].attempts[0]
+        attempt.bare = answer == attempt.output and not attempt.tool_calls  # only text was logged
         for key in fields if lacks_id and not trial.case.history else ():
             if key.endswith(("_id", "Id")):
                 self._of_questions.add(key, fields[key], True)
-        return Logged(trial, session, _time_of(fields) if session else None)
+        return Logged(trial, session, time)
 
     def spoken_chats(self) -> Iterator[Logged]:
         """Yield the chats that were logged one message to a record."""
@@ -153,7 +161,7 @@ class _Log:
             else:
                 self._found += 1
                 messages = [one for said in records if isinstance(said, list) for one in said]
-                yield Logged(_trial(messages, name, None))
+                yield Logged(_trial(messages, name, None, max(time or 0 for time, _ in timed)))
 
     def report(self) -> None:
         """Refuse a log that gave nothing or lacks a key that was named. Note what was left out."""
@@ -243,10 +251,11 @@ def _replies(fields: Mapping[str, Any], answer: Any) -> list[Message]:
     return [Message("assistant", as_text(lone_text(answer, "output")))]
 
 
-def _trial(messages: list[Message], name: str, expected: Any) -> Trial:
+def _trial(messages: list[Message], name: str, expected: Any, time: float | None) -> Trial:
     asked, history = question_in(messages)
     last = next(reversed(exchanges(messages)[1]), None)
     attempt = Attempt(last.answer, tool_calls=last.tool_calls) if last else Attempt()
+    attempt.fault = FLAWED if last and last.is_flawed else None
     fingerprint = digest([asked, history])
     return Trial(
         FORMAT,
@@ -259,4 +268,5 @@ def _trial(messages: list[Message], name: str, expected: Any) -> Trial:
         _SYSTEM,
         attempt.output,
         steps=[StepRecord("agent", "passed", [attempt])],
+        started=time or 0.0,
     )

@@ -5,9 +5,10 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from evalgate.trials.record import Trial
+from evalgate.trials.record import Fault, Trial
 
 T = TypeVar("T")
+FLAWED = Fault("incomplete", "the log marks the answer as an error, filtered or cut short")
 
 
 class Logged(NamedTuple):
@@ -50,8 +51,8 @@ def _joined(trials: list[Trial]) -> Trial:
     """Record the turns as the runner does: inputs in a list, and a numbered step for each."""
     turns: list[Trial] = []
     for trial in trials:
-        last = turns[-1] if turns else None
-        if last and last.case.input == trial.case.input and last.output in (None, "", trial.output):
+        last = turns[-1] if turns and turns[-1].case.input == trial.case.input else None
+        if last and (last.output in (None, "", trial.output) or last.steps[0].attempts[0].fault):
             turns.pop()  # a retry, the next call of a tool loop, or a copy
         turns.append(trial)
     if len(turns) == 1:

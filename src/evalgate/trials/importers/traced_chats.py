@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from evalgate.base.values import as_text, as_value, pluralize, shorten
 from evalgate.trials.calls import Call, Message
 from evalgate.trials.chats import read_chat
+from evalgate.trials.flaws import BAD_ENDINGS, is_flawed
 from evalgate.trials.importers.log_fields import (
     Columns,
     UnclearError,
@@ -24,9 +25,9 @@ from evalgate.trials.importers.log_fields import (
 from evalgate.trials.importers.otlp_attributes import messages_of
 from evalgate.trials.importers.otlp_spans import Span
 from evalgate.trials.importers.payloads import asked_in, question_in
-from evalgate.trials.importers.sessions import Logged
+from evalgate.trials.importers.sessions import FLAWED, Logged
 from evalgate.trials.lines import Lines
-from evalgate.trials.record import Trial
+from evalgate.trials.record import Fault, Trial
 
 _SESSIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
 _Calls = list[tuple[Span, Call]]
@@ -37,7 +38,7 @@ class Traced(NamedTuple):
 
     trial: Trial
     spans: list[Span]
-    calls: list[Span]  # one for each of the attempt's calls
+    calls: list[Span]  # one for each of the attempt's calls that was seen
     agents: list[Span]  # the outermost
 
 
@@ -50,7 +51,7 @@ def traced_chats(traces: Iterable[Traced], lines: Lines, columns: Columns) -> It
     left_out: Counter[str] = Counter()  # by cause
     for traced in traces:
         trial, step = traced.trial, traced.trial.steps[0]
-        calls = list(zip(traced.calls, step.attempts[0].calls, strict=True))
+        calls = list(zip(traced.calls, step.attempts[0].calls, strict=False))
         try:
             asked, history = _question(traced, calls, columns)
         except UnclearError as error:
@@ -65,7 +66,10 @@ def traced_chats(traces: Iterable[Traced], lines: Lines, columns: Columns) -> It
                 labels = (f'"{shorten(_label(span, call))}"' for span, call in calls)
                 choices = choices or ", ".join(list(dict.fromkeys(labels))[:5])
         case = replace(trial.case, input=asked, history=history)
-        step = replace(step, attempts=[replace(step.attempts[0], output=output, calls=[])])
+        attempt = replace(step.attempts[0], output=output, calls=[], fault=_flaw(calls, output))
+        sent = calls[0][1].request.messages if calls and calls[0][1].request else []
+        attempt.bare |= bool(sent) and sent[-1].role == "tool"  # an earlier trace has that call
+        step = replace(step, attempts=[attempt])
         trial = replace(trial, case=case, output=output, steps=[step])
         yield Logged(trial, _session(traced.spans, columns), trial.started)
     for cause, count in left_out.items():
@@ -76,6 +80,16 @@ def traced_chats(traces: Iterable[Traced], lines: Lines, columns: Columns) -> It
             "which call's reply the user saw. Pass --column output=TEXT, with words from that "
             f"call's name or system prompt. The calls: {choices}."
         )
+
+
+def _flaw(calls: _Calls, output: Any) -> Fault | None:
+    """Judge by the call that gave the output, or else by the last."""
+    giving = [(span, call) for span, call in calls if call.reply and call.reply.text == output]
+    for span, call in (giving or calls)[-1:]:
+        raw = as_value(span.get("gen_ai.output.messages", "output.value"))
+        if is_flawed(raw, is_answer=True) or (call.reply and call.reply.stop_reason in BAD_ENDINGS):
+            return FLAWED
+    return None
 
 
 def _session(spans: list[Span], columns: Columns) -> str | None:
