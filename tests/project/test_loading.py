@@ -27,6 +27,8 @@ BOMB = "data:\n  a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("steps:\n- id: a\n  prompt: {{ input }}", "Quote text that starts with {{"),
         ("steps: !!python/object/apply:os.system [ls]", "is not supported"),
         ("", "a workflow is a mapping"),
+        ("- input: a", "If these are cases, name the file"),
+        ("steps: [{id: a}]\ncases: [{input: a}]", "Add `checks: [{type: judge, rubric: "),
         ("steps: [{id: a}]\n" + CASES, ':1: nothing checks case "a"'),
         ("steps: [{id: a}]\nchecks: [{type: equals}]", "has no cases"),
         (

@@ -100,9 +100,9 @@ def load_workflow(project: Project, name_or_path: str) -> LoadedWorkflow:
     path = project.find_workflow(name_or_path)
     data = read_yaml(path)
     if not isinstance(data, Located):
-        raise UsageError(
-            "a workflow is a mapping, such as `steps: [{id: answer}]`.", display_path(path)
-        )
+        problem = "a workflow is a mapping, such as `steps: [{id: answer}]`."
+        listed = " If these are cases, name the file under a workflow's `cases`."
+        raise UsageError(problem + listed * isinstance(data, list), display_path(path))
     data = translate_workflow(data, project.config.step_type_models)
     data.setdefault("name", path.stem)
     workflow = parse(Workflow, data)
