@@ -183,3 +183,31 @@ def test_what_missing_spans_would_show_is_unknown(cli, write, records, codes):
     checks = NO_RM, {"type": "cost", "max_usd": 1}, {"type": "contains", "value": "18"}
     assert [verdict(cli, write, check, *records)[0] for check in checks] == codes
     assert (read("export.json", json.dumps(records))[0].usage.tokens is None) == (codes[1] == 3)
+
+
+def page(*items, **meta):
+    return {"data": items, "meta": meta}
+
+
+OF_TWO = {"totalItems": 2, "totalPages": 2}
+
+
+@pytest.mark.parametrize(
+    ("pages", "code", "said"),
+    [
+        ([page(GENERATION, **OF_TWO)], 3, "hold 1 of 2 items, so any trace may be cut"),
+        ([page(GENERATION, **OF_TWO)] * 2, 3, "hold 1 of 2 items, so any trace may be cut"),
+        ([page(TRACE), page(GENERATION, cursor="next")], 3, "last page, so any trace may be cut"),
+        ([page(GENERATION, **OF_TWO), page(TOOL, **OF_TWO)], 0, ""),
+        ([page(GENERATION, cursor="next"), page(TOOL)], 0, ""),
+        ([page(GENERATION, cursor="next"), page()], 0, ""),
+        ([page(TRACE, **OF_TWO), page(GENERATION)], 0, "sample of the traces: its pages hold 1 of"),
+    ],
+)
+def test_no_gate_passes_on_some_pages_of_observations(cli, write, pages, code, said):
+    found, notes = verdict(cli, write, NO_RM, *pages)
+    assert (found, said in notes, "pages" in notes) == (code, True, bool(said))
+    write("cheap.yaml", "rules: [{metric: cost_usd, condition: <= 1}]")
+    assert cli("advanced", "gate", "export.jsonl", "--rules", "cheap.yaml").code == code
+    cases = cli("advanced", "to-cases", "export.jsonl")
+    assert (cases.json["recorded"]["output"], said in cases.stderr) == ("18 degrees", True)

@@ -13,10 +13,10 @@ from evalgate.base.files.located import Located
 from evalgate.base.files.text import display_path, read_text, require_file
 from evalgate.base.files.yaml import MAX_DEPTH, read_yaml
 from evalgate.project.cases.columns import USUAL_NAMES, is_case
-from evalgate.project.cases.exports import Pages
 from evalgate.project.cases.table import LIMIT_MB
 from evalgate.spec.base import snake_case
 from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED, conflict, conflict_line
+from evalgate.trials.pages import Pages
 
 JSON_LINES = (".jsonl", ".ndjson")
 DOCUMENTS = (".json", ".yaml", ".yml", *JSON_LINES)

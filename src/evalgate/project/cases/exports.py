@@ -1,66 +1,24 @@
 """Data sets as a service's API returns them: in pages, and with items that were put away."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
-
 from evalgate.base.errors import UsageError
 from evalgate.base.values import pluralize
 from evalgate.spec import Case
-from evalgate.spec.base import snake_case
 from evalgate.trials.lines import Note
+from evalgate.trials.pages import Pages, snake_keys
 
-_TOTALS = ("total_items", "total_count", "total")
-_NEXT = ("has_more", "has_next_page", "next_cursor", "next_page_token", "next_page", "cursor")
 _OF_LANGFUSE = {"dataset_id", "dataset_name", "source_trace_id", "source_observation_id"}
 
 
-class _Page(NamedTuple):
-    file: str
-    items: int
-    total: int | None  # of all pages
-    pages: int | None
-    is_last: bool
-
-
-class Pages:
-    """Counts the pages of each export, which may lie in several files."""
-
-    def __init__(self) -> None:
-        self._exports: dict[Any, list[_Page]] = {}
-
-    def add(self, document: Mapping[str, Any], key: str, items: int, file: str) -> None:
-        """Count a file whose `key` lists this many items, if its other keys say it is a page."""
-        facts: dict[str, Any] = {}
-        for part in (document, *map(document.get, ("meta", "pagination"))):
-            facts |= _snake_keys(part)
-        pages = _count(facts.get("total_pages"))
-        onward = [facts[name] for name in _NEXT if name in facts]
-        if {"next", "previous"} <= facts.keys():  # only there is `count` that of all pages
-            onward, facts["total"] = [facts["next"]], facts.get("count")
-        if (pages or 0) > 1 or onward:
-            total = next(filter(None, (_count(facts.get(name)) for name in _TOTALS)), None)
-            is_last = bool(onward) and not onward[0]
-            data_set = _snake_keys(document[key][0]).get("dataset_id") if items else None
-            page = _Page(file, items, total, pages, is_last)
-            self._exports.setdefault((key, str(data_set), total), []).append(page)
-
-    def require_all(self) -> None:
-        """Raise `UsageError` if the files so far hold only a part of some export."""
-        for found in self._exports.values():
-            first, items = found[0], sum(page.items for page in found)
-            if first.total:
-                is_whole, part = items >= first.total, f"{items:,} of {first.total:,} items"
-            elif first.pages:
-                is_whole, part = len(found) >= first.pages, f"{len(found)} of {first.pages} pages"
-            else:
-                is_whole, part = any(page.is_last for page in found), "no last page"
-            if not is_whole:
-                raise UsageError(
-                    f"this is a page of a longer export, and your files hold {part}. Save every "
-                    "page and name them all, as in `cases: pages/*.json`. To test only these, "
-                    "keep the list alone in the file.",
-                    first.file,
-                )
+def require_all(pages: Pages) -> None:
+    """Raise `UsageError` if the files so far hold only a part of some export."""
+    if found := pages.partial():
+        file, part = found
+        raise UsageError(
+            f"this is a page of a longer export, and your files hold {part}. Save every "
+            "page and name them all, as in `cases: pages/*.json`. To test only these, "
+            "keep the list alone in the file.",
+            file,
+        )
 
 
 def without_archived(cases: list[Case], note: Note) -> list[Case]:
@@ -69,17 +27,8 @@ def without_archived(cases: list[Case], note: Note) -> list[Case]:
         case
         for case in cases
         if case.variables.get("status") != "ARCHIVED"
-        or _OF_LANGFUSE.isdisjoint(_snake_keys(case.variables))
+        or _OF_LANGFUSE.isdisjoint(snake_keys(case.variables))
     ]
     if len(kept) < len(cases):
         note(f"Left out {pluralize(len(cases) - len(kept), 'archived item')}.")
     return kept
-
-
-def _snake_keys(value: Any) -> dict[str, Any]:
-    items = value.items() if isinstance(value, Mapping) else ()
-    return {snake_case(str(key)): item for key, item in items}
-
-
-def _count(value: Any) -> int | None:
-    return value if type(value) is int else None

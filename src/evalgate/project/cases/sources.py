@@ -16,7 +16,7 @@ from evalgate.project.cases.attachments import AttachmentFinder
 from evalgate.project.cases.columns import is_case, known_names
 from evalgate.project.cases.documents import DOCUMENTS, Included, Placed, placed_items, read_items
 from evalgate.project.cases.evalsets import CONFIG_FILE, evalset_cases, is_eval_case
-from evalgate.project.cases.exports import Pages, without_archived
+from evalgate.project.cases.exports import require_all, without_archived
 from evalgate.project.cases.identity import identify
 from evalgate.project.cases.older_evalsets import as_eval_cases, is_older_eval
 from evalgate.project.cases.rows import mapping_cases, table_cases
@@ -24,6 +24,7 @@ from evalgate.project.cases.table import TABLES, read_table
 from evalgate.spec import Case, CasesFile, parse
 from evalgate.trials.attached import TEXT_OF
 from evalgate.trials.lines import Note, no_note
+from evalgate.trials.pages import Pages
 
 CaseSource = str | Path | Mapping[str, Any] | Sequence[Any] | CasesFile | Case
 SUFFIXES = TABLES + DOCUMENTS
@@ -47,7 +48,7 @@ def load_cases(
                 cases += reader.named(item, base, at)
         else:
             cases += reader.inline(items, base)
-    reader.pages.require_all()
+    require_all(reader.pages)
     if not (cases := without_archived(cases, note)):
         raise UsageError("there are no cases. Add one, or name a file of them.", place)
     identify(cases, note)

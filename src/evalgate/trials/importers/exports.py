@@ -5,18 +5,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from evalgate.base.errors import UsageError
 from evalgate.trials.importers.chat_logs import is_one_chat, logged_chats
 from evalgate.trials.importers.jaeger import jaeger_spans
-from evalgate.trials.importers.langfuse import is_langfuse, langfuse_spans
+from evalgate.trials.importers.langfuse import LangfusePages, is_langfuse, langfuse_spans
 from evalgate.trials.importers.log_fields import Columns
 from evalgate.trials.importers.otlp import span_trials
 from evalgate.trials.importers.otlp_spans import Span, by_trace
 from evalgate.trials.importers.payloads import asked_in
 from evalgate.trials.importers.sessions import joined_sessions
 from evalgate.trials.lines import LFS_POINTER, NOT_FETCHED, Lines, readable, unreadable
-from evalgate.trials.record import Trial
+from evalgate.trials.record import Fault, Trial
 
 _AS_OTLP = "Export the traces as OTLP JSON."
 _NOT_JSON = {
@@ -65,7 +66,7 @@ def exported_trials(lines: Lines, log_columns: Columns | None) -> Iterator[Trial
     if {"traceID", "spans"} <= keys:
         return _trials(jaeger_spans(_records(values)), "Jaeger's JSON", lines, log_columns)
     if keys and is_langfuse(first or {}):
-        return _trials(langfuse_spans(_records(values)), "Langfuse's export", lines, log_columns)
+        return _langfuse_trials(values, lines, log_columns)
     if log_columns is not None:
         return joined_sessions(logged_chats(_records(values, log_columns), lines, log_columns))
     if asked_in(first):
@@ -91,6 +92,26 @@ def _records(values: Iterable[Any], columns: Columns | None = None) -> Iterator[
             value = next((page for page in pages if isinstance(page, list)), value)
         is_one = not isinstance(value, list) or is_one_chat(value, columns or {})
         yield from [value] if is_one else value
+
+
+def _langfuse_trials(
+    values: Iterable[Any], lines: Lines, columns: Columns | None
+) -> Iterator[Trial]:
+    pages = LangfusePages(lines.name)
+    spans = langfuse_spans(_records(map(pages.count, values)))
+    trials = _trials(spans, "Langfuse's export", lines, columns)  # it reads every page at once
+    if sample := pages.of_traces.partial():
+        lines.note(f"{lines.name}: this is a sample of the traces: its pages hold {sample[1]}.")
+    if not (cut := pages.of_observations.partial()):
+        return trials
+    problem = (
+        f"the pages of observations hold {cut[1]}, so any trace may be cut in two. Save every "
+        "page into one file: jq -c . page*.json > all.jsonl"
+    )
+    lines.note(f"{lines.name}: {problem}")
+    if columns is not None:
+        return trials
+    return (replace(one, status="error", fault=Fault("incomplete", problem)) for one in trials)
 
 
 def _trials(

@@ -10,6 +10,7 @@ import msgspec
 from evalgate.spec.base import snake_case
 from evalgate.trials.importers.otlp_spans import Span, by_trace
 from evalgate.trials.importers.payloads import replied_in
+from evalgate.trials.pages import Pages, snake_keys
 
 _KINDS = {"GENERATION": "LLM", "SPAN": "CHAIN", "TRACE": "CHAIN"}  # others keep their names
 _ONLY_IN_TRACES = {"observations", "html_path", "bookmarked"}
@@ -48,6 +49,28 @@ def is_langfuse(record: Mapping[str, Any]) -> bool:
     return "id" in keys and bool(
         is_trace or is_observation or keys & _ONLY_IN_TRACES or (inner and "observations" in record)
     )
+
+
+class LangfusePages:
+    """Counts the API's responses in one file, those of traces apart from those of observations."""
+
+    def __init__(self, file: str) -> None:
+        self.of_traces, self.of_observations = Pages(), Pages()
+        self._file, self._current = file, self.of_traces
+        self._seen: set[tuple[str, str]] = set()
+
+    def count(self, value: Any) -> Any:
+        """Count a value if it is a response, and return it."""
+        if isinstance(value, dict) and isinstance(value.get("data"), list):
+            rows = list(map(snake_keys, value["data"]))
+            if rows:  # an empty page ends the list before it
+                self._current = self.of_observations if "trace_id" in rows[0] else self.of_traces
+            # A page that was saved twice must not stand in for one that is missing.
+            new = {(str(row.get("trace_id")), str(row.get("id"))) for row in rows} - self._seen
+            self._seen |= new
+            # The last page has no cursor at all.
+            self._current.add({"cursor": None} | value, "data", len(new), self._file)
+        return value
 
 
 def langfuse_spans(records: Iterable[Any]) -> Iterator[Span]:
