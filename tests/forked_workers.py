@@ -124,6 +124,9 @@ def become_worker(line, output, *sockets):
     os.environ.update(environment)
     given = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     sys.path[:0] = map(os.path.abspath, given)
+    if "EVALGATE_READS" in environment:  # a revision's worker
+        sys.modules.pop("sitecustomize", None)
+        import_module("sitecustomize")
     sys.argv[:] = [script, json.dumps(settings | {"sockets": sockets})]
     sys.modules["__main__"].__file__ = script  # `multiprocessing` runs it again in children
 

@@ -140,6 +140,8 @@ def _prepare(
 ) -> tuple[Check, SyncCheck | AsyncCheck, str]:
     try:
         options = parse(kind, check.options, check.place)
+        if code.checkout and isinstance(schema := check.options.get("schema"), str):
+            code.guard.verify(schema)
         loaded: Any = options.prepare(code.root)
     except (UsageError, ValueError) as error:
         if is_templated and not issubclass(kind, Python):  # they are validated for each case

@@ -72,7 +72,11 @@ class Project:
         """The project's settings, read at first use."""
         from evalgate.project.config import load_config
 
-        return load_config(self.root)
+        config = load_config(self.root)
+        if not self.checkout:
+            return config
+        tools = config.tools.model_copy(update={"folder": self.checkout.moved(config.tools.folder)})
+        return config.model_copy(update={"tools": tools})
 
     def _folders(self, name: str, chosen: Path | None = None) -> list[Path]:
         return [chosen] if chosen else [self.root / name, self.root / "templates" / name]

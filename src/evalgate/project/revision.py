@@ -85,6 +85,7 @@ def at_revision(project: Project, name: str) -> Iterator[Revision]:
         with Project(root, workflows, prompts) as then:
             then.today = project
             then.checkout = Checkout(copy, top, _link_ignored(repo, project, copy))
+            _move_links(then.checkout)
             try:
                 yield Revision(name, commit, then, top, copy, has_parent)
             except EvalgateError as error:
@@ -154,6 +155,19 @@ def _copy_out(repo: "Repo", commit: str, copy: Path, index: Path) -> None:
             # One that is not fetched stays empty, and what needs it is refused.
             with suppress(git.GitError), git.Repo(Path(repo.working_dir, name)) as inner:
                 _copy_out(inner, facts.split()[2], copy / name, index)
+
+
+def _move_links(checkout: Checkout) -> None:
+    """A link to a file of the working tree must lead to the revision's, even an ignored link."""
+    shared = set(checkout.shared)
+    for link in [*filter(Path.is_symlink, checkout.folder.rglob("*"))]:
+        if (target := link.parent / link.readlink()) in shared:
+            if not target.is_symlink():
+                continue
+            target = target.parent / target.readlink()
+        if (moved := checkout.moved(str(target))) != str(target):
+            link.unlink()
+            link.symlink_to(moved)
 
 
 def _link_ignored(repo: "Repo", project: Project, copy: Path) -> list[Path]:

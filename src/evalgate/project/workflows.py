@@ -44,6 +44,8 @@ class LoadedWorkflow:
         if source is None:
             problem = "the workflow has no cases. Add `cases: FILE`, or pass --cases or -i."
             raise UsageError(problem, display_path(self.path))
+        if checkout := self.project.checkout:
+            source = _with_own_files(source, checkout.moved_in)
         if isinstance(source, str) and source.endswith(".py"):
             source = self._cases_of_module(source)
         if columns:
@@ -89,10 +91,20 @@ class LoadedWorkflow:
 
     def find_file(self, path: str, place: str) -> Path:
         """Find a file that the workflow names: from the project's root, or near the workflow."""
+        path = self.project.checkout.moved(path) if self.project.checkout else path
         for folder in (self.project.root, self.path.parent, self.path.parent.parent):
             if (folder / path).is_file():
                 return folder / path
         raise UsageError(f'there is no file "{path}". Give its path from the project root.', place)
+
+
+def _with_own_files(source: Any, moved: Callable[[str], str]) -> Any:
+    """Have a revision's `cases` name its own files. Inline cases stay as they are."""
+    if isinstance(source, list):
+        source[:] = [_with_own_files(item, moved) for item in source]
+    elif isinstance(source, dict) and source.keys() <= {*_COLUMNS, "path"} and "path" in source:
+        source["path"] = _with_own_files(source["path"], moved)
+    return moved(source) if isinstance(source, str) else source
 
 
 def load_workflow(project: Project, name_or_path: str) -> LoadedWorkflow:

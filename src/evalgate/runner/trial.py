@@ -95,6 +95,8 @@ async def build_trial(state: TrialState, run: Run, produce: Produce) -> Trial:
     started = time.time()
     if case.attachments:
         state.job = state.job._replace(case=located(case))
+        if checkout := system.project.checkout:
+            checkout.case_files.update(state.job.case.attachments or ())
     asked = state.job.case
     history = read_chat(asked.history, (asked.attachments or {}).get) if case.history else []
     state.history = list(history)

@@ -22,6 +22,7 @@ from evalgate.project.code.interpreter import Interpreter, find_interpreter
 from evalgate.project.code.scratchpad import TrialScratchpad
 from evalgate.project.code.watcher import Watcher
 from evalgate.project.code.worker import Worker, WorkerLost
+from evalgate.project.code.working_tree import WorkingTreeGuard
 
 _LEAST_LOAD_SECONDS = 30.0  # a short limit for each call says nothing about imports
 _TEARDOWN_SECONDS = 5.0  # in a worker where something has hung
@@ -45,6 +46,7 @@ class ProjectCode:
     ) -> None:
         """`python` is the setting in evalgate.yaml."""
         self.root, self.checkout, self._python = root, checkout, python
+        self.guard = WorkingTreeGuard(checkout)
         self._workers: list[Worker] = []
         self._current: Worker | None = None
         self._starting = threading.Lock()
@@ -83,7 +85,10 @@ class ProjectCode:
         if (role, reference) not in self._described:
             worker = self._worker()
             try:
-                found = worker.load(role, reference, max(seconds, _LEAST_LOAD_SECONDS))
+                try:
+                    found = worker.load(role, reference, max(seconds, _LEAST_LOAD_SECONDS))
+                finally:
+                    self.guard.verify()
             except UsageError as error:
                 raise UsageError(str(error), place) from None
             self._described[role, reference], worker.ready[reference] = found, None
@@ -154,10 +159,21 @@ class ProjectCode:
         if scratchpad is not None:
             request.pop("scratchpad", None)
             request |= scratchpad.for_request(worker)
-        reply = await worker.call(request, seconds, watcher)
+        try:
+            reply = await worker.call(request, seconds, watcher)
+        except CodeFailure:  # the change's file may be what it crashed on
+            self._verify_reads()
+            raise
+        self._verify_reads()
         if scratchpad is not None and "scratchpad" in reply:
             scratchpad.update_from(worker, reply["scratchpad"])
         return reply
+
+    def _verify_reads(self) -> None:
+        try:
+            self.guard.verify()
+        except UsageError as error:
+            raise CodeFailure("refused", str(error)) from None
 
     async def _call_alone(
         self, lost: WorkerLost, number: int, call_in: Callable[[Worker], Awaitable[dict[str, Any]]]
@@ -278,7 +294,7 @@ class ProjectCode:
                 *checkout.sources(self.root),
             ]
             environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(map(str, entries)))
-        return environment
+        return self.guard.environment(environment)
 
     @cached_property
     def program_path(self) -> str:

@@ -26,7 +26,6 @@ from evalgate.runner.tools.mcp_client import (
     http_transport,
 )
 from evalgate.runner.tools.tool import ToolboxError, ToolFailure, ToolHung
-from evalgate.runner.tools.variables import filled_server
 from evalgate.spec.tools import McpServer
 from evalgate.trials import ToolSpec
 
@@ -43,7 +42,7 @@ class Connection:
 
     def __init__(self, name: str, server: McpServer, root: Path) -> None:
         self.name = name
-        self._server = filled_server(server)
+        self._server = server
         self._root = root
         self._tools: list[ToolSpec] = []
         self._client: McpClient | None = None

@@ -78,6 +78,10 @@ class Toolbox:
             call.result, call.is_error = for_model(str(failure)), True
         finally:
             call.seconds = time.perf_counter() - started
+        try:
+            self._code.guard.verify()
+        except UsageError as error:
+            raise ToolboxError(str(error)) from None
 
     def server(self, name: str, place: str = "") -> McpServer:
         """Return a server's settings, once the variables that it names are known to be set."""
@@ -94,7 +98,10 @@ class Toolbox:
         from evalgate.runner.tools.servers import Connection
 
         if name not in self._connections:
-            self._connections[name] = Connection(name, self.server(name), self._root)
+            server, guard = filled_server(self.server(name)), self._code.guard
+            own = {"command": guard.command(server.argv, self._root)}
+            server = server.model_copy(update=own | {"env": guard.environment(server.env)})
+            self._connections[name] = Connection(name, server, self._root)
         return self._connections[name]
 
     def _mcp_reference(self, name: str) -> tuple[str, str] | None:

@@ -1,0 +1,1 @@
+"""What the programs of another revision run first."""
