@@ -51,7 +51,10 @@ class PreparedStep:
         )
         repairing = [checker.digest for checker in self.checkers if repairs(self.step, checker)]
         model = self.model.id if self.model else self.step.model
-        return [settings | {"model": model}, repairing, ""]  # as stored digests have it
+        # A snapshot from when a function got no earlier turns must not speak for it.
+        roles = self.function.description["roles"].values() if self.function else ()
+        given = "history" if {"history", "chat"} & {*roles} else ""
+        return [settings | {"model": model}, repairing, given]
 
 
 def step_checks(step: Step, builder: CheckBuilder) -> list[PreparedCheck]:
@@ -78,7 +81,7 @@ def prepare_step(
     given: Callable[..., Any] | None = None,
 ) -> PreparedStep:
     """Load what a step runs. `given` is a function from a program. Raises `UsageError`."""
-    root, config = project.root, project.config
+    config = project.config
     template = None if step.prompt is None else Template(step.prompt, step.place)
     if step.kind == "model":
         model = resolve_model(step.model or config.model, config, step.place)
@@ -87,14 +90,14 @@ def prepare_step(
         function = Function("step", given or step.python, project.code, step.place, step.timeout)
         return PreparedStep(step, checkers, template, None, function)
     if step.command:
-        argv = _argv(step.command, root, project.code.program_path, step.place)
+        argv = _argv(step.command, project, step.place)
         sources = _sources(argv[0], project, step.place)
         return PreparedStep(step, checkers, template, argv=argv, sources=sources)
     body = compile_texts(step.http.body, partial(Template, place=step.place)) if step.http else None
     return PreparedStep(step, checkers, template, body=body)
 
 
-def _argv(command: str | Sequence[str], root: Path, path: str, place: str) -> tuple[str, ...]:
+def _argv(command: str | Sequence[str], project: Project, place: str) -> tuple[str, ...]:
     """Split a command with no shell. Files of the project are found from any folder."""
     try:
         words = shlex.split(command) if isinstance(command, str) else list(command)
@@ -102,6 +105,8 @@ def _argv(command: str | Sequence[str], root: Path, path: str, place: str) -> tu
         raise UsageError(f"the command cannot be read: {error}.", place) from None
     if isinstance(command, str) and {"|", "||", "&&", ">", "<", ";"} & set(words):
         raise UsageError('a command gets no shell. Write [sh, -c, "..."] to have one.', place)
+    root, path = project.root, project.code.program_path
+    words = project.code.guard.command(words, root)
     argv = tuple(str(root / word) if _names_file(word, root) else word for word in words)
     if not argv or not shutil.which(argv[0], path=path):
         raise UsageError(f'"{words[0] if words else ""}" is not a program. Check its path.', place)

@@ -4,6 +4,8 @@ import inspect
 import traceback
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import fields
+from functools import partial
+from inspect import Parameter
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,35 +13,38 @@ from evalgate.base.errors import UsageError, describe_error, first_error
 from evalgate.base.threads import call_off_loop
 from evalgate.worker.capture import current_watch
 from evalgate.worker.fingerprint import fingerprint
+from evalgate.worker.parameters import arguments_for, roles_of
 from evalgate.worker.plain import plain
 from evalgate.worker.types import Context, StepResult, Subject
 
 _RESULT_KEYS = {each.name for each in fields(StepResult)}
-_SETTINGS = ("model", "effort")
+_SETTINGS = ("model", "effort", "history")
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 def describe_step(function: Any, name: str) -> dict[str, Any]:
     """Say how a function or class is called. Raises `UsageError` if it cannot be a step."""
-    own: tuple[None, ...] = ()
     if is_class := inspect.isclass(function):
         if not hasattr(function, "run"):
             raise UsageError(f'"{name}" needs a method run(input, context).')
-        function, own = cast(Any, function).run, (None,)
+        function = cast(Any, function).run
     try:
-        signature = inspect.signature(function)
+        parameters = [*inspect.signature(function).parameters.values()]
     except ValueError:  # a built-in such as `str`
-        return {"takes_context": False, "is_class": is_class}
-    positional = [p for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    # An optional second argument is the user's own, unless it is named for us.
-    second = positional[len(own) + 1 :][:1]
-    wanted = any(p.default is p.empty or p.name in ("context", "ctx") for p in second)
-    try:
-        signature.bind(*own, *[None] * (1 + wanted))
-    except TypeError:
-        raise UsageError(
-            f'"{name}" must take the input, and may take a context after it.'
-        ) from None
-    return {"takes_context": wanted, "is_class": is_class}
+        return {"takes_context": False, "roles": {}, "is_class": is_class}
+    if is_class and parameters and parameters[0].kind != Parameter.VAR_POSITIONAL:
+        del parameters[0]
+    if not parameters or parameters[0].kind > Parameter.VAR_POSITIONAL:
+        raise UsageError(f'"{name}" must take the input, and may take a context after it.')
+    roles = roles_of(parameters)
+    for each in parameters[1:]:
+        is_required = each.default is each.empty and each.kind not in _VARIADIC
+        if is_required and roles.get(each.name) not in ("context", "history"):
+            raise UsageError(
+                f'"{name}" needs `{each}`, which evalgate cannot give. Call it from a function '
+                "that takes (input, context): `context.history` lists the earlier turns."
+            )
+    return {"takes_context": "context" in roles.values(), "roles": roles, "is_class": is_class}
 
 
 def describe_check(function: Any, name: str) -> dict[str, Any]:
@@ -80,11 +85,19 @@ class _WatchedContext(Context):
 
 
 async def call_step(
-    function: Callable[..., Any], given: Any, context: Mapping[str, Any] | None
+    function: Callable[..., Any],
+    given: Any,
+    context: Mapping[str, Any] | None,
+    roles: Mapping[str, str],
+    history: list[Any],
 ) -> dict[str, Any]:
     """Return `value` as JSON, whether it is a `StepResult`, and which settings were `read`."""
     watched = [] if context is None else [_WatchedContext(**context)]
-    returned = await _gathered(await call_off_loop(function, given, *watched))
+    arguments: tuple[Any, ...] = (given,)
+    if len(roles) > 1:
+        bound = arguments_for(function, roles, given, next(iter(watched), None), history)
+        function, arguments = partial(function, **bound.kwargs), bound.args
+    returned = await _gathered(await call_off_loop(function, *arguments))
     detailed = isinstance(returned, StepResult) or is_result(returned)
     if isinstance(returned, StepResult):
         returned = {**vars(returned), "output": await _gathered(returned.output)}

@@ -97,7 +97,7 @@ class Host:
             }
         if request.get("is_input"):
             given = objects.get("input", given)
-        return await calls.call_step(function, given, context)
+        return await calls.call_step(function, given, context, request["roles"], request["history"])
 
     async def _check(
         self, function: Callable[..., Any], request: Request, scratchpad: Scratchpad

@@ -44,7 +44,7 @@ _NO_CHECK = """\
 async def init_agent(
     project: Project, agent: str, cases: Path, columns: Sequence[str], observer: Observer
 ) -> Report:
-    """Try the first case, then write the files. A mistake writes none, and none is replaced."""
+    """Try the first case and chat, then write the files. None is replaced, or left by a mistake."""
     module, _, function = agent.rpartition(":")
     name = slug(module.removesuffix(".py").replace("/", ".").rpartition(".")[2] or function)
     path = project.root / "workflows" / f"{name}.yaml"
@@ -58,14 +58,17 @@ async def init_agent(
     plan = make_plan(project, loaded, RunOptions())
     system, tried = plan.systems[0], plan.cases[0]
     _require_parts(tried, found)
-    plan.cases = [replace(tried, checks=())]
+    # Only a conversation shows whether the agent gets its earlier turns.
+    chat = next((case for case in plan.cases if case.history or len(case.turns) > 1), tried)
+    plan.cases = [replace(case, checks=()) for case in {c.id: c for c in (tried, chat)}.values()]
     trials: list[Trial] = []
     async with open_run(plan, "step", observer) as run:
-        await run.execute([Job(system, plan.cases[0], 0)], trials.append)
-    (trial,) = trials
-    if trial.fault:
-        problem = f'the agent gave no answer to case "{tried.id}", so nothing was written'
-        raise UsageError(f"{problem}: {trial.reason}", agent)
+        for case in plan.cases:
+            await run.execute([Job(system, case, 0)], trials.append)
+            if trials[-1].fault:
+                problem = f'the agent gave no answer to case "{case.id}", so nothing was written'
+                raise UsageError(f"{problem}: {trials[-1].reason}", agent)
+    trial = trials[0]
     calls = [c for c in trial.all_calls() if c.purpose == "step" and c.backend != "unseen"]
     check, fails = await first_check(plan.all_cases, tried, trial.output, system.judges.builder)
     is_checked = check or any(case.checks for case in plan.all_cases)

@@ -2,7 +2,7 @@
 
 import asyncio
 import importlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import fields, replace
@@ -45,6 +45,7 @@ class StepCall(NamedTuple):
     objects: str | None = None  # the case's, if they are not plain JSON
     is_input: bool = True  # of the case, rather than a prompt made from it
     watcher: Watcher | None = None  # of its model calls
+    history: Sequence[Any] = ()  # for a parameter that takes the earlier turns
 
 
 class Function:
@@ -123,6 +124,8 @@ class Function:
             "adapter": adapter,
             "input": call.input,
             "context": call.context and _for_worker(call.context),
+            "roles": self.description["roles"],
+            "history": call.history,
         }
         if call.objects:
             request |= {"objects": call.objects, "is_input": call.is_input}
@@ -135,7 +138,7 @@ class Function:
         objects = unpickled(call.objects) if call.objects and call.is_input else {}
         context = call.context and {**_copy(call.context), "scratchpad": call.scratchpad.here()}
         given = objects.get("input", _copy(call.input))
-        work = calls.call_step(function, given, context)
+        work = calls.call_step(function, given, context, self.description["roles"], [*call.history])
         if not call.watcher or is_built_in(self._reference):
             return await self._here(work)
         with link.watching(call.watcher) as watch:
@@ -154,6 +157,8 @@ class Function:
             if scratchpad is not None:
                 scratchpad.here()
             return await self._here(calls.call_check(self._local, replace(subject, **copies)))
+        if checkout := self._code.checkout:
+            checkout.case_files.update(file.path for file in subject.attachments)
         request = {"role": "check", "function": self._reference, "subject": _for_worker(given)}
         return await self._code.call(request, self._seconds, scratchpad)
 

@@ -8,9 +8,12 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+from evalgate.base.errors import UsageError
+from evalgate.base.exit_codes import BAD_USAGE
 from evalgate.base.processes import run_process
 from evalgate.base.redaction import redact
 from evalgate.base.values import as_text, as_value
+from evalgate.models import RunStopped
 from evalgate.project.code.watcher import step_timeout
 from evalgate.runner.capture.relay import BASE_URLS, OTHER_SPELLINGS
 from evalgate.runner.capture.step import run_watched
@@ -20,10 +23,9 @@ from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.services import step_environment
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
+from evalgate.runner.steps.history import note_lost_history, whole_chat
 from evalgate.runner.steps.result import as_result, timed_out
-from evalgate.trials import Attempt
-from evalgate.trials.chats import is_chat
-from evalgate.trials.content_parts import is_content
+from evalgate.trials import Attempt, Fault
 from evalgate.worker.calls import is_result
 from evalgate.worker.capture.programs import unwatched_programs
 
@@ -42,6 +44,11 @@ async def perform(
 ) -> None:
     """Run the program, and record what it printed and its model calls."""
     await run_watched(state, prepared, attempt, partial(_run, state, prepared, attempt, repairs))
+    if prepared.template:
+        fix = "Put {{ history }} in its `prompt`."
+    else:
+        fix = "Have it pass on all the `messages` that it gets on stdin."
+    note_lost_history(state, prepared, attempt, fix, has_way=not prepared.template)
 
 
 async def _run(
@@ -57,18 +64,13 @@ async def _run(
         asked = text if step.depends_on else for_code(state.input, case)
         text = as_text(asked) if case.attachments and state.input is not None else text
         if case.turns or case.history:
-            last = (
-                asked
-                if is_chat(asked)
-                else [{"role": "user", "content": asked if is_content(asked) else text}]
-            )
-            text = as_text({"messages": [*state.earlier_turns, *last]})
+            text = as_text({"messages": whole_chat(state, asked, text)})
     facts: Mapping[str, object] = {
         "CASE_ID": case.id,
         "REPEAT": repeat,
         "VARIANT": system.variant,
         "MODEL": step.model,
-        "DATA": as_text(system.data),
+        "DATA": system.project.code.guard.moved(as_text(system.data)),
         "SYSTEM_PROMPT": system.system_prompts[step.id],
         "FEEDBACK": repairs[-1][1][:10_000] if repairs else "",
         "ATTACHMENTS": as_text(described_files(state)),
@@ -102,6 +104,10 @@ async def _run(
         raise StepFault("crash", f"the command did not start: {error}", "error") from None
     finally:
         attempt.seconds = round(perf_counter() - began, 4)
+    try:
+        system.project.code.guard.verify()
+    except UsageError as error:
+        raise RunStopped(Fault("crash", str(error)), BAD_USAGE) from None
     if step.capture and not watcher.recorded:
         for name in sorted(BASE_URLS.keys() - base_urls.keys() - environment.keys()):
             problem = f'The project\'s code names {name}, which is unset for step "{step.id}"'

@@ -14,6 +14,7 @@ from evalgate.runner.inputs import described_files, for_code
 from evalgate.runner.prepared_step import PreparedStep
 from evalgate.runner.state import StepFault, TrialState
 from evalgate.runner.steps import Repairs
+from evalgate.runner.steps.history import note_lost_history
 from evalgate.runner.steps.result import as_result, record_result, time_limit
 from evalgate.runner.steps.streamed import is_streamed, joined_answer
 from evalgate.spec.step import Http
@@ -55,6 +56,8 @@ async def perform(
         kind = _NO_VERDICT.get(status)
         raise StepFault(kind or "crash", problem, "error" if kind else "failed")
     record_result(as_result(_answer(http, content_type.lower(), text)), state, prepared, attempt)
+    if prepared.body is not None:
+        note_lost_history(state, prepared, attempt, 'Put "{{ history }}" in its `body`.')
 
 
 def _answer(http: Http, content_type: str, text: str) -> Any:
