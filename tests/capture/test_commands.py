@@ -20,7 +20,7 @@ def command(*variables):
     return {
         "command": [sys.executable, "-S", "agent.py"],
         "env": variables,
-        "trusted_programs": ["python*"],
+        "trusted": ["python*"],
     }
 
 

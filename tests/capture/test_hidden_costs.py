@@ -129,7 +129,7 @@ def test_only_a_whole_name_waives_a_host_or_the_wait(does, provider, what, trust
 
     names = [trusted.replace("HOST", provider.url.partition("//")[2])]
     workflow = api.workflow(
-        "w", agent, cases=[{"input": "q"}], checks=NO_RM, rules=CHEAP, trusted_programs=names
+        "w", agent, cases=[{"input": "q"}], checks=NO_RM, rules=CHEAP, trusted=names
     )
     assert asyncio.run(api.run(workflow)).exit_code == code
 
@@ -148,7 +148,7 @@ def run(text):
 
 
 def test_a_trusted_function_is_not_waited_for(agent, run):
-    agent(HEARTBEAT, 2, {"trusted_programs": ["heartbeat"]}, rules=CHEAP)
+    agent(HEARTBEAT, 2, {"trusted": ["heartbeat"]}, rules=CHEAP)
     assert run().result.code == 0
 
 

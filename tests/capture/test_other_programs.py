@@ -97,10 +97,10 @@ def test_any_other_that_an_import_starts_must_be_trusted(agent, run):
     agent(code, checks=NO_RM)
     ran = run()
     assert (ran.statuses, ran.trials[0].usage.cost_usd) == (["error"], None)
-    assert (ran.attempt.capture, "trusted_programs" in ran.result.text) == ("partly_seen", True)
+    assert (ran.attempt.capture, "`trusted:" in ran.result.text) == ("partly_seen", True)
     assert "--resume" not in ran.result.text and "a new run" in " ".join(ran.result.text.split())
     assert " 1 call, cost unknown" in ran.result.text
-    agent(code, step={"trusted_programs": ["compiled"]}, checks=NO_RM)
+    agent(code, step={"trusted": ["compiled"]}, checks=NO_RM)
     ran = run()
     assert (ran.statuses, ran.attempt.capture) == (["passed"], "seen")
 
@@ -134,7 +134,7 @@ def test_the_children_of_a_function_in_this_process_count_too(provider):
         return ask(url)
 
     assert statuses(agent, commands) == [*commands.values()]
-    assert statuses(agent, ["./compiled /dev/null"], trusted_programs=["comp*"]) == ["passed"]
+    assert statuses(agent, ["./compiled /dev/null"], trusted=["comp*"]) == ["passed"]
 
 
 def test_so_does_one_that_was_started_before_the_run(provider):

@@ -29,7 +29,7 @@ open("first-piece", "w")
 print(reply.read() and "whole")
 """
 COMMAND = {"command": [sys.executable, "-S", "agent.py"], "env": ["OPENAI_BASE_URL"]}
-COMMAND["trusted_programs"] = ["python*"]
+COMMAND["trusted"] = ["python*"]
 
 
 class Halting(BaseHTTPRequestHandler):

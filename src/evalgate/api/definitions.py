@@ -40,7 +40,7 @@ def workflow(
     cases: Iterable[Case | Mapping[str, Any]] | str | Path,
     checks: Sequence[CheckLike] = (),
     root: str | Path = ".",
-    trusted_programs: Sequence[str] = (),
+    trusted: Sequence[str] = (),
     **keys: Any,
 ) -> LoadedWorkflow:
     """Make a workflow whose one step is this function or class. `keys` are a workflow file's."""
@@ -49,7 +49,7 @@ def workflow(
     listed = [str(cases)] if isinstance(cases, str | Path) else list(cases)
     written = {
         "name": name,
-        "steps": [{**step, "trusted_programs": trusted_programs}],
+        "steps": [{**step, "trusted": trusted}],
         "checks": written_checks(checks),
         "cases": listed,
         **keys,

@@ -148,7 +148,7 @@ def reported_calls(subject: Subject) -> Sequence[ToolCall]:
     """Return the tool calls. Raises CheckError if they are unknown."""
     if not subject.reports_tools:
         problem = "the step did not report its tool calls, and its model calls were not all seen."
-        raise CheckError(f"{problem} Return them, even if none, or list its trusted_programs.")
+        raise CheckError(f"{problem} Return them, even if none, or list its programs as `trusted`.")
     return subject.tool_calls
 
 

@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _NOT_ALL_SEEN = (
     "A check needs model calls that were not all seen. List the step's programs that call no "
-    "model in `trusted_programs`, or have it report its tool calls and usage. Then start a new run."
+    "model in `trusted`, or have it report its tool calls and usage. Then start a new run."
 )
 
 

@@ -21,7 +21,7 @@ def why_not_replayed(trial: Trial) -> str:
         for attempt in step.attempts if step.kind in OWN_CODE_KINDS else ():
             if attempt.capture == "partly_seen":
                 places = ", ".join(attempt.unseen[:2])
-                return f'step "{step.id}" also reached {places}, unseen (see `trusted_programs`)'
+                return f'step "{step.id}" also reached {places}, unseen (see `trusted`)'
             if attempt.capture != "seen":
                 return f'no model call of step "{step.id}" was seen'
     calls = _answered(trial)

@@ -64,7 +64,7 @@ class Step(ModelSettings):
     command: str | tuple[str, ...] | None = None
     env: Names = ()  # the environment variables that a command may see
     capture: bool = True  # record the model calls that a Python or command step makes
-    trusted_programs: Names = ()  # programs, hosts and functions that ask no model unseen
+    trusted: Names = ()  # programs, hosts and functions that ask no model unseen
     http: Http | None = None
     retrieve: Retrieve | None = None
     approval: bool = False

@@ -180,7 +180,7 @@ def answer(case):
 def test_an_agent_is_replayed_if_it_trusts_all_that_it_reaches(team, served, trusted, replayed):
     team.write("agent.py", WITH_A_TOOL.format(url=served["steps"][0]["http"]["url"]))
     team.cases(range(3))
-    team.workflow(steps=[{"id": "app", "python": "agent:answer", "trusted_programs": trusted}])
+    team.workflow(steps=[{"id": "app", "python": "agent:answer", "trusted": trusted}])
     team.run("test snapshot w --accept")
     team.merge()
     team.branch()

@@ -116,9 +116,7 @@ def _plan(loaded: LoadedWorkflow, options: RunOptions, cases: list[Case]) -> Pla
     # Trials that match no case are scored too, and may bring an `expected` of their own.
     plan.cases = [replace(ad_hoc_case(""), expected=""), *cases]
     if not any(c.check.required for case in plan.cases for c in plan.systems[0].checkers(case)):
-        problem = (
-            "the workflow has no required check. Add one, as in `checks: [{type: not_empty}]`."
-        )
+        problem = "the workflow has no required check. Add one, such as `equals` or a `judge`."
         raise UsageError(problem, workflow.place)
     return plan
 

@@ -27,12 +27,12 @@ _ANY_STEP = ""  # among the keys of `TrialState.once_seen`
 _COST_GAPS = {
     "paid": (
         "made calls to {} that evalgate cannot price",
-        "Have it report its `usage`, or list a host that is free in `trusted_programs`.",
+        "Have it report its `usage`, or list a host that is free in `trusted`.",
     ),
     "late": ("called a model after it had answered", "Have it wait for that call."),
     "running": (
         "left {} running after it had answered",
-        'If that calls no model, give the step `trusted_programs: ["{}"]`.',
+        'If that calls no model, give the step `trusted: ["{}"]`.',
     ),
 }
 
@@ -201,5 +201,5 @@ def _mark_unwatched(
 
 def _unwatched_note(step: str, name: str, unknown: str) -> str:
     problem = f'Step "{step}" ran {name}, which could call a model unseen'
-    fix = f"If it does not, give the step `trusted_programs: [{name}]`."
+    fix = f"If it does not, give the step `trusted: [{name}]`."
     return f"{problem}, so its {unknown} unknown. {fix}"

@@ -72,7 +72,7 @@ class StepWatcher:
         elif message["event"] == "answered":
             self._answered_at, self._awaited = monotonic(), message["busy"]
             # Only whole names count here: under "*", late calls must still be noticed.
-            trusted = self._prepared.step.trusted_programs
+            trusted = self._prepared.step.trusted
             self.answer(0, {"watch": message["watch"], "trusted": list(trusted)})
         elif message.get("is_late"):
             self._pass_on_late(message)
@@ -124,10 +124,10 @@ class StepWatcher:
         waited = monotonic() - self._answered_at if self._answered_at else 0.0
         if waited > _LONG_WAIT_SECONDS and not self.unwatched:
             step = self._prepared.step
-            for name in set(self._awaited) - {"", *step.trusted_programs}:
+            for name in set(self._awaited) - {"", *step.trusted}:
                 self._capture.note(
                     f'Step "{step.id}" was waited for after its answer, as {name} was busy. '
-                    f'If that calls no model, `trusted_programs: ["{name}"]` saves the wait.'
+                    f'If that calls no model, `trusted: ["{name}"]` saves the wait.'
                 )
         if running := [task for task in self._tasks if not task.done()]:
             await asyncio.wait(running)
@@ -278,13 +278,11 @@ class StepWatcher:
         return True
 
     def _trusts_program(self, name: str) -> bool:
-        return any(
-            fnmatchcase(name, PurePath(t).name) for t in self._prepared.step.trusted_programs
-        )
+        return any(fnmatchcase(name, PurePath(t).name) for t in self._prepared.step.trusted)
 
     def _trusts_host(self, place: str) -> bool:
         """A lone "*" is about programs."""
-        patterns = (t for t in self._prepared.step.trusted_programs if t != "*")
+        patterns = (t for t in self._prepared.step.trusted if t != "*")
         return any(fnmatchcase(place, t) or fnmatchcase(place, f"{t}:*") for t in patterns)
 
 
