@@ -27,7 +27,7 @@ _OWN = (
     "api cli.main cli.regression cli.shell models.client runner.capture.step runner.rag.retriever"
 )
 PRELOADED = [f"evalgate.{name}" for name in _OWN.split()]
-PRELOADED += ["aiohttp", "genai_prices.data", "git", "psutil", "regex", "scipy.special"]
+PRELOADED += ["aiohttp", "genai_prices.data", "psutil", "regex", "scipy.special"]
 IDS = [f"password-reset-{number}" for number in range(3)] + [f"other-{n}" for n in range(12)]
 FILES = {
     "prompts/helper.md": "Answer carefully.",

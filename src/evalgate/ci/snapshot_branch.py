@@ -2,11 +2,11 @@
 
 import os
 import re
-import subprocess
 import tempfile
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
+from evalgate.base.git import GitError, git
 from evalgate.base.values import digest
 from evalgate.ci.hosts import GitHost, HostError
 
@@ -36,7 +36,7 @@ class SnapshotBranch:
 
     def prepare(self) -> None:
         """Start from the newest main and the newest snapshot, so that nothing is paid twice."""
-        if self._run("check-ignore", "-q", f"{self._folder}/new.jsonl").returncode == 0:
+        if self._succeeds("check-ignore", "-q", f"{self._folder}/new.jsonl"):
             raise UsageError("git ignores it, so no snapshot can be committed.", self._folder)
         tip = self._fetch(self._host.branch)
         if not self._is_ancestor("HEAD", tip):
@@ -68,7 +68,7 @@ class SnapshotBranch:
             # Anyone may push to the waiting branch, so what came from it goes through review.
             if self._waiting:
                 break
-            if not self._run("push", self._host.remote, f"{commit}:refs/heads/{main}").returncode:
+            if self._succeeds("push", self._host.remote, f"{commit}:refs/heads/{main}"):
                 return f"The snapshot was pushed to {main}."
         # Pushing the same files again would only reset the pull request's checks and approvals.
         if not self._waiting or self._changed(self._waiting, commit, *files):
@@ -99,15 +99,15 @@ class SnapshotBranch:
         return self._git("rev-parse", "FETCH_HEAD")
 
     def _is_ancestor(self, older: str, newer: str) -> bool:
-        return not self._run("merge-base", "--is-ancestor", older, newer).returncode
+        return self._succeeds("merge-base", "--is-ancestor", older, newer)
+
+    def _succeeds(self, *words: str) -> bool:
+        try:
+            self._git(*words)
+        except GitError:
+            return False
+        return True
 
     def _git(self, *words: str, **variables: str) -> str:
-        done = self._run(*words, **variables)
-        if done.returncode:
-            raise UsageError(f"git {words[0]} failed: {done.stderr.strip()}")
-        return done.stdout.removesuffix("\n")
-
-    def _run(self, *words: str, **variables: str) -> subprocess.CompletedProcess[str]:
-        environment = {**_AUTHOR, **os.environ, **self._host.git_environment, **variables}
-        command = ["git", "-C", str(self._top), *words]
-        return subprocess.run(command, env=environment, capture_output=True, text=True)
+        author = {name: os.environ.get(name, value) for name, value in _AUTHOR.items()}
+        return git(self._top, *words, env={**author, **self._host.git_environment, **variables})

@@ -8,7 +8,6 @@ so are workflow and rule files, which have digests of their own.
 import hashlib
 import json
 import os
-import subprocess
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -17,6 +16,7 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from evalgate.base.files.text import MEGABYTE, ignored_folder, repository_of, write_text
+from evalgate.base.git import GitError, run_git
 from evalgate.project.folder import Project
 from evalgate.project.outputs import (
     CACHE_FOLDERS,
@@ -294,10 +294,7 @@ def _listed(top: Path, command: str, *words: str) -> list[str]:
 
 
 def _git(folder: Path, *words: str, given: bytes = b"") -> bytes:
-    try:
-        command = ["git", "--no-optional-locks", *words]
-        return subprocess.run(
-            command, cwd=folder, input=given, capture_output=True, check=True
-        ).stdout
-    except (OSError, subprocess.CalledProcessError):
-        raise _UnknownError from None
+    with suppress(GitError):
+        if not (done := run_git(folder, *words, given=given)).returncode:
+            return done.stdout
+    raise _UnknownError

@@ -6,16 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from evalgate.base.errors import EvalgateError, UsageError
 from evalgate.base.files.text import display_path
+from evalgate.base.git import GitError, git, run_git
 from evalgate.project.code import Checkout
 from evalgate.project.code.environment import env_file
 from evalgate.project.folder import Project
-
-if TYPE_CHECKING:
-    from git import Repo
 
 _SUBMODULE = "160000"  # its mode in a tree
 
@@ -37,31 +34,32 @@ class Revision:
 
     def would_track(self, today: Path) -> bool:
         """Tell whether a file lies in the repository, and is not ignored."""
-        with _repository(self.repository) as repo:
-            return self.path(today) != today and not repo.ignored(today)
+        if self.path(today) == today:
+            return False
+        return run_git(self.repository, "check-ignore", "--", today).returncode != 0
 
     def commits_ahead(self, *paths: Path) -> int:
         """Count its commits that HEAD lacks, or those that touch `paths`. 0 if git cannot tell."""
-        with _repository(self.repository) as repo:
-            if not repo.git.merge_base("HEAD", self.commit, with_exceptions=False):
-                return 0
-            return int(repo.git.rev_list("--count", f"HEAD..{self.commit}", "--", *paths))
+        if run_git(self.repository, "merge-base", "HEAD", self.commit).returncode:
+            return 0
+        lacked = f"HEAD..{self.commit}"
+        return int(git(self.repository, "rev-list", "--count", lacked, "--", *paths))
 
     def undoes_edit_since(self, today: Path) -> bool:
         """Tell whether the working tree takes back a line edited since this file's last commit."""
-        with _repository(self.repository) as repo:
-            since = repo.git.log("-1", "--format=%H", self.commit, "--", today)
-            if not since:
-                return False
-            merged, now = _edits(repo, since, self.commit), _edits(repo, self.commit)
+        top = self.repository
+        since = git(top, "log", "-1", "--format=%H", self.commit, "--", today)
+        if not since:
+            return False
+        merged, now = _edits(top, since, self.commit), _edits(top, self.commit)
         return any((file, not is_added, line) in merged for file, is_added, line in now)
 
 
-def _edits(repo: "Repo", *revisions: str) -> set[tuple[str, bool, str]]:
+def _edits(top: Path, *revisions: str) -> set[tuple[str, bool, str]]:
     """Return each line that differs and has a word: its file, whether it was added, its text."""
     edits, file = set(), ""
     plain = "--unified=0", "--no-color", "--no-ext-diff", "--no-renames"
-    for line in repo.git.diff(*plain, *revisions, "--").split("\n"):
+    for line in git(top, "diff", *plain, *revisions, "--").split("\n"):
         if line.startswith("diff --git "):
             file = line
         elif line[:1] in "+-" and any(map(str.isalnum, line)):
@@ -72,19 +70,20 @@ def _edits(repo: "Repo", *revisions: str) -> set[tuple[str, bool, str]]:
 @contextmanager
 def at_revision(project: Project, name: str) -> Iterator[Revision]:
     """Yield a copy of the repository's committed files. Errors about them name the revision."""
-    with _repository(project.root) as repo, tempfile.TemporaryDirectory() as scratch:
-        commit = _commit(repo, name)
-        top, copy = Path(repo.working_dir).resolve(), Path(scratch).resolve() / "files"
-        _copy_out(repo, commit, copy, copy.with_name("index"))
+    top = _top(project.root)
+    commit = _commit(top, name)
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch).resolve() / "files"
+        _copy_out(top, commit, copy, copy.with_name("index"))
         folders = [project.root, project.workflows_dir, project.prompts_dir]
         root, workflows, prompts = (f and _moved(f, top, copy) for f in folders)
         for folder in filter(None, (root, workflows, prompts)):
             folder.mkdir(parents=True, exist_ok=True)
         assert root
-        has_parent = bool(repo.git.rev_parse(f"{commit}^@"))
+        has_parent = bool(git(top, "rev-parse", f"{commit}^@"))
         with Project(root, workflows, prompts) as then:
             then.today = project
-            then.checkout = Checkout(copy, top, _link_ignored(repo, project, copy))
+            then.checkout = Checkout(copy, top, _link_ignored(top, project, copy))
             _move_links(then.checkout)
             try:
                 yield Revision(name, commit, then, top, copy, has_parent)
@@ -95,10 +94,13 @@ def at_revision(project: Project, name: str) -> Iterator[Revision]:
 
 def main_branch(folder: Path) -> str:
     """Return the branch that pull requests go to: the remote's default, else main or master."""
-    with suppress(UsageError), _repository(folder) as repo:
-        default = repo.git.symbolic_ref("refs/remotes/origin/HEAD", with_exceptions=False)
-        local = [name for name in ("main", "master") if name in repo.heads]
-        return str(default).removeprefix("refs/remotes/origin/") or next(iter(local), "main")
+    remote = "refs/remotes/origin/"
+    with suppress(GitError):
+        return git(folder, "symbolic-ref", f"{remote}HEAD").removeprefix(remote)
+    for name in ("main", "master"):
+        with suppress(GitError):
+            git(folder, "show-ref", "--verify", f"refs/heads/{name}")
+            return name
     return "main"
 
 
@@ -108,30 +110,27 @@ def _moved(path: Path, top: Path, copy: Path) -> Path:
     return copy / full.relative_to(top) if full.is_relative_to(top) else path
 
 
-def _repository(root: Path) -> "Repo":
+def _top(root: Path) -> Path:
     try:
-        import git
-    except ImportError:
-        raise UsageError("git is not installed, and revisions need it. Install git.") from None
-    try:
-        return git.Repo(root, search_parent_directories=True)
-    except git.InvalidGitRepositoryError:
-        problem = "this is not in a git repository, so it has no revisions. Run from a clone."
-        raise UsageError(problem, display_path(root)) from None
+        return Path(git(root, "rev-parse", "--show-toplevel")).resolve()
+    except GitError as error:
+        if "not a git repository" not in str(error):
+            raise
+    problem = "this is not in a git repository, so it has no revisions. Run from a clone."
+    raise UsageError(problem, display_path(root))
 
 
-def _commit(repo: "Repo", name: str) -> str:
-    status, commit, complaint = repo.git.rev_parse(
-        *("--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"),
-        with_exceptions=False,
-        with_extended_output=True,
+def _commit(top: Path, name: str) -> str:
+    found = run_git(
+        top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
     )
-    if not status:
-        return str(commit)
-    if status > 1:
+    if not found.returncode:
+        return found.stdout.decode().strip()
+    if found.returncode > 1:
+        complaint = found.stderr.decode(errors="replace").strip()
         raise UsageError(f'git cannot read the revision "{name}": {complaint}')
     fix = "Check the name, or run `git fetch`."
-    if repo.git.rev_parse("--is-shallow-repository") == "true":
+    if git(top, "rev-parse", "--is-shallow-repository") == "true":
         fix = (
             "This clone is shallow: run `git fetch --unshallow origin "
             '"+refs/heads/*:refs/remotes/origin/*"`, or give actions/checkout `fetch-depth: 0`.'
@@ -139,22 +138,20 @@ def _commit(repo: "Repo", name: str) -> str:
     raise UsageError(f'git has no revision "{name}". {fix}')
 
 
-def _copy_out(repo: "Repo", commit: str, copy: Path, index: Path) -> None:
+def _copy_out(top: Path, commit: str, copy: Path, index: Path) -> None:
     """Check a commit out through an index of its own. `git archive` can be told to omit files."""
     copy.mkdir(parents=True, exist_ok=True)
-    with repo.git.custom_environment(GIT_INDEX_FILE=str(index)):
-        repo.git.read_tree("--no-sparse-checkout", commit)
-        repo.git.checkout_index("--all", "--force", f"--prefix={copy}/")
+    env = {"GIT_INDEX_FILE": str(index)}
+    git(top, "read-tree", "--no-sparse-checkout", commit, env=env)
+    git(top, "checkout-index", "--all", "--force", f"--prefix={copy}/", env=env)
     if not (copy / ".gitmodules").is_file():
         return
-    import git
-
-    for entry in repo.git.ls_tree("-r", "-z", "-d", commit).split("\0"):
+    for entry in git(top, "ls-tree", "-r", "-z", "-d", commit).split("\0"):
         facts, _, name = entry.partition("\t")
-        if facts.startswith(_SUBMODULE) and Path(repo.working_dir, name, ".git").exists():
+        if facts.startswith(_SUBMODULE) and (top / name / ".git").exists():
             # One that is not fetched stays empty, and what needs it is refused.
-            with suppress(git.GitError), git.Repo(Path(repo.working_dir, name)) as inner:
-                _copy_out(inner, facts.split()[2], copy / name, index)
+            with suppress(GitError):
+                _copy_out(top / name, facts.split()[2], copy / name, index)
 
 
 def _move_links(checkout: Checkout) -> None:
@@ -170,15 +167,16 @@ def _move_links(checkout: Checkout) -> None:
             link.symlink_to(moved)
 
 
-def _link_ignored(repo: "Repo", project: Project, copy: Path) -> list[Path]:
+def _link_ignored(top: Path, project: Project, copy: Path) -> list[Path]:
     """Let the copy use what no revision holds: .env, installed packages, large or built files."""
-    top = Path(repo.working_dir).resolve()
     ours = [project.traces_dir, project.state_dir, project.snapshots_dir, project.rules_dir]
     ours += project.workflow_files(builtin=False).values()
-    listed = repo.git.ls_files("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    listed = git(
+        top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+    )
     names = listed.split("\0")
     if settings := env_file(project.root):  # one that git tracks belongs to the change
-        names += repo.git.ls_files("-z", "--others", "--", settings).split("\0")
+        names += git(top, "ls-files", "-z", "--others", "--", settings).split("\0")
     linked = []
     for name in filter(None, names):
         today, link = top / name, copy / name

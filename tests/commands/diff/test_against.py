@@ -99,6 +99,26 @@ def test_outside_git_there_is_one_message(suite):
     assert "not in a git repository" in result.text
 
 
+def test_without_git_the_message_says_to_install_it(base, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    result = base.diff(*AGAINST)
+    assert result.code == 2
+    assert "Install git" in result.text
+
+
+def test_the_variables_of_a_git_hook_do_not_change_the_verdict(base, monkeypatch):
+    Path("app").mkdir()
+    base.git("mv", "workflows", "snapshots", "scripted.py", "answers.json", "app")
+    base.commit()
+    monkeypatch.setenv("GIT_DIR", str(Path(".git").absolute()))
+    monkeypatch.setenv("GIT_INDEX_FILE", ".git/index")
+    monkeypatch.chdir("app")
+    assert base.diff(*AGAINST).code == 0
+    base.answers(c0="wrong", c8="wrong", c9="wrong")
+    Path("../answers.json").replace("answers.json")
+    assert base.diff(*AGAINST).code == 1
+
+
 def test_a_baseline_may_be_a_file_or_a_folder(suite):
     suite.snapshot()
     shutil.move("snapshots", "artifact/snapshots")

@@ -2,7 +2,6 @@
 
 import filecmp
 import os
-import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -10,6 +9,7 @@ from importlib.util import source_from_cache
 from pathlib import Path
 
 from evalgate.base.errors import UsageError
+from evalgate.base.git import run_git
 from evalgate.project.code.checkout import Checkout
 from evalgate.worker import revision_start
 from evalgate.worker.imports import is_library
@@ -103,8 +103,7 @@ def _first_altered(paths: Iterable[str], checkout: Checkout) -> Path | None:
     if not added:
         return None
     asked = b"\0".join(map(os.fsencode, added))
-    git = ["git", "-C", str(tree), "check-ignore", "-z", "--stdin"]
-    ignored = subprocess.run(git, input=asked, capture_output=True, check=False).stdout.split(b"\0")
+    ignored = run_git(tree, "check-ignore", "-z", "--stdin", given=asked).stdout.split(b"\0")
     return next((p.relative_to(tree) for p in added if os.fsencode(p) not in ignored), None)
 
 
