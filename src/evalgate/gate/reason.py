@@ -22,7 +22,7 @@ ReasonKind = Literal[
     "no_calls",  # users' own code answered without the model that it used to ask
     "old_side",  # the revision's own system could not be run
     "stale_snapshot",  # nor can its snapshot stand for it
-    "shared_server",  # it ran, but may have asked the change's server
+    "shared_server",  # it ran, but may have used the change's server or generated files
     "no_criteria",  # it lacks the workflow, or cannot read it
     "broken_check",  # the change's own checks would stop it once merged
     "behind",  # the change lacks commits of it, so a gain may not be the change's

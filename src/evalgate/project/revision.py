@@ -1,5 +1,6 @@
 """A project as it was at a git revision. The working tree and the index are never touched."""
 
+import math
 import os
 import tempfile
 from collections.abc import Iterator
@@ -53,6 +54,19 @@ class Revision:
             return False
         merged, now = _edits(top, since, self.commit), _edits(top, self.commit)
         return any((file, not is_added, line) in merged for file, is_added, line in now)
+
+    def read_from_change(self) -> Path | None:
+        """Return an ignored file that its code read, and that is newer than the change's edits.
+
+        Such a file, a generated prompt or a cache, may carry the change to this side too.
+        """
+        checkout = self.project.checkout
+        if not (checkout and (read := sorted(filter(Path.is_file, checkout.shared_reads)))):
+            return None
+        names = git(self.repository, "diff", "--name-only", "-z", self.commit, "--").split("\0")
+        edited = filter(Path.is_file, (self.repository / name for name in names))
+        began = min((file.stat().st_mtime for file in edited), default=math.inf)
+        return next((file for file in read if file.stat().st_mtime >= began), None)
 
 
 def _edits(top: Path, *revisions: str) -> set[tuple[str, bool, str]]:

@@ -1,6 +1,7 @@
 """Ordinary mistakes give no false pass and no jammed gate, and the report says what happened."""
 
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -472,6 +473,46 @@ def test_answers_from_the_agents_own_cache_do_not_pass_a_change(caching):
     for options in ("w", "w --against main", "-d traces"):
         assert caching.run(f"test diff {options}", 3)["reason_kinds"] == ["no_calls"]
     assert not caching.run("test snapshot w", 3)["written"]
+
+
+def test_a_cache_that_is_full_before_any_snapshot_gives_no_pass_and_no_snapshot(team):
+    team.write("agent.py", CACHING_AGENT)
+    team.cases(range(3))
+    team.workflow(steps=[{"id": "app", "python": "agent:answer"}])
+    team.commit()
+    team.run("run w")
+    team.branch()
+    team.write("agent.py", CACHING_AGENT.replace("plain", "break c0 c1 c2"))
+    assert team.gate(code=3)["reason_kinds"] == ["no_calls"]
+    assert "asked a model in traces/" in team.run("test snapshot w", 3)["reasons"][0]
+    assert not team.snapshot.exists()
+    team.paste(team.paste(team.gate(code=3), "accept"), "diff")
+    assert team.run("test snapshot w --accept")["written"]
+
+
+@pytest.mark.parametrize(("built_at", "code"), [(+60, 3), (-60, 0)])
+def test_an_ignored_file_that_was_built_after_the_edit_excuses_no_failure(team, built_at, code):
+    team.write(".gitignore", "traces/\n__pycache__/\nbuilt.txt\n")
+    reading = CACHING_AGENT.replace('"plain", ""', 'open("built.txt").read(), "c0 c1 c2"')
+    team.write("agent.py", reading)
+    team.write("source.txt", "plain")
+    team.cases(range(3))
+    team.workflow(steps=[{"id": "app", "python": "agent:answer"}])
+    team.commit()
+    team.branch()
+    when = team.write("source.txt", "break c0").stat().st_mtime + built_at
+    os.utime(team.write("built.txt", "break c0"), (when, when))
+    found = team.gate(code=code)
+    assert found["reason_kinds"] == ["shared_server"] * bool(code)
+    assert ("it read built.txt" in " ".join(found["reasons"])) == bool(code)
+
+
+def test_cases_that_main_has_lost_since_its_snapshot_are_named(team):
+    team.start().cases(range(10))
+    team.merge()
+    team.branch()
+    said = "main no longer has 2 cases of its snapshot, so they did not run: c10, c11."
+    assert said in team.gate()["notes"]
 
 
 @pytest.mark.parametrize(("cached", "code"), [("c0 c1", 3), ("c0", 0)])

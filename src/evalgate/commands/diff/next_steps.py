@@ -27,7 +27,7 @@ _ONCE_MERGED = "once merged, to keep it up to date"
 _ACCEPT_WHEN: dict[ReasonKind | None, str] = {
     "shared_fall": "if it is here to stay",
     "no_calls": "if those cases need no model any more",
-    "shared_server": "if the change leaves that server alone",
+    "shared_server": "if the change leaves that server or file alone",
 }
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from evalgate.base.errors import UsageError
+from evalgate.base.files.text import display_path
 from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.diff.criteria import GateCriteria
@@ -50,10 +52,11 @@ class OldSide:
     side: Side | None = None
     gates: bool = False  # it is the revision of a pull request
     has_server: bool = False  # a step asks one, which runs what is deployed: so it is never run
-    server: str = ""  # how its run may have reached a server that the change alters, as a clause
+    server: str = ""  # how its run may have met a server or file that the change alters
     unknown: set[str] = field(default_factory=set)  # then, cases that only the snapshot could tell
     may_undo: Callable[[], bool] = lambda: False  # the change takes back an edit since the snapshot
     may_alter: Callable[[], bool] = lambda: True  # the change edits what a server could run
+    read_from_change: Callable[[], Path | None] = lambda: None  # a shared file that may carry it
 
     async def _opened(self) -> Side | None:
         if not (self.side or self.problem):
@@ -119,6 +122,8 @@ class OldSide:
         if self.gates and not server and baseline.snapshot.path:
             possible = possible_server(side.system, found.fresh.trials)
             server = possible if possible and self.may_alter() else ""
+        if not server and (file := self.read_from_change()):
+            server = f"it read {display_path(file)}, an ignored file written after the change"
         if server:
             # Its runs may show the change's harm, so they can only raise the snapshot's bar.
             self.server, known_cases = server, replaced - found.anew
@@ -162,7 +167,8 @@ class OldSide:
         cause = f"{pluralize(len(names), 'case')} failed that may have passed at {self.name}"
         text = (
             f"No snapshot says how {self.name} does on these: {join_names(names)}. Nor can a run "
-            f"here, as {self.server}. Update the snapshot on {self.name}, with its own server."
+            f"here, as {self.server}. Update the snapshot on {self.name}, with its own server and "
+            "files."
         )
         return [Reason("shared_server", cause, text)] * bool(names)
 

@@ -184,6 +184,11 @@ def add_old_side(report: Report, old: "OldSide") -> None:
             f"The snapshot may lag behind {old.name} on {cases}, so {old.name} ran them too. "
             "Updating the snapshot there saves that."
         )
+    if old.gone:
+        report.notes.append(
+            f"{old.name} no longer has {pluralize(len(old.gone), 'case')} of its snapshot, so they "
+            f"did not run: {join_names(sorted(old.gone))}."
+        )
     if rerun:
         passed, trials = sum(c.passed for c in rerun), sum(c.trials for c in rerun)
         cases = pluralize(len(rerun), "case")

@@ -177,6 +177,7 @@ def revision_side(runs: Runs, loader: CriteriaLoader, diff: VariantDiff) -> OldS
     file = snapshot_path(today.project.snapshots_dir, snapshot.first.workflow, diff.system.variant)
     old.may_undo = partial(revision.undoes_edit_since, file)
     old.may_alter = partial(may_alter_server, today, diff.system, revision.commit)
+    old.read_from_change = revision.read_from_change
     old.gone = set(diff.baseline.tally.rows) - old.cases if former else set()
     return old
 

@@ -10,6 +10,7 @@ from evalgate.base.values import digest, pluralize
 from evalgate.commands.accept.acceptance import Accepted
 from evalgate.commands.accept.failures import CONFIRMING_RUNS, uncovered
 from evalgate.commands.diff.criteria import GateCriteria
+from evalgate.commands.diff.full_cache import full_cache
 from evalgate.commands.diff.old_side import OldSide, outage_doubt
 from evalgate.commands.diff.rejudging import rejudge
 from evalgate.commands.diff.replay import Replayed, Replayer
@@ -285,6 +286,9 @@ class VariantDiff:
             cause = f"{pluralize(len(errors), 'accepted case')} ended in an error"
             doubts.append(Reason("errors", cause, f"{cause}: {self.tally.commonest_error()}"))
         excused = ("old_side", "shared_server") if self.accepted.says("trust_snapshot") else ()
+        is_doubted = any(reason.kind == "no_calls" for reason in comparison.blind_spots)
+        if not (self.baseline.snapshot.path or is_doubted or self.accepted.says("no_calls")):
+            comparison.blind_spots += full_cache(self.plan.project, self.tally)
         if self.old and self.old.merged.says("no_calls"):
             comparison.blind_spots = [r for r in comparison.blind_spots if r.kind != "no_calls"]
         doubts += self.criteria.borrowed_gains(comparison)

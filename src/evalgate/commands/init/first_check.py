@@ -22,7 +22,7 @@ _PASSES_WHEN = {
     "choice": "names the expected label, and no other",
     "number": "ends on the expected number",
     "json_match": "is the expected JSON",
-    "tool_calls": "comes of the expected tool calls, and no others",
+    "tool_calls": "comes of the expected tool calls, and no others. Its text is not checked",
     "reference": "agrees with the expected one, as a judge model sees it",
 }
 

@@ -5,6 +5,7 @@ from evalgate.base.values import pluralize
 from evalgate.commands.accept.acceptance import Accepted, Bound, read_accepted
 from evalgate.commands.accept.findings import save_findings, to_accept
 from evalgate.commands.diff.criteria import GateCriteria
+from evalgate.commands.diff.full_cache import full_cache
 from evalgate.commands.diff.report import diff_report, headline
 from evalgate.commands.diff.report_notes import cannot_break
 from evalgate.commands.diff.sections import argument_for, command_for, title_of, unsettled
@@ -48,10 +49,13 @@ async def save_snapshot(
     loaded: LoadedWorkflow | None,
     accept: bool,
 ) -> Report:
-    """Write the snapshot, or report why not. `accept` allows one with many crashes."""
+    """Write the snapshot, or report why not. `accept` allows many crashes, or no model calls."""
     tally = builder.tally
     if reason := unfit(tally, tally, "" if accept else builder.outage):
         return not_written(tally.workflow, tally.variant, reason, tally)
+    if not (previous or accept) and (doubts := full_cache(project, tally)):
+        reason = f"{doubts[0].text} If they need no model any more, pass --accept."
+        return not_written(tally.workflow, tally.variant, reason)
     criteria = own_criteria(project, tally.workflow, loaded)
     best, notes = None, []
     if previous:

@@ -22,6 +22,7 @@ class Checkout:
     working_tree: Path
     shared: Sequence[Path] = ()  # the working tree's ignored files, which the copy links to
     case_files: set[str] = field(default_factory=set)  # cases' attachments, which both sides get
+    shared_reads: set[Path] = field(default_factory=set)  # what the copy's code read of `shared`
     made: float = field(default_factory=time.time)
 
     def path(self, today: Path) -> Path:

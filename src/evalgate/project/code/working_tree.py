@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -17,6 +18,8 @@ from evalgate.worker.imports import is_library
 _START = str(Path(revision_start.__file__).parent)
 _LONGEST_SCRIPT = 1 << 20
 _LOGGED = (".py", ".js", ".cjs", ".mjs", ".ts")
+# Settings, and what an install writes: both sides should share these.
+_SET_UP = re.compile(r"/node_modules/|\.egg-info/|/(\.env[^/]*|pyvenv\.cfg|_version\.[^/]+)$")
 
 
 class WorkingTreeGuard:
@@ -76,6 +79,7 @@ class WorkingTreeGuard:
                 entries = log.read().split(b"\0")[:-1]
             self._offset += sum(map(len, entries)) + len(entries)
             paths += map(os.fsdecode, entries)
+            checkout.shared_reads.update(_shared_among(paths, checkout))
         if paths and not self._refusal and (file := _first_altered(paths, checkout)):
             self._refusal = (
                 f"the revision's code read {file} from the working tree, where it differs. Give "
@@ -84,6 +88,13 @@ class WorkingTreeGuard:
             )
         if self._refusal:
             raise UsageError(self._refusal)
+
+
+def _shared_among(paths: Iterable[str], checkout: Checkout) -> Iterator[Path]:
+    shared = tuple(f"{path}/" for path in checkout.shared)
+    for path in paths:
+        if f"{path}/".startswith(shared) and not (is_library(path) or _SET_UP.search(path)):
+            yield Path(path)
 
 
 def _first_altered(paths: Iterable[str], checkout: Checkout) -> Path | None:
