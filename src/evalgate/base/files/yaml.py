@@ -1,6 +1,7 @@
 """YAML as plain values with line numbers, within limits, and with text kept as typed."""
 
 import json
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ LIMIT_MB = 16
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 200_000
 MAX_ALIASED_TEXT = 64_000_000
+_REMEMBERED_LENGTH = 32_000  # nodes take many times the memory of their text
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 _TAG = "tag:yaml.org,2002:"
 
@@ -28,10 +30,8 @@ def read_yaml(path: Path) -> Any:
 
 def parse_yaml(text: str, file: str) -> Any:
     """Return plain values; each mapping is a `Located`."""
-    parser = YAML(typ="safe", pure=True)
-    parser.max_depth = MAX_DEPTH
     try:
-        root = parser.compose(text)
+        root = _remembered_nodes(text) if len(text) <= _REMEMBERED_LENGTH else _nodes(text)
     except MaxDepthExceededError as error:
         raise UsageError(_TOO_DEEP, f"{file}:{error.problem_mark.line + 1}") from None
     except MarkedYAMLError as error:
@@ -42,6 +42,17 @@ def parse_yaml(text: str, file: str) -> Any:
     except YAMLError as error:
         raise UsageError(f"not valid YAML: {str(error).splitlines()[0]}", file) from None
     return None if root is None else _Builder(file).build(root, 0)
+
+
+def _nodes(text: str) -> Node | None:
+    parser = YAML(typ="safe", pure=True)
+    parser.max_depth = MAX_DEPTH
+    root: Node | None = parser.compose(text)
+    return root
+
+
+# Parsing is slow, and a command reads a workflow several times. Each reader gets its own values.
+_remembered_nodes = lru_cache(maxsize=64)(_nodes)
 
 
 class _Builder:
