@@ -30,6 +30,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin in every process
     os.environ.setdefault("TEXTUAL_ANIMATIONS", "none")
+    os.environ["GIT_CONFIG_PARAMETERS"] = "'maintenance.auto=false'"  # a process after each commit
     if not hasattr(config, "workerinput"):
         # Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile it anew.
         compileall.compile_dir(evalgate.__path__[0], quiet=2)
