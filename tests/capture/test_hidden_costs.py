@@ -55,6 +55,7 @@ def does(provider, tmp_path, monkeypatch):
     """Return what an agent can do beside its one chat call, by name."""
     monkeypatch.setattr("evalgate.worker.capture.watch.BACKGROUND_SECONDS", 0.3)
     client, ended, pool = httpx2.Client(verify=False), threading.Event(), ThreadPoolExecutor(1)
+    threads, work = [], queue.Queue()
     turns = [{"role": "user", "content": "hi"}]
     asked = {"model": "claude-haiku-5-5", "max_tokens": 9, "messages": turns}
 
@@ -63,7 +64,8 @@ def does(provider, tmp_path, monkeypatch):
         return client.post(provider.url + path, json=asked)
 
     def start(target, *arguments):
-        threading.Thread(target=target, args=arguments, daemon=True).start()
+        threads.append(thread := threading.Thread(target=target, args=arguments, daemon=True))
+        thread.start()
 
     def through_urllib():
         with suppress(HTTPError):
@@ -92,10 +94,14 @@ def does(provider, tmp_path, monkeypatch):
         "counts tokens": lambda: post("/v1/messages/count_tokens"),
         "other grpc": stub(b"/shop.Orders/Get"),
         "ends soon": lambda: start(lambda: time.sleep(0.03)),
-        "waits for work": lambda: start(lambda: queue.Queue().get()),
+        "waits for work": lambda: start(lambda: work.get()),
         "waits to stop": lambda: asyncio.ensure_future(asyncio.Event().wait()),
     }
     ended.set()
+    for _ in threads:
+        work.put(None)
+    for thread in threads:
+        thread.join()
     pool.shutdown()
     client.close()
 
